@@ -8,6 +8,8 @@
 #include <limits>
 #include <string_view>
 
+#include "limn/core/container.h"
+
 namespace limn {
 namespace {
 
@@ -18,25 +20,6 @@ std::optional<size_t> read_field(const Path& file, std::string_view name) {
     if (line.starts_with(name)) return 1024 * std::strtoull(&line[name.size()], nullptr, 10);
   }
   return std::nullopt;
-}
-
-/// A limit may be set on any group above ours. Inside a container, ours is often the top.
-std::optional<size_t> read_container_limit(const Path& root) {
-  constexpr size_t kNoLimit = size_t{1} << 60;
-  size_t tightest = kNoLimit;
-  std::ifstream lines(root / "proc/self/cgroup");
-  for (std::string line; std::getline(lines, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    const Path top = root / (unified ? "sys/fs/cgroup" : "sys/fs/cgroup/memory");
-    Path group = Path(line.substr(line.find(':', line.find(':') + 1) + 1)).relative_path();
-    for (bool more = true; more; group = group.parent_path()) {
-      std::ifstream file(top / group / (unified ? "memory.max" : "memory.limit_in_bytes"));
-      if (size_t limit = 0; file >> limit) tightest = std::min(tightest, limit);
-      more = !group.empty();
-    }
-  }
-  return tightest < kNoLimit ? std::optional(tightest) : std::nullopt;
 }
 
 }  // namespace
@@ -57,7 +40,7 @@ size_t HostMemory::free() const {
 
 HostMemory read_host_memory(const Path& root) {
   HostMemory memory{.available = read_field(root / "proc/meminfo", "MemAvailable:"),
-                    .container_limit = read_container_limit(root),
+                    .container_limit = container_memory_limit(root),
                     .resident = read_field(root / "proc/self/status", "RssAnon:").value_or(0),
                     .mapped = read_field(root / "proc/self/status", "VmSize:").value_or(0)};
   if (memory.available) {

@@ -9,12 +9,17 @@
 #include <thread>
 #include <vector>
 
+#include "limn/core/container.h"
+
 namespace limn {
 
 int available_cores() {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  static const std::optional<int> quota = cores_in_quota();
+  return std::min(cores, quota.value_or(cores));
 }
 
 void parallel_for(int64_t count, int threads, const std::function<void(int64_t)>& body) {

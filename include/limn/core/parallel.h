@@ -5,7 +5,7 @@
 
 namespace limn {
 
-/// The cores that this process may run on.
+/// The cores that this process may run on, or fewer under a container's quota.
 int available_cores();
 
 /// Calls `body(i)` for each i in [0, count) on `threads` threads (0: all cores), for coarse work
