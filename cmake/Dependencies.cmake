@@ -8,6 +8,7 @@ find_package(CURL REQUIRED)
 find_package(dnnl REQUIRED)
 find_package(fmt REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(hwy REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
@@ -16,3 +17,10 @@ find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# Our kernels keep vectors in arrays, so they need targets whose width is fixed. SSSE3 and the
+# variants of AVX-512 would only lengthen the build.
+add_library(limn_highway INTERFACE)
+target_link_libraries(limn_highway INTERFACE hwy::hwy)
+target_compile_definitions(limn_highway INTERFACE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

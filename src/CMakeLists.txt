@@ -2,8 +2,8 @@ set(json nlohmann_json::nlohmann_json)
 
 limn_library(core FOLDERS src/core LINKS spdlog::spdlog PkgConfig::xxhash Threads::Threads)
 limn_library(backend FOLDERS src/backend USES core LINKS ${CMAKE_DL_LIBS})
-limn_library(cpu FOLDERS src/backend/cpu kernels/cpu USES backend
-             LINKS DNNL::dnnl OpenMP::OpenMP_CXX)
+limn_library(cpu FOLDERS src/backend/cpu kernels/cpu kernels/cpu/winograd USES backend
+             LINKS DNNL::dnnl limn_highway OpenMP::OpenMP_CXX)
 target_include_directories(limn_cpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 # Without errno to set, square roots can be vectorised.
 target_compile_options(limn_cpu PRIVATE -fno-math-errno -fno-trapping-math)

@@ -4,26 +4,41 @@
 #include "cpu/kernels.h"
 #include "math/random.h"
 
-namespace limn::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/basics.cpp"
+#include <hwy/foreach_target.h>
 
-void run(const ops::Fill& op) {
-  auto* out = op.out.as<float>();
-  const int64_t count = op.out.elements();
-  for_each_index(count, count, [out, value = op.value](int64_t i) { out[i] = value; });
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Calls `body(index, lanes)` for each vector of a flat array, on all threads.
+template <class Body>
+void for_all_vectors(int64_t elements, const Body& body) {
+  for_each_block(elements,
+                 [&](int64_t first, int64_t end) { for_each_vector(first, end, Body(body)); });
 }
 
-void run(const ops::Copy& op) {
+}  // namespace
+
+void fill(const ops::Fill& op) {
+  for_all_vectors(op.out.elements(),
+                  [out = op.out.as<float>(), value = op.value](int64_t i, auto lanes) {
+                    lanes.put(splat(value), out + i);
+                  });
+}
+
+void copy(const ops::Copy& op) {
   const auto* in = op.in.as<float>();
   auto* out = op.out.as<float>();
-  const int64_t count = op.in.elements();
-  if (op.add) {
-    for_each_index(count, count, [=](int64_t i) { out[i] += in[i]; });
-  } else {
-    for_each_index(count, count, [=](int64_t i) { out[i] = in[i]; });
-  }
+  for_all_vectors(op.in.elements(), [in, out, add = op.add](int64_t i, auto lanes) {
+    lanes.put(add ? lanes.get(out + i) + lanes.get(in + i) : lanes.get(in + i), out + i);
+  });
 }
 
-void run(const ops::ColumnSum& op) {
+void column_sum(const ops::ColumnSum& op) {
   // Summing in blocks also keeps the rounding error small over a feature map's million rows.
   const int64_t rows = op.in.rows();
   const int64_t columns = op.in.columns();
@@ -33,8 +48,10 @@ void run(const ops::ColumnSum& op) {
   for_each_index(blocks, op.in.elements(), [&](int64_t block) {
     float* sums = &partial[block * columns];
     for (int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row) {
-      const float* values = row_of(op.in, row);
-      for (int64_t c = 0; c < columns; ++c) sums[c] += values[c];
+      const float* values = op.in.as<float>() + row * columns;
+      for_each_vector(0, columns, [=](int64_t c, auto lanes) {
+        lanes.put(lanes.get(sums + c) + lanes.get(values + c), sums + c);
+      });
     }
   });
   auto* out = op.out.as<float>();
@@ -45,33 +62,61 @@ void run(const ops::ColumnSum& op) {
   }
 }
 
-void run(const ops::Relu& op) {
-  auto* values = op.values.as<float>();
-  const int64_t count = op.values.elements();
-  for_each_index(count, count, [=](int64_t i) { values[i] = values[i] < 0 ? 0 : values[i]; });
-}
-
-void run(const ops::ReluBackward& op) {
-  const auto* output = op.output.as<float>();
-  auto* gradient = op.gradient.as<float>();
-  const int64_t count = op.output.elements();
-  for_each_index(count, count, [=](int64_t i) {
-    const float passed = gradient[i];
-    gradient[i] = output[i] > 0 ? passed : 0;
+void relu(const ops::Relu& op) {
+  for_all_vectors(op.values.elements(), [values = op.values.as<float>()](int64_t i, auto lanes) {
+    const Vec value = lanes.get(values + i);
+    lanes.put(hn::IfThenZeroElse(value < splat(0), value), values + i);
   });
 }
 
-void run(const ops::Dropout& op) {
-  const int64_t columns = op.in.columns();
+void relu_backward(const ops::ReluBackward& op) {
+  const auto* output = op.output.as<float>();
+  auto* gradient = op.gradient.as<float>();
+  for_all_vectors(op.output.elements(), [=](int64_t i, auto lanes) {
+    lanes.put(hn::IfThenElseZero(lanes.get(output + i) > splat(0), lanes.get(gradient + i)),
+              gradient + i);
+  });
+}
+
+/// The compiler vectorises the generator that the GPU uses too, so the two draw the same masks.
+void dropout(const ops::Dropout& op) {
   for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
     const uint64_t stream = math::row_stream(op.random.key.as<int32_t>(), op.random.site,
                                              op.random.row_ids.as<int32_t>()[row]);
+    const int64_t columns = op.in.columns();
+    const float probability = op.probability;
     const float* in = row_of(op.in, row);
     float* out = row_of(op.out, row);
+#pragma omp simd
     for (int64_t c = 0; c < columns; ++c) {
-      out[c] = in[c] * math::dropout_factor(stream, c, op.probability);
+      out[c] = in[c] * math::dropout_factor(stream, c, probability);
     }
   });
 }
 
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(fill);
+void run(const ops::Fill& op) { HWY_DYNAMIC_DISPATCH(fill)(op); }
+
+HWY_EXPORT(copy);
+void run(const ops::Copy& op) { HWY_DYNAMIC_DISPATCH(copy)(op); }
+
+HWY_EXPORT(column_sum);
+void run(const ops::ColumnSum& op) { HWY_DYNAMIC_DISPATCH(column_sum)(op); }
+
+HWY_EXPORT(relu);
+void run(const ops::Relu& op) { HWY_DYNAMIC_DISPATCH(relu)(op); }
+
+HWY_EXPORT(relu_backward);
+void run(const ops::ReluBackward& op) { HWY_DYNAMIC_DISPATCH(relu_backward)(op); }
+
+HWY_EXPORT(dropout);
+void run(const ops::Dropout& op) { HWY_DYNAMIC_DISPATCH(dropout)(op); }
+
 }  // namespace limn::cpu
+#endif

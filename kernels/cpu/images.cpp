@@ -1,22 +1,23 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <vector>
 
 #include "cpu/kernels.h"
 
-namespace limn::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/images.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr float kLowest = -std::numeric_limits<float>::infinity();
-
-bool beats(float value, float best) { return value > best || (value != value && best == best); }
 
 /// Calls `visit(pixel)` for each input pixel under output (p, q), in row-major order. A pixel is
 /// counted from the start of the batch.
 template <class Visit>
-void for_each_in_window(const Shape& input, const ops::Pooling& pooling, int64_t image, int64_t p,
-                        int64_t q, const Visit& visit) {
+HWY_INLINE void for_each_in_window(const Shape& input, const ops::Pooling& pooling, int64_t image,
+                                   int64_t p, int64_t q, const Visit& visit) {
   const int64_t top = p * pooling.stepping.stride - pooling.stepping.padding;
   const int64_t left = q * pooling.stepping.stride - pooling.stepping.padding;
   for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + pooling.window, input[1]); ++y) {
@@ -27,9 +28,45 @@ void for_each_in_window(const Shape& input, const ops::Pooling& pooling, int64_t
   }
 }
 
+/// Of the channels that begin at `channels` in the first pixel. A NaN beats everything.
+template <class Lanes>
+HWY_INLINE Vec largest_in_window(const Shape& input, const ops::Pooling& pooling, int64_t image,
+                                 int64_t p, int64_t q, const float* channels, Lanes lanes) {
+  Vec best = splat(-std::numeric_limits<float>::infinity());
+  for_each_in_window(input, pooling, image, p, q, [&](int64_t pixel) LIMN_INLINE {
+    const Vec value = lanes.get(channels + pixel * input[3]);
+    best = hn::IfThenElse(hn::Or(value > best, hn::IsNaN(value)), value, best);
+  });
+  return best;
+}
+
+/// For output row `p` of one image.
+void pass_back_row(const ops::Pool2dBackward& op, int64_t image, int64_t p, bool add) {
+  const Shape in = op.input.shape;
+  const ops::Pooling pooling = op.pooling;
+  const int64_t width = op.grad_output.shape[2];
+  const auto* input = op.input.as<float>();
+  auto* grad_input = op.grad_input.as<float>();
+  const float* gradient = row_of(op.grad_output, (image * op.grad_output.shape[1] + p) * width);
+  for (int64_t q = 0; q < width; ++q, gradient += in[3]) {
+    for_each_vector(0, in[3], [&](int64_t c, auto lanes) LIMN_INLINE {
+      const Vec best = largest_in_window(in, pooling, image, p, q, input + c, lanes);
+      Vec unclaimed = lanes.get(gradient + c);
+      for_each_in_window(in, pooling, image, p, q, [&](int64_t pixel) LIMN_INLINE {
+        const int64_t at = pixel * in[3] + c;
+        const Vec value = lanes.get(input + at);
+        const auto wins = hn::Or(value == best, hn::IsNaN(value));
+        const Vec share = hn::IfThenElseZero(wins, unclaimed);
+        unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+        lanes.put(add ? lanes.get(grad_input + at) + share : share, grad_input + at);
+      });
+    });
+  }
+}
+
 }  // namespace
 
-void run(const ops::PrepareImages& op) {
+void prepare_images(const ops::PrepareImages& op) {
   const int64_t size = op.pixels.shape[2];
   const int64_t crop = op.out.shape[1];
   const int64_t channels = op.out.shape[3];
@@ -48,46 +85,54 @@ void run(const ops::PrepareImages& op) {
   });
 }
 
-void run(const ops::Pool2d& op) {
-  const Shape& out = op.out.shape;
-  const int64_t channels = out[3];
-  for_each_index(out[0] * out[1], op.input.elements(), [&](int64_t line) {
-    for (int64_t q = 0; q < out[2]; ++q) {
-      float* best = row_of(op.out, line * out[2] + q);
-      std::fill_n(best, channels, kLowest);
-      for_each_in_window(op.input.shape, op.pooling, line / out[1], line % out[1], q,
-                         [&](int64_t pixel) {
-                           const float* in = op.input.as<float>() + pixel * channels;
-                           for (int64_t c = 0; c < channels; ++c) {
-                             best[c] = beats(in[c], best[c]) ? in[c] : best[c];
-                           }
-                         });
+void pool(const ops::Pool2d& op) {
+  const int64_t height = op.out.shape[1];
+  const int64_t width = op.out.shape[2];
+  for_each_index(op.out.shape[0] * height, op.input.elements(), [&](int64_t line) {
+    const Shape in = op.input.shape;
+    const ops::Pooling pooling = op.pooling;
+    const auto* input = op.input.as<float>();
+    float* out = row_of(op.out, line * width);
+    for (int64_t q = 0; q < width; ++q, out += in[3]) {
+      for_each_vector(
+          0, in[3],
+          [&, image = line / height, p = line % height](int64_t c, auto lanes) LIMN_INLINE {
+            lanes.put(largest_in_window(in, pooling, image, p, q, input + c, lanes), out + c);
+          });
     }
   });
 }
 
-void run(const ops::Pool2dBackward& op) {
+void pool_backward(const ops::Pool2dBackward& op) {
+  const Shape& in = op.input.shape;
+  const int64_t height = op.grad_output.shape[1];
+  const auto [window, stepping] = op.pooling;
+  if (stepping.stride == window && stepping.padding == 0 && in[1] % window + in[2] % window == 0) {
+    // Each pixel is in exactly one window.
+    return for_each_index(in[0] * height, op.input.elements(), [&](int64_t line) {
+      pass_back_row(op, line / height, line % height, false);
+    });
+  }
   run(ops::Fill{.out = op.grad_input});
-  const Shape& out = op.grad_output.shape;
-  const int64_t channels = out[3];
-  const auto* input = op.input.as<float>();
-  // Windows may overlap, so one thread takes a whole image.
-  for_each_index(out[0], op.input.elements(), [&](int64_t image) {
-    std::vector<int64_t> winner(channels);
-    for (int64_t place = 0; place < out[1] * out[2]; ++place) {
-      std::ranges::fill(winner, -1);
-      for_each_in_window(op.input.shape, op.pooling, image, place / out[2], place % out[2],
-                         [&](int64_t pixel) {
-                           for (int64_t c = 0; c < channels; ++c) {
-                             const int64_t at = pixel * channels + c;
-                             if (winner[c] < 0 || beats(input[at], input[winner[c]]))
-                               winner[c] = at;
-                           }
-                         });
-      const float* gradient = row_of(op.grad_output, image * out[1] * out[2] + place);
-      for (int64_t c = 0; c < channels; ++c) op.grad_input.as<float>()[winner[c]] += gradient[c];
-    }
+  for_each_index(in[0], op.input.elements(), [&](int64_t image) {
+    for (int64_t p = 0; p < height; ++p) pass_back_row(op, image, p, true);
   });
 }
+
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(prepare_images);
+void run(const ops::PrepareImages& op) { HWY_DYNAMIC_DISPATCH(prepare_images)(op); }
+
+HWY_EXPORT(pool);
+void run(const ops::Pool2d& op) { HWY_DYNAMIC_DISPATCH(pool)(op); }
+
+HWY_EXPORT(pool_backward);
+void run(const ops::Pool2dBackward& op) { HWY_DYNAMIC_DISPATCH(pool_backward)(op); }
 
 }  // namespace limn::cpu
+#endif

@@ -1,5 +1,4 @@
-// The CPU's version of every op that oneDNN does not run. Threads share out whole rows or fixed
-// blocks, so no result here depends on how many there are.
+// The CPU's version of every op but the products and the convolutions.
 #pragma once
 
 #include <cstdint>
@@ -8,11 +7,9 @@
 
 namespace limn::cpu {
 
-/// Below this many elements, waking the other threads costs more than it saves.
-constexpr int64_t kParallelWork = 1 << 14;
-
 void run(const ops::Fill& op);
 void run(const ops::Copy& op);
+void run(const ops::Transpose& op);
 void run(const ops::ColumnSum& op);
 void run(const ops::Relu& op);
 void run(const ops::ReluBackward& op);
@@ -39,13 +36,6 @@ void run(const ops::OptimizerStep& op);
 /// Row `index` of a tensor seen as a matrix.
 inline float* row_of(const Tensor& tensor, int64_t index) {
   return tensor.as<float>() + index * tensor.columns();
-}
-
-/// Calls `body(i)` for each i below `count`, on all threads if `work` elements are worth it.
-template <class Body>
-void for_each_index(int64_t count, int64_t work, const Body& body) {
-#pragma omp parallel for schedule(static) if (work >= kParallelWork)
-  for (int64_t i = 0; i < count; ++i) body(i);
 }
 
 }  // namespace limn::cpu

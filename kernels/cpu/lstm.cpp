@@ -1,47 +1,89 @@
-#include "math/lstm.h"
-
 #include "cpu/kernels.h"
 
-namespace limn::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/lstm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/exponential-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
 namespace {
 
-float previous(const Tensor& previous_cell, int64_t at) {
-  return previous_cell ? previous_cell.as<float>()[at] : 0;
+enum Gate { kInput, kForget, kCandidate, kOutput };
+
+HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
+
+/// tanh, to 2e-7.
+HWY_INLINE Vec squash(Vec x) { return hn::MulAdd(splat(2), sigmoid(x + x), splat(-1)); }
+
+template <class Lanes>
+HWY_INLINE Vec get_or_zeros(const Tensor& tensor, int64_t at, Lanes lanes) {
+  return tensor ? lanes.get(tensor.as<float>() + at) : splat(0);
 }
 
 }  // namespace
 
-void run(const ops::LstmCell& op) {
+void lstm_cell(const ops::LstmCell& op) {
   const int64_t units = op.cell.columns();
   for_each_index(op.cell.rows(), op.gates.elements(), [&](int64_t row) {
     float* gates = row_of(op.gates, row);
-    for (int64_t u = 0; u < units; ++u) {
-      const int64_t at = row * units + u;
-      const math::LstmUnit unit = math::lstm_forward(
-          math::load_gates(gates + u, units), math::load_gates(op.bias.as<float>() + u, units),
-          previous(op.previous_cell, at));
-      math::store_gates(unit.activations, gates + u, units);
-      op.cell.as<float>()[at] = unit.cell;
-      op.hidden.as<float>()[at] = unit.hidden;
-    }
+    for_each_vector(0, units, [&](int64_t unit, auto lanes) LIMN_INLINE {
+      const auto activate = [&](Gate gate) LIMN_INLINE {
+        const int64_t column = gate * units + unit;
+        const Vec sum = lanes.get(gates + column) + lanes.get(op.bias.as<float>() + column);
+        const Vec activation = gate == kCandidate ? squash(sum) : sigmoid(sum);
+        lanes.put(activation, gates + column);
+        return activation;
+      };
+      const int64_t at = row * units + unit;
+      const Vec cell = hn::MulAdd(activate(kForget), get_or_zeros(op.previous_cell, at, lanes),
+                                  activate(kInput) * activate(kCandidate));
+      lanes.put(cell, op.cell.as<float>() + at);
+      lanes.put(activate(kOutput) * squash(cell), op.hidden.as<float>() + at);
+    });
   });
 }
 
-void run(const ops::LstmCellBackward& op) {
+void lstm_cell_backward(const ops::LstmCellBackward& op) {
   const int64_t units = op.cell.columns();
   for_each_index(op.cell.rows(), op.gates.elements(), [&](int64_t row) {
     const float* gates = row_of(op.gates, row);
     float* grad_gates = row_of(op.grad_gates, row);
-    for (int64_t u = 0; u < units; ++u) {
-      const int64_t at = row * units + u;
-      float& grad_cell = op.grad_cell.as<float>()[at];
-      const math::LstmUnitGradient gradient =
-          math::lstm_backward(math::load_gates(gates + u, units), previous(op.previous_cell, at),
-                              op.cell.as<float>()[at], op.grad_hidden.as<float>()[at], grad_cell);
-      math::store_gates(gradient.gates, grad_gates + u, units);
-      grad_cell = gradient.previous_cell;
-    }
+    for_each_vector(0, units, [&](int64_t unit, auto lanes) LIMN_INLINE {
+      const auto column = [&](Gate gate) LIMN_INLINE { return gate * units + unit; };
+      const int64_t at = row * units + unit;
+      const Vec one = splat(1);
+      const Vec input = lanes.get(gates + column(kInput));
+      const Vec forget = lanes.get(gates + column(kForget));
+      const Vec candidate = lanes.get(gates + column(kCandidate));
+      const Vec output = lanes.get(gates + column(kOutput));
+      const Vec previous = get_or_zeros(op.previous_cell, at, lanes);
+      const Vec squashed = squash(lanes.get(op.cell.as<float>() + at));
+      const Vec grad_hidden = lanes.get(op.grad_hidden.as<float>() + at);
+      const Vec total = lanes.get(op.grad_cell.as<float>() + at) +
+                        grad_hidden * output * (one - squashed * squashed);
+
+      lanes.put(total * candidate * input * (one - input), grad_gates + column(kInput));
+      lanes.put(total * previous * forget * (one - forget), grad_gates + column(kForget));
+      lanes.put(total * input * (one - candidate * candidate), grad_gates + column(kCandidate));
+      lanes.put(grad_hidden * squashed * output * (one - output), grad_gates + column(kOutput));
+      lanes.put(total * forget, op.grad_cell.as<float>() + at);
+    });
   });
 }
 
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(lstm_cell);
+void run(const ops::LstmCell& op) { HWY_DYNAMIC_DISPATCH(lstm_cell)(op); }
+
+HWY_EXPORT(lstm_cell_backward);
+void run(const ops::LstmCellBackward& op) { HWY_DYNAMIC_DISPATCH(lstm_cell_backward)(op); }
+
 }  // namespace limn::cpu
+#endif

@@ -1,8 +1,19 @@
 #include <algorithm>
 
 #include "cpu/kernels.h"
+#include "cpu/threads.h"
 
 namespace limn::cpu {
+
+void run(const ops::Transpose& op) {
+  const int64_t rows = op.in.shape[1];
+  const int64_t columns = op.in.shape[2];
+  for_each_index(op.out.rows(), op.out.elements(), [&](int64_t line) {
+    const float* in = row_of(op.in, line / columns * rows) + line % columns;
+    float* out = row_of(op.out, line);
+    for (int64_t row = 0; row < rows; ++row) out[row] = in[row * columns];
+  });
+}
 
 void run(const ops::GatherRows& op) {
   const int64_t columns = op.out.columns();

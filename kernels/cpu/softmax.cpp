@@ -1,15 +1,22 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
-#include <vector>
 
 #include "cpu/kernels.h"
 #include "math/beam.h"
 #include "math/random.h"
 
-namespace limn::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/exponential-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
 namespace {
+
+constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 /// Turns logits into log-probabilities. The two terms stay apart because adding them would round
 /// away a small loss beside a large logit.
@@ -22,24 +29,41 @@ struct Normalizer {
 
 /// If `shifted` is given, it receives exp(logit - largest); it may be `logits`.
 Normalizer normalizer(const float* logits, int64_t classes, float* shifted = nullptr) {
-  const float largest = *std::max_element(logits, logits + classes);
-  double sum = 0;
-  for (int64_t c = 0; c < classes; ++c) {
-    const float term = std::exp(logits[c] - largest);
-    sum += term;
-    if (shifted != nullptr) shifted[c] = term;
-  }
-  return {largest, static_cast<float>(std::log(sum))};
+  Vec largest = splat(kLowest);
+  for_each_vector(0, classes, [&](int64_t c, auto lanes) LIMN_INLINE {
+    largest = hn::Max(largest, lanes.get(logits + c, kLowest));
+  });
+  largest = hn::MaxOfLanes(kFloats, largest);
+
+  const double total = sum_of(0, classes, [&](int64_t c, auto lanes) LIMN_INLINE {
+    const Vec terms = exponential(lanes.get(logits + c, kLowest) - largest);
+    if (shifted != nullptr) lanes.put(terms, shifted + c);
+    return terms;
+  });
+  return {hn::GetLane(largest), static_cast<float>(std::log(total))};
 }
 
-/// Sorting needs a total order, which NaN would break.
-float rank_of(float logit) {
-  return std::isnan(logit) ? -std::numeric_limits<float>::infinity() : logit;
+/// Fills `best` with the classes of the `k` largest logits, in order. A NaN ranks lowest.
+void find_best(const float* logits, int32_t classes, int64_t k, int32_t* best) {
+  const auto rank = [&](int32_t c) { return std::isnan(logits[c]) ? kLowest : logits[c]; };
+  const auto ahead = [&](int32_t a, int32_t b) { return rank(a) > rank(b); };
+  const auto insert = [&](int32_t c, int64_t place) {
+    for (; place > 0 && ahead(c, best[place - 1]); --place) best[place] = best[place - 1];
+    best[place] = c;
+  };
+  for (int32_t c = 0; c < k; ++c) insert(c, c);
+  for_each_vector(k, classes, [&](int64_t first, auto lanes) LIMN_INLINE {
+    if (hn::AllFalse(kFloats, lanes.get(logits + first, kLowest) > splat(rank(best[k - 1]))))
+      return;
+    for (int32_t c = first; c < std::min<int64_t>(classes, first + kLanes); ++c) {
+      if (ahead(c, best[k - 1])) insert(c, k - 1);
+    }
+  });
 }
 
 }  // namespace
 
-void run(const ops::SoftmaxCrossEntropy& op) {
+void cross_entropy(const ops::SoftmaxCrossEntropy& op) {
   const int64_t columns = op.logits.columns();
   for_each_index(op.logits.rows(), op.logits.elements(), [&](int64_t row) {
     float* logits = row_of(op.logits, row);
@@ -56,37 +80,32 @@ void run(const ops::SoftmaxCrossEntropy& op) {
 
     const float weight = op.weights.as<float>()[row];
     const float scale = weight * std::exp(-norm.log_sum);
-    for (int64_t c = 0; c < op.classes; ++c) logits[c] *= scale;
+    for_each_vector(0, op.classes, [=](int64_t c, auto lanes) {
+      lanes.put(lanes.get(logits + c) * splat(scale), logits + c);
+    });
     logits[target] -= weight;
     std::fill(logits + op.classes, logits + columns, 0.0F);
   });
 }
 
-void run(const ops::TopK& op) {
+void top_k(const ops::TopK& op) {
   const int64_t k = op.indices.columns();
   for_each_index(op.logits.rows(), op.logits.elements(), [&](int64_t row) {
     const float* logits = row_of(op.logits, row);
-    std::vector<int32_t> order(op.classes);
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int32_t a, int32_t b) {
-      return rank_of(logits[a]) != rank_of(logits[b]) ? rank_of(logits[a]) > rank_of(logits[b])
-                                                      : a < b;
-    });
+    int32_t* best = op.indices.as<int32_t>() + row * k;
+    find_best(logits, op.classes, k, best);
     const Normalizer norm = normalizer(logits, op.classes);
-    for (int64_t i = 0; i < k; ++i) {
-      op.indices.as<int32_t>()[row * k + i] = order[i];
-      row_of(op.log_probs, row)[i] = norm.log_prob(logits[order[i]]);
-    }
+    for (int64_t i = 0; i < k; ++i) row_of(op.log_probs, row)[i] = norm.log_prob(logits[best[i]]);
   });
 }
 
-void run(const ops::Sample& op) {
+void sample(const ops::Sample& op) {
   for_each_index(op.logits.rows(), op.logits.elements(), [&](int64_t row) {
     const float* logits = row_of(op.logits, row);
     const uint64_t stream = math::row_stream(op.random.key.as<int32_t>(), op.random.site,
                                              op.random.row_ids.as<int32_t>()[row]);
     int32_t chosen = 0;
-    float best = -std::numeric_limits<float>::infinity();
+    float best = kLowest;
     for (int32_t c = 0; c < op.classes; ++c) {
       const float score = logits[c] / op.temperature + math::gumbel(stream, c);
       if (score > best) {
@@ -99,9 +118,25 @@ void run(const ops::Sample& op) {
   });
 }
 
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(cross_entropy);
+void run(const ops::SoftmaxCrossEntropy& op) { HWY_DYNAMIC_DISPATCH(cross_entropy)(op); }
+
+HWY_EXPORT(top_k);
+void run(const ops::TopK& op) { HWY_DYNAMIC_DISPATCH(top_k)(op); }
+
+HWY_EXPORT(sample);
+void run(const ops::Sample& op) { HWY_DYNAMIC_DISPATCH(sample)(op); }
+
 void run(const ops::ExtendBeams& op) {
   const math::BeamStep step(op);
   for_each_index(op.choices.elements(), op.choices.elements(), [&](int64_t i) { step.place(i); });
 }
 
 }  // namespace limn::cpu
+#endif

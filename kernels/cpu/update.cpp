@@ -1,39 +1,25 @@
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
-#ifdef __SSE__
-#include <pmmintrin.h>
-#endif
-
 #include "cpu/kernels.h"
 #include "math/optimizer.h"
 
-namespace limn::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/update.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kBlock = 1 << 14;
-
-/// The moments of a word that no batch has used for a while decay into subnormal numbers, which x86
-/// handles a hundred times more slowly. Within this scope the thread takes them for zero.
-class FlushSubnormals {
-#ifdef __SSE__
- public:
-  FlushSubnormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-#endif
-};
-
-/// The optimiser is a template argument so that the loop has no branch and is vectorised.
+/// The compiler vectorises the very arithmetic that the GPU runs, for each target. The optimiser is
+/// a template argument so that the loop has no branch.
 template <ops::Optimizer kOptimizer>
 void update(const ops::OptimizerStep& op) {
-  const int64_t count = op.weights.elements();
-  for_each_index(ceil_div(count, kBlock), count, [&](int64_t block) {
-    [[maybe_unused]] const FlushSubnormals flush;
+  for_each_block(op.weights.elements(), [&](int64_t first, int64_t end) {
     constexpr ops::UpdateRule kUses{.optimizer = kOptimizer};
     ops::UpdateRule rule = op.rule;
     rule.optimizer = kOptimizer;
@@ -42,8 +28,7 @@ void update(const ops::OptimizerStep& op) {
     auto* weights = op.weights.as<float>();
     auto* momentum = op.momentum.as<float>();
     auto* squares = op.squares.as<float>();
-    const int64_t end = std::min(count, (block + 1) * kBlock);
-    for (int64_t i = block * kBlock; i < end; ++i) {
+    for (int64_t i = first; i < end; ++i) {
       const math::WeightState next =
           math::update_weight(rule, rate, gradient[i],
                               {weights[i], kUses.uses_momentum() ? momentum[i] : 0,
@@ -57,22 +42,20 @@ void update(const ops::OptimizerStep& op) {
 
 }  // namespace
 
-void run(const ops::SumSquares& op) {
+void sum_squares(const ops::SumSquares& op) {
   const auto* in = op.in.as<float>();
-  const int64_t count = op.in.elements();
-  std::vector<double> partial(ceil_div(count, kBlock));
-  for_each_index(std::ssize(partial), count, [&](int64_t block) {
-    const int64_t end = std::min(count, (block + 1) * kBlock);
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = block * kBlock; i < end; ++i) sum += static_cast<double>(in[i]) * in[i];
-    partial[block] = sum;
+  std::vector<double> partial(ceil_div(op.in.elements(), kBlockElements));
+  for_each_block(op.in.elements(), [&](int64_t first, int64_t end) {
+    partial[first / kBlockElements] = sum_of(first, end, [in](int64_t i, auto lanes) LIMN_INLINE {
+      const Vec values = lanes.get(in + i);
+      return values * values;
+    });
   });
   float& out = *op.out.as<float>();
   out = static_cast<float>(std::accumulate(partial.begin(), partial.end(), op.add ? out : 0.0));
 }
 
-void run(const ops::OptimizerStep& op) {
+void optimizer_step(const ops::OptimizerStep& op) {
   if (!std::isfinite(*op.guard.as<float>())) return;
   using enum ops::Optimizer;
   switch (op.rule.optimizer) {
@@ -91,4 +74,17 @@ void run(const ops::OptimizerStep& op) {
   }
 }
 
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(sum_squares);
+void run(const ops::SumSquares& op) { HWY_DYNAMIC_DISPATCH(sum_squares)(op); }
+
+HWY_EXPORT(optimizer_step);
+void run(const ops::OptimizerStep& op) { HWY_DYNAMIC_DISPATCH(optimizer_step)(op); }
+
 }  // namespace limn::cpu
+#endif

@@ -11,6 +11,7 @@ namespace limn::cuda {
 
 void run(Stream& stream, const ops::Fill& op);
 void run(Stream& stream, const ops::Copy& op);
+void run(Stream& stream, const ops::Transpose& op);
 void run(Stream& stream, const ops::Relu& op);
 void run(Stream& stream, const ops::ReluBackward& op);
 void run(Stream& stream, const ops::Dropout& op);

@@ -2,7 +2,7 @@
 // finishes soonest when spread over the whole card.
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
-#include "math/lstm.h"
+#include "cuda/lstm_unit.cuh"
 
 namespace limn::cuda {
 namespace {
@@ -22,10 +22,9 @@ struct CellBody {
 
   __device__ void operator()(Width<1>, int64_t i) const {
     float* mine = gates + first_gate(i, units);
-    const math::LstmUnit unit =
-        math::lstm_forward(math::load_gates(mine, units), math::load_gates(bias + i % units, units),
-                           previous_cell != nullptr ? previous_cell[i] : 0.0F);
-    math::store_gates(unit.activations, mine, units);
+    const LstmUnit unit = lstm_forward(load_gates(mine, units), load_gates(bias + i % units, units),
+                                       previous_cell != nullptr ? previous_cell[i] : 0.0F);
+    store_gates(unit.activations, mine, units);
     cell[i] = unit.cell;
     hidden[i] = T(unit.hidden);
   }
@@ -43,10 +42,10 @@ struct CellBackwardBody {
 
   __device__ void operator()(Width<1>, int64_t i) const {
     const int64_t first = first_gate(i, units);
-    const math::LstmUnitGradient gradient = math::lstm_backward(
-        math::load_gates(gates + first, units), previous_cell != nullptr ? previous_cell[i] : 0.0F,
+    const LstmUnitGradient gradient = lstm_backward(
+        load_gates(gates + first, units), previous_cell != nullptr ? previous_cell[i] : 0.0F,
         cell[i], static_cast<float>(grad_hidden[i]), grad_cell[i]);
-    math::store_gates(gradient.gates, grad_gates + first, units);
+    store_gates(gradient.gates, grad_gates + first, units);
     grad_cell[i] = gradient.previous_cell;
   }
 };

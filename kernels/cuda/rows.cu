@@ -4,6 +4,20 @@
 namespace limn::cuda {
 namespace {
 
+/// The reads are scattered, which is cheap only because the one use, fc6's input, fits the cache.
+template <class T>
+struct TransposeBody {
+  const T* in;
+  T* out;
+  int64_t rows;
+  int64_t columns;
+
+  __device__ void operator()(Width<1>, int64_t i) const {
+    const int64_t line = i / rows;
+    out[i] = in[(line / columns * rows + i % rows) * columns + line % columns];
+  }
+};
+
 template <class In, class Out>
 struct GatherBody {
   const In* table;
@@ -88,6 +102,14 @@ void sum_segments(Stream& stream, const ops::SegmentSumRows& op, const IndexedRo
 }
 
 }  // namespace
+
+void run(Stream& stream, const ops::Transpose& op) {
+  with_real(op.in, [&](auto* in) {
+    using T = ElementOf<decltype(in)>;
+    for_each(stream, Width<1>(), op.out.elements(),
+             TransposeBody<T>{in, op.out.as<T>(), op.in.shape[1], op.in.shape[2]});
+  });
+}
 
 void run(Stream& stream, const ops::GatherRows& op) {
   with_real(op.table, [&](auto* table) {

@@ -29,6 +29,17 @@ void Arena::reserve(size_t bytes) {
   blocks_.push_back({Buffer(backend_, DType::kUInt8, {static_cast<int64_t>(bytes)}), {{0, bytes}}});
 }
 
+void Arena::trim() {
+  if (backend_.info().is_gpu) return;
+  for (const Block& block : blocks_) {
+    for (const auto& [offset, size] : block.gaps) {
+      backend_.zero({block.memory.tensor().as<std::byte>() + offset,
+                     DType::kFloat32,
+                     {static_cast<int64_t>(size / sizeof(float))}});
+    }
+  }
+}
+
 size_t Arena::reserved_bytes() const {
   size_t total = 0;
   for (const Block& block : blocks_) total += block.memory.tensor().bytes();

@@ -24,6 +24,7 @@ class Inspector {
     if (describing_) {
       arguments_ += fmt::format("{}{} {}", arguments_.empty() ? "" : ", ", name, to_string(tensor));
     }
+    bytes_ += tensor.bytes();
     if (!fault_.empty()) return;
     if (!tensor || tensor.elements() <= 0) {
       fault_ = fmt::format("{} is absent or empty", name);
@@ -40,6 +41,7 @@ class Inspector {
     if (!holds && fault_.empty()) fault_ = rule;
   }
 
+  size_t bytes() const { return bytes_; }
   const std::string& fault() const { return fault_; }
   std::string description() const { return fmt::format("{}({})", op_, arguments_); }
 
@@ -48,6 +50,7 @@ class Inspector {
   std::string_view op_;
   std::string arguments_;
   std::string fault_;
+  size_t bytes_ = 0;
 };
 
 // What a tensor's type or shape would be if it were valid; `expect` then finds any difference.
@@ -96,6 +99,13 @@ void inspect(Inspector& in, const Copy& op) {
   in.expect("in", op.in, real(op.in), op.in.shape);
   in.expect("out", op.out, real(op.out), op.out.shape);
   in.require(op.in.elements() == op.out.elements(), "the sizes must agree");
+}
+
+void inspect(Inspector& in, const Transpose& op) {
+  in.begin("transpose");
+  const Shape& shape = op.in.shape;
+  in.expect("in", op.in, real(op.in), {shape[0], shape[1], shape[2]});
+  in.expect("out", op.out, real(op.in), {shape[0], shape[2], shape[1]});
 }
 
 void inspect(Inspector& in, const Gemm& op) {
@@ -166,7 +176,9 @@ void inspect(Inspector& in, const Conv2d& op) {
   in.expect("input", op.input, type, images(op.input));
   in.expect("filter", op.filter, type, filter_for(op.filter, op.input));
   in.optional("bias", op.bias, type, {op.filter.shape[0]});
-  in.expect("out", op.out, type, stepped(in, op.input.shape, op.filter.shape, op.stepping));
+  const Shape whole = stepped(in, op.input.shape, op.filter.shape, op.stepping);
+  in.expect("out", op.out, type, op.halve ? pooled(in, whole, kHalve) : whole);
+  in.require(op.relu || !op.halve, "halving needs the ReLU");
 }
 
 void inspect(Inspector& in, const Conv2dBackwardData& op) {
@@ -295,5 +307,12 @@ void check(const Op& op) {
 }
 
 std::string describe(const Op& op) { return inspected(op, true).description(); }
+
+size_t bytes_touched(const Op& op) {
+  const size_t all = inspected(op, false).bytes();
+  if (const auto* gather = std::get_if<GatherRows>(&op)) return all - gather->table.bytes();
+  const auto* sums = std::get_if<SegmentSumRows>(&op);
+  return sums != nullptr && sums->add ? all - sums->out.bytes() : all;
+}
 
 }  // namespace limn::ops

@@ -35,6 +35,13 @@ std::vector<TimedOp> SizingBackend::time_ops(const std::function<void()>& work) 
 
 void SizingBackend::execute(const ops::Op& op) {
   if (with_workspaces_) demands_.workspace = std::max(demands_.workspace, workspace_bytes(op));
+  const size_t packed = real_.packed_bytes(op);
+  if (packed == 0) return;
+  const auto* product = std::get_if<ops::Gemm>(&op);
+  const Tensor& weights = product != nullptr ? product->b : std::get<ops::Conv2d>(op).filter;
+  if (packed_.emplace(weights.data, product != nullptr && product->transpose_b).second) {
+    demands_.packed_weights += packed;
+  }
 }
 
 }  // namespace limn

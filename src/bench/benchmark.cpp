@@ -40,12 +40,10 @@ JobResult time_steps(double seconds, int64_t least, const Action& step, const Ac
   return result;
 }
 
-std::vector<OpTotal> time_by_op(Backend& backend, const Action& step) {
-  std::vector<OpTotal> calls;
-  for (const TimedOp& each : backend.time_ops(step)) {
-    calls.push_back({ops::describe(each.op), 1, each.seconds});
-  }
-  return add_up(calls);
+double floor_of(const TimedOp& timed, const Peak& peak) {
+  const size_t bytes = ops::bytes_touched(timed.op);
+  return std::max(timed.operations / peak.operations_per_second,
+                  (bytes - std::min(bytes, peak.cache_bytes)) / peak.bytes_per_second);
 }
 
 class Benchmark {
@@ -80,11 +78,25 @@ class Benchmark {
   }
 
  private:
-  /// The first steps make plans and graphs, and are not counted.
+  /// The first steps make plans, graphs and packed weights, and are not counted.
   JobResult measure(const Action& step, const Action& finish) const {
-    time_steps(0, 1, step, finish);
+    time_steps(0, 2, step, finish);
     time_steps(options_.seconds / 4, 0, step, finish);
     return time_steps(options_.seconds, 2, step, finish);
+  }
+
+  /// Adds what one more step shows.
+  void look_inside(const Action& step, JobResult& result) const {
+    if (!options_.by_op && !options_.peak) return;
+    std::vector<OpTotal> calls;
+    double floor = 0;
+    for (const TimedOp& each : device_.backend().time_ops(step)) {
+      const double least = options_.peak ? floor_of(each, *options_.peak) : 0;
+      calls.push_back({ops::describe(each.op), 1, each.seconds, least});
+      floor += least;
+    }
+    if (options_.by_op) result.ops = add_up(calls);
+    if (options_.peak) result.floor_seconds = floor;
   }
 
   BatchReader reader(const ImageSource& source) const {
@@ -111,12 +123,10 @@ class Benchmark {
       finish_all_but(trainer_->lead());
     };
     JobResult result = measure(step, [&] { finish_all_but(0); });
-    if (options_.by_op) {
-      trainer_->set_replaying(false);
-      result.ops = time_by_op(device_.backend(), step);
-      finish_all_but(0);
-      trainer_->set_replaying(true);
-    }
+    trainer_->set_replaying(false);
+    look_inside(step, result);
+    finish_all_but(0);
+    trainer_->set_replaying(true);
     return result;
   }
 
@@ -127,7 +137,7 @@ class Benchmark {
              {{.beam_size = options_.beam_size}}, 0);
     };
     JobResult result = measure(step, [] {});
-    if (options_.by_op) result.ops = time_by_op(device_.backend(), step);
+    look_inside(step, result);
     return result;
   }
 
@@ -161,7 +171,8 @@ std::vector<OpTotal> add_up(const std::vector<OpTotal>& parts) {
   std::map<std::string, OpTotal> by_name;
   for (const OpTotal& part : parts) {
     OpTotal& total = by_name[part.op];
-    total = {part.op, total.calls + part.calls, total.seconds + part.seconds};
+    total = {part.op, total.calls + part.calls, total.seconds + part.seconds,
+             total.floor_seconds + part.floor_seconds};
   }
   std::vector<OpTotal> totals;
   totals.reserve(by_name.size());

@@ -54,19 +54,42 @@ void print_ops(const JobResult& result) {
   std::copy_n(result.ops.begin(), std::min(kCostliestShown, result.ops.size()),
               std::back_inserter(rows));
   for (const OpTotal& row : rows) {
-    print_line(fmt::format("  {:10.3f} ms {:4} x {}", 1e3 * row.seconds, row.calls, row.op));
+    const std::string floor =
+        result.floor_seconds ? fmt::format(", floor {:8.3f}", 1e3 * row.floor_seconds) : "";
+    print_line(
+        fmt::format("  {:10.3f} ms{} {:4} x {}", 1e3 * row.seconds, floor, row.calls, row.op));
   }
+}
+
+void print_job(const JobResult& result, int64_t batch_size) {
+  const double step = result.seconds / result.steps;
+  const std::string floor =
+      result.floor_seconds ? fmt::format(", floor {:.1f} ms ({:.0f}%)", 1e3 * *result.floor_seconds,
+                                         100 * *result.floor_seconds / step)
+                           : "";
+  print_line(fmt::format("{:<9}{:10.1f} images a second {:10.3f} ms a step{}", result.name,
+                         batch_size / step, 1e3 * step, floor));
+  print_ops(result);
+}
+
+nlohmann::json to_json(const Peak& peak) {
+  return {{"processor", peak.processor},
+          {"gflop_per_s", peak.operations_per_second / 1e9},
+          {"gb_per_s", peak.bytes_per_second / 1e9}};
 }
 
 nlohmann::json to_json(const JobResult& result, int64_t batch_size) {
   nlohmann::json ops = nlohmann::json::array();
   for (const OpTotal& each : result.ops) {
     ops.push_back({{"op", each.op}, {"calls", each.calls}, {"ms", 1e3 * each.seconds}});
+    if (result.floor_seconds) ops.back()["floor_ms"] = 1e3 * each.floor_seconds;
   }
-  return {{"images_per_s", batch_size * result.steps / result.seconds},
-          {"step_ms", 1e3 * result.seconds / result.steps},
-          {"steps", result.steps},
-          {"ops", ops}};
+  return {
+      {"images_per_s", batch_size * result.steps / result.seconds},
+      {"step_ms", 1e3 * result.seconds / result.steps},
+      {"floor_ms", result.floor_seconds ? nlohmann::json(1e3 * *result.floor_seconds) : nullptr},
+      {"steps", result.steps},
+      {"ops", ops}};
 }
 
 }  // namespace
@@ -113,24 +136,27 @@ void bench(const Arguments& arguments) {
   require_trainable(dataset, settings, nullptr);
 
   const std::string precision = to_string(device->precision());
-  if (!json)
+  const std::optional<Peak>& peak = options.peak = device->backend().measure_peak();
+  if (!json) {
     print_line(
         fmt::format("{} in {}, batch {}", device->info().name, precision, settings.batch_size));
+  }
+  if (!json && peak) {
+    print_line(fmt::format("{}: at most {:.0f} GFLOP/s and {:.0f} GB/s", peak->processor,
+                           peak->operations_per_second / 1e9, peak->bytes_per_second / 1e9));
+  }
   nlohmann::json results = nlohmann::json::object();
-  run_benchmark(
-      *device, dataset, settings, options, *make_progress_display(), [&](const JobResult& result) {
-        const nlohmann::json& entry = results[result.name] = to_json(result, settings.batch_size);
-        if (json) return;
-        print_line(fmt::format("{:<9}{:10.1f} images a second {:10.3f} ms a step", result.name,
-                               entry["images_per_s"].get<double>(),
-                               entry["step_ms"].get<double>()));
-        print_ops(result);
-      });
+  run_benchmark(*device, dataset, settings, options, *make_progress_display(),
+                [&](const JobResult& result) {
+                  results[result.name] = to_json(result, settings.batch_size);
+                  if (!json) print_job(result, settings.batch_size);
+                });
   if (!json) return;
   print_json({{"device", device->info().name},
               {"precision", precision},
               {"batch_size", settings.batch_size},
               {"micro_batch", settings.micro_batch},
+              {"peak", peak ? to_json(*peak) : nullptr},
               {"jobs", results}});
 }
 

@@ -54,13 +54,14 @@ bool fills(const std::vector<int64_t>& dims, uint64_t width, uint64_t bytes) {
 
 }  // namespace
 
-SafetensorsReader::SafetensorsReader(const Path& path) : file_(path, File::Mode::kRead) {
-  const uint64_t size = file_.size();
+SafetensorsReader::SafetensorsReader(const Path& path)
+    : file_(std::make_shared<File>(path, File::Mode::kRead)) {
+  const uint64_t size = file_->size();
   uint64_t length = 0;
   char opening = 0;
   if (size > kLengthBytes) {
-    file_.read_at(0, std::as_writable_bytes(std::span(&length, 1)));
-    file_.read_at(kLengthBytes, std::as_writable_bytes(std::span(&opening, 1)));
+    file_->read_at(0, std::as_writable_bytes(std::span(&length, 1)));
+    file_->read_at(kLengthBytes, std::as_writable_bytes(std::span(&opening, 1)));
   }
   if (opening != '{' || length > kLargestHeader) {
     throw Error(
@@ -71,7 +72,7 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(path, File::Mode:
     throw Error(fmt::format("{} is cut short inside its header; copy it again", path.string()));
   }
   std::string header(length, 0);
-  file_.read_at(kLengthBytes, std::as_writable_bytes(std::span(header)));
+  file_->read_at(kLengthBytes, std::as_writable_bytes(std::span(header)));
   try {
     parse_header(header, kLengthBytes + length);
   } catch (const nlohmann::json::exception& error) {
@@ -80,7 +81,7 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(path, File::Mode:
 }
 
 void SafetensorsReader::parse_header(const std::string& header, uint64_t data_start) {
-  const uint64_t data_size = file_.size() - data_start;
+  const uint64_t data_size = file_->size() - data_start;
   const nlohmann::json entries = nlohmann::json::parse(header);
   for (const auto& item : entries.items()) {
     const std::string& name = item.key();
@@ -95,7 +96,7 @@ void SafetensorsReader::parse_header(const std::string& header, uint64_t data_st
     if (end > data_size) {
       throw Error(
           fmt::format("{} is cut short: {} ends at byte {}, but the file has {}; copy it again",
-                      path().string(), name, data_start + end, file_.size()));
+                      path().string(), name, data_start + end, file_->size()));
     }
     if (width_of(type) == 0 || dims.empty() || dims.size() > Shape::kMaxRank) continue;
     if (begin > end || !fills(dims, width_of(type), end - begin)) {
@@ -117,13 +118,19 @@ void SafetensorsReader::read(const std::string& name, int64_t first,
   const Location& location = locations_.at(name);
   const uint64_t offset = location.offset + first * width_of(location.type);
   if (location.type == "F32") {
-    file_.read_at(offset, std::as_writable_bytes(values));
+    file_->read_at(offset, std::as_writable_bytes(values));
   } else if (location.type == "F64") {
-    read_converted<double>(file_, offset, values, [](double x) { return static_cast<float>(x); });
+    read_converted<double>(*file_, offset, values, [](double x) { return static_cast<float>(x); });
   } else {
-    read_converted<uint16_t>(file_, offset, values,
+    read_converted<uint16_t>(*file_, offset, values,
                              location.type == "F16" ? from_half : from_bfloat16);
   }
+}
+
+std::unique_ptr<StoredFloats> SafetensorsReader::leave(const std::string& name) const {
+  const Location& location = locations_.at(name);
+  if (location.type != "F32") return nullptr;
+  return std::make_unique<StoredFloats>(file_, location.offset, shapes_.at(name).elements());
 }
 
 SafetensorsWriter::SafetensorsWriter(const Path& path, std::map<std::string, Shape> shapes,

@@ -22,10 +22,13 @@ Captioner::Captioner(nn::Device& device, const Architecture& architecture, Dropo
   for (nn::ParameterGroup* group : groups()) group->allocate();
 }
 
-nn::Value Captioner::features(nn::Tape& tape, const ImageTensors& images) const {
+nn::Value Captioner::features(nn::Tape& tape, const ImageTensors& images) {
+  projection_group_.bring_in();
+  decoder_group_.bring_in();
   if (images.features) {
     return nn::gather_rows(tape, nn::Value(images.features), images.feature_rows);
   }
+  encoder_group_.bring_in();
   const Preprocessing& preprocessing = architecture_.preprocessing;
   const int64_t crop = preprocessing.crop_size;
   const nn::Value input(
@@ -41,6 +44,12 @@ nn::Value Captioner::features(nn::Tape& tape, const ImageTensors& images) const 
 nn::Value Captioner::project(nn::Tape& tape, const nn::Value& features,
                              const Tensor& image_ids) const {
   return projection_(tape, nn::dropout(tape, features, dropout_.encoder, kAfterEncoder, image_ids));
+}
+
+void Captioner::set_encoder_aside() {
+  encoder_group_.set_aside();
+  device().arena().trim();
+  device().backend().trim();
 }
 
 int64_t Captioner::cnn_parameter_count() const {

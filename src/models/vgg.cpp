@@ -12,15 +12,16 @@
 namespace limn {
 namespace {
 
+constexpr int kStages = 5;
+
 struct Variant {
   std::string_view name;
-  std::array<int, 5> stage_depths;
+  std::array<int, kStages> stage_depths;
 };
 constexpr std::array kVariants{Variant{"vgg16", {2, 2, 3, 3, 3}},
                                Variant{"vgg19", {2, 2, 4, 4, 4}}};
 
-constexpr int kShrink = 32;  // Five poolings.
-constexpr ops::Pooling kHalve{.window = 2, .stepping = {.stride = 2}};
+constexpr int kShrink = 1 << kStages;
 const std::string kFc6 = "classifier.0.";
 const std::string kFc7 = "classifier.3.";
 
@@ -108,7 +109,10 @@ EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
 class Vgg final : public Encoder {
  public:
   Vgg(const EncoderSpec& spec, const Options& options, nn::ParameterGroup& group)
-      : dropout_(options.dropout), feature_size_(spec.tensors.at(kFc7 + "weight")[0]) {
+      : group_(group),
+        first_channels_(spec.tensors.at("features.0.weight")[0]),
+        dropout_(options.dropout),
+        feature_size_(spec.tensors.at(kFc7 + "weight")[0]) {
     int64_t channels = group.device().info().image_channels;
     const Variant& variant = *std::ranges::find(kVariants, spec.name, &Variant::name);
     for (const ConvPlace& place : convolutions_of(variant)) {
@@ -119,7 +123,7 @@ class Vgg final : public Encoder {
                                      .stepping = {.padding = 1},
                                      .activation = nn::Activation::kRelu,
                                      .padded_inputs = channels};
-      layers_.push_back({nn::Conv2d(group, place.prefix, conv), place.ends_stage});
+      layers_.push_back({nn::Conv2d(group, place.prefix, conv), place});
       channels = weight[0];
     }
 
@@ -136,8 +140,7 @@ class Vgg final : public Encoder {
                                            .outputs = weight[0],
                                            .activation = nn::Activation::kRelu,
                                            .weight = nn::he_normal(weight[1]),
-                                           .bias = {},
-                                           .positions = prefix == kFc6 ? positions : 1});
+                                           .bias = {}});
     }
   }
 
@@ -145,21 +148,37 @@ class Vgg final : public Encoder {
 
   nn::Value forward(nn::Tape& tape, const nn::Value& images,
                     const Tensor& image_ids) const override {
-    nn::Value x = images;
-    for (const Layer& layer : layers_) {
-      x = layer.conv(tape, x);
-      if (layer.pooled) x = nn::max_pool(tape, x, kHalve);
-    }
-    x = nn::dropout(tape, fc_[0](tape, x), dropout_, kInsideEncoder, image_ids);
+    nn::Value x = nn::in_slices(tape, images, slice_size(tape, images.shape()),
+                                [&](const nn::Value& some) { return convolve(tape, some, 0, 2); });
+    x = convolve(tape, std::move(x), 2, kStages);
+    x = fc_[0](tape, nn::flatten(tape, x));
+    x = nn::dropout(tape, x, dropout_, kInsideEncoder, image_ids);
     return fc_[1](tape, x);
   }
 
  private:
   struct Layer {
     nn::Conv2d conv;
-    bool pooled;
+    ConvPlace place;
   };
 
+  nn::Value convolve(nn::Tape& tape, nn::Value x, int first_stage, int end_stage) const {
+    for (const auto& [conv, place] : layers_) {
+      if (place.stage < first_stage || place.stage >= end_stage) continue;
+      x = place.ends_stage ? conv.halved(tape, x) : conv(tape, x);
+    }
+    return x;
+  }
+
+  /// The first two stages have the largest maps, and enough tiles in a few images to busy a CPU.
+  int64_t slice_size(const nn::Tape& tape, const Shape& images) const {
+    constexpr int64_t kSliceElements = 13 << 20;
+    if (tape.device().info().is_gpu || (tape.training() && !group_.frozen())) return images[0];
+    return std::max<int64_t>(1, kSliceElements / (images[1] * images[2] * first_channels_));
+  }
+
+  const nn::ParameterGroup& group_;
+  int64_t first_channels_;
   float dropout_;
   int64_t feature_size_;
   std::vector<Layer> layers_;

@@ -1,5 +1,6 @@
 #include "limn/nn/layers.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace limn::nn {
@@ -31,8 +32,7 @@ Linear::Linear(ParameterGroup& group, const std::string& name, const Options& o)
     : weight_(group.add({.name = name + "weight",
                          .file_shape = {o.outputs, o.inputs},
                          .initializer = o.weight,
-                         .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs},
-                         .positions = o.positions})),
+                         .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs}})),
       bias_(group.add({.name = name + "bias",
                        .file_shape = {o.outputs},
                        .initializer = o.bias,
@@ -77,19 +77,40 @@ Conv2d::Conv2d(ParameterGroup& group, const std::string& name, const Options& o)
       stepping_(o.stepping),
       activation_(o.activation) {}
 
-Value Conv2d::operator()(Tape& tape, const Value& input) const {
-  Device& device = tape.device();
+ops::Conv2d Conv2d::op_for(const Value& input) const {
+  return {.input = input.tensor(),
+          .filter = weight_.value,
+          .bias = bias_.value,
+          .stepping = stepping_,
+          .relu = activation_ == Activation::kRelu};
+}
+
+Shape Conv2d::output_shape(const Value& input) const {
   const Shape& in = input.shape();
   const Shape& filter = weight_.device_shape;
-  Value output(device.activation({in[0], stepping_.output_size(in[1], filter[1]),
-                                  stepping_.output_size(in[2], filter[2]), filter[0]}));
-  const Tensor y = output.tensor();
-  device.run(ops::Conv2d{.input = input.tensor(),
-                         .filter = weight_.value,
-                         .bias = bias_.value,
-                         .out = y,
-                         .stepping = stepping_,
-                         .relu = activation_ == Activation::kRelu});
+  return {in[0], stepping_.output_size(in[1], filter[1]), stepping_.output_size(in[2], filter[2]),
+          filter[0]};
+}
+
+Value Conv2d::halved(Tape& tape, const Value& input) const {
+  Device& device = tape.device();
+  ops::Conv2d op = op_for(input);
+  op.halve = device.info().pools_in_convolutions && op.relu && !input.needs_gradient() &&
+             !tape.trains(weight_);
+  if (!op.halve) return max_pool(tape, (*this)(tape, input), ops::kHalve);
+  const Shape whole = output_shape(input);
+  Value output(device.activation({whole[0], whole[1] / 2, whole[2] / 2, whole[3]}));
+  op.out = output.tensor();
+  device.run(op);
+  return output;
+}
+
+Value Conv2d::operator()(Tape& tape, const Value& input) const {
+  Device& device = tape.device();
+  Value output(device.activation(output_shape(input)));
+  ops::Conv2d op = op_for(input);
+  const Tensor y = op.out = output.tensor();
+  device.run(op);
 
   if (!input.needs_gradient() && !tape.trains(weight_)) return output;
   tape.record(output, [this, &tape, &device, input, y](const Temporary& gradient) {
@@ -151,6 +172,24 @@ Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling) {
   return output;
 }
 
+Value flatten(Tape& tape, const Value& input) {
+  Device& device = tape.device();
+  const Shape& in = input.shape();
+  const Shape by_pixel{in[0], in[1] * in[2], in[3]};
+  const Shape by_channel{in[0], in[3], in[1] * in[2]};
+  Value output(device.activation({in[0], in.with(0, 1).elements()}));
+  device.run(ops::Transpose{.in = input.tensor().reshape(by_pixel),
+                            .out = output.tensor().reshape(by_channel)});
+
+  if (!input.needs_gradient()) return output;
+  tape.record(output, [&tape, &device, input, by_pixel, by_channel](const Temporary& gradient) {
+    const Temporary grad_input = device.activation(by_pixel);
+    device.run(ops::Transpose{.in = gradient.reshape(by_channel), .out = grad_input});
+    tape.add_gradient(input, grad_input);
+  });
+  return output;
+}
+
 Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
               const Tensor& row_ids) {
   if (!tape.training() || probability == 0) return input;
@@ -168,6 +207,20 @@ Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
     tape.add_gradient(input, gradient);
   });
   return output;
+}
+
+Value in_slices(Tape& tape, const Value& images, int64_t count,
+                const std::function<Value(const Value&)>& layers) {
+  const int64_t total = images.shape()[0];
+  if (count >= total) return layers(images);
+  Temporary joined;
+  for (int64_t first = 0; first < total; first += count) {
+    const int64_t size = std::min(count, total - first);
+    const Value part = layers(Value(Temporary{images.tensor().slice(first, size)}));
+    if (!joined) joined = tape.device().activation(part.shape().with(0, total));
+    tape.device().run(ops::Copy{.in = part.tensor(), .out = joined.slice(first, size)});
+  }
+  return Value(joined);
 }
 
 Value gather_rows(Tape& tape, const Value& table, const Tensor& indices) {

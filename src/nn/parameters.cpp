@@ -1,5 +1,7 @@
 #include "limn/nn/parameters.h"
 
+#include "limn/nn/transfer.h"
+
 namespace limn::nn {
 namespace {
 
@@ -12,6 +14,10 @@ Tensor Parameter::within(const Tensor& flat) const {
   return flat.slice(offset, device_shape.elements()).reshape(device_shape);
 }
 
+ParameterGroup::~ParameterGroup() {
+  for (Parameter& parameter : parameters_) unmap(parameter);
+}
+
 Parameter& ParameterGroup::add(ParameterSpec spec) {
   spec.name = name_ + "." + spec.name;
   Parameter& added = parameters_.emplace_back(Parameter{std::move(spec), size_});
@@ -21,6 +27,7 @@ Parameter& ParameterGroup::add(ParameterSpec spec) {
 
 void ParameterGroup::allocate() {
   weights_ = zeros();
+  device_.backend().declare_weights(weights());
   if (device_.precision() != DType::kFloat32) {
     rounded_ = Buffer(device_.backend(), device_.precision(), {size_});
     round_weights();
@@ -35,8 +42,61 @@ void ParameterGroup::round_weights() {
   if (rounded_weights()) device_.run(ops::Copy{.in = weights(), .out = rounded_weights()});
 }
 
+bool ParameterGroup::borrow(Parameter& parameter, std::unique_ptr<StoredFloats> source) {
+  if (source == nullptr || device_.info().is_gpu || !frozen()) return false;
+  unmap(parameter);
+  parameter.master = parameter.value = {};
+  parameter.source = std::move(source);
+  return true;
+}
+
+void ParameterGroup::bring_in() {
+  for (Parameter& parameter : parameters_) {
+    if (parameter.mapped()) parameter.source->require_unchanged();
+    if (parameter.master) continue;
+    const float* mapped = parameter.laid_out_as_in_file() ? parameter.source->map() : nullptr;
+    if (mapped == nullptr) {
+      copy_from_source(parameter);
+      continue;
+    }
+    // Its place in the flat buffer stays untouched, and so takes no memory.
+    parameter.master =
+        parameter.value = {const_cast<float*>(mapped), DType::kFloat32, parameter.device_shape};
+    device_.backend().declare_weights(parameter.master);
+    parameter.source->require_unchanged();
+  }
+}
+
+void ParameterGroup::set_aside() {
+  for (Parameter& parameter : parameters_) {
+    if (!parameter.source) continue;
+    unmap(parameter);
+    device_.backend().zero(parameter.within(weights()));
+    parameter.master = parameter.value = {};
+  }
+}
+
+void ParameterGroup::unmap(Parameter& parameter) const {
+  if (!parameter.mapped()) return;
+  device_.backend().forget_weights(parameter.master);
+  parameter.source->unmap();
+  parameter.master = parameter.value = {};
+}
+
+void ParameterGroup::copy_from_source(Parameter& parameter) const {
+  parameter.master = parameter.value = parameter.within(weights());
+  store(device_.backend(), parameter, parameter.master,
+        [&](int64_t first, std::span<float> values) { parameter.source->read(first, values); });
+  parameter.source->require_unchanged();
+}
+
 void ParameterGroup::unfreeze() {
   if (!frozen()) return;
+  for (Parameter& parameter : parameters_) {
+    unmap(parameter);
+    if (!parameter.master) copy_from_source(parameter);
+    parameter.source.reset();
+  }
   gradients_ = zeros();
   for (Parameter& parameter : parameters_) parameter.gradient = parameter.within(gradients());
 }
@@ -53,7 +113,7 @@ int64_t ParameterGroup::parameter_count() const {
 
 Buffer ParameterGroup::zeros() const {
   Buffer buffer(device_.backend(), DType::kFloat32, {size_});
-  device_.run(ops::Fill{.out = buffer.tensor()});
+  device_.backend().zero(buffer.tensor());
   return buffer;
 }
 

@@ -8,7 +8,7 @@
 namespace limn::nn {
 namespace {
 
-constexpr int64_t kPieceElements = 1 << 20;
+constexpr int64_t kPieceElements = 1 << 17;
 
 /// A parameter's two layouts, a piece of whole rows at a time.
 class Layout {
@@ -60,8 +60,9 @@ void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
   layout.for_each_piece([&](int64_t first, int64_t rows) {
     const Tensor piece = tensor.slice(first, rows);
     file.resize(rows * layout.file_row());
-    device.resize(piece.elements());
     source(first * layout.file_row(), file);
+    if (spec.laid_out_as_in_file()) return backend.upload(file, piece);
+    device.resize(piece.elements());
     layout.for_each_element(rows, [&](int64_t from, int64_t to) { device[to] = file[from]; });
     backend.upload(device, piece);
   });
@@ -73,10 +74,26 @@ void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
   std::vector<float> file;
   layout.for_each_piece([&](int64_t first, int64_t rows) {
     const std::vector<float> device = backend.download<float>(tensor.slice(first, rows));
+    if (spec.laid_out_as_in_file()) return sink(device);
     file.resize(rows * layout.file_row());
     layout.for_each_element(rows, [&](int64_t to, int64_t from) { file[to] = device[from]; });
     sink(file);
   });
+}
+
+void fetch_weights(Backend& backend, const Parameter& parameter, const ValueSink& sink) {
+  if (parameter.master && !parameter.mapped()) {
+    return fetch(backend, parameter, parameter.master, sink);
+  }
+  // Reading the file, and not its mapping, leaves none of it resident.
+  const Layout layout(parameter);
+  std::vector<float> file;
+  layout.for_each_piece([&](int64_t first, int64_t rows) {
+    file.resize(rows * layout.file_row());
+    parameter.source->read(first * layout.file_row(), file);
+    sink(file);
+  });
+  parameter.source->require_unchanged();
 }
 
 void initialize(ParameterGroup& group, uint64_t seed) {

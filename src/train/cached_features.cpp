@@ -19,8 +19,8 @@ FeatureCache::Origin origin_of(Captioner& captioner) {
   Hasher weights;
   for (const nn::Parameter& parameter : captioner.encoder_group().parameters()) {
     weights.add(parameter.name);
-    nn::fetch(captioner.device().backend(), parameter, parameter.master,
-              [&](std::span<const float> values) { weights.add(std::as_bytes(values)); });
+    nn::fetch_weights(captioner.device().backend(), parameter,
+                      [&](std::span<const float> values) { weights.add(std::as_bytes(values)); });
   }
   const Preprocessing& how = captioner.architecture().preprocessing;
   return {.weights = weights.result(),
@@ -29,7 +29,7 @@ FeatureCache::Origin origin_of(Captioner& captioner) {
               fmt::join(how.deviation, " "), to_string(captioner.device().precision())))};
 }
 
-std::vector<float> compute_features(const Captioner& captioner, const ImageBatch& images) {
+std::vector<float> compute_features(Captioner& captioner, const ImageBatch& images) {
   nn::Device& device = captioner.device();
   nn::Tape tape(device);
   const nn::Value features = captioner.features(tape, upload_images(device, images));
@@ -89,6 +89,7 @@ std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, const Model& 
     task.update(done += std::ssize(batch));
   }
   cache->finish();
+  captioner.set_encoder_aside();
   return cache;
 }
 

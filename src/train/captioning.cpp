@@ -6,7 +6,7 @@
 namespace limn {
 
 nn::Value encode_images(const Model& model, const ImageBatch& images) {
-  const Captioner& captioner = *model.captioner;
+  Captioner& captioner = *model.captioner;
   nn::Tape tape(captioner.device());
   const ImageTensors tensors = upload_images(captioner.device(), images);
   return captioner.project(tape, captioner.features(tape, tensors), tensors.ids);

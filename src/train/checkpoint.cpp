@@ -71,14 +71,14 @@ CheckpointHeader read_header(const SafetensorsReader& file) {
 
 struct SavedTensor {
   const nn::Parameter* parameter;
-  Tensor tensor;
+  Tensor state;  ///< An optimiser's; absent for the weights themselves.
 };
 using SavedTensors = std::map<std::string, SavedTensor>;
 
 SavedTensors weights_of(const Model& model) {
   SavedTensors tensors;
   for (const nn::ParameterGroup* group : model.captioner->groups()) {
-    for (const nn::Parameter& p : group->parameters()) tensors[p.name] = {&p, p.master};
+    for (const nn::Parameter& p : group->parameters()) tensors[p.name] = {&p};
   }
   return tensors;
 }
@@ -97,17 +97,22 @@ void save(const Path& path, Backend& backend, const CheckpointHeader& header,
   hasher.add(write_metadata(header, std::nullopt));
   for (const auto& entry : tensors) {
     hasher.add(entry.first);
-    nn::fetch(
-        backend, *entry.second.parameter, entry.second.tensor, [&](std::span<const float> values) {
-          if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-            throw Error(
-                fmt::format("training diverged: {} holds NaN or infinity, so {} is left as it "
-                            "was; lower the learning rate",
-                            entry.first, path.string()));
-          }
-          hasher.add(std::as_bytes(values));
-          writer.append(values);
-        });
+    const auto append = [&](std::span<const float> values) {
+      if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+        throw Error(
+            fmt::format("training diverged: {} holds NaN or infinity, so {} is left as it "
+                        "was; lower the learning rate",
+                        entry.first, path.string()));
+      }
+      hasher.add(std::as_bytes(values));
+      writer.append(values);
+    };
+    const auto& [parameter, state] = entry.second;
+    if (state) {
+      nn::fetch(backend, *parameter, state, append);
+    } else {
+      nn::fetch_weights(backend, *parameter, append);
+    }
   }
   writer.commit({{kMetadataKey, write_metadata(header, to_hex(hasher.result()))}});
 }
@@ -129,8 +134,10 @@ std::vector<float> Checkpoint::read(const std::string& name, const Shape& shape)
   return values;
 }
 
-void Checkpoint::load_weights(Backend& backend, const nn::Parameter& parameter) const {
-  load(backend, parameter.name, parameter, parameter.master);
+void Checkpoint::load_weights(nn::ParameterGroup& group, nn::Parameter& parameter) const {
+  require(parameter.name, parameter.file_shape);
+  if (group.borrow(parameter, file_.leave(parameter.name))) return;
+  load(group.device().backend(), parameter.name, parameter, parameter.master);
 }
 
 void Checkpoint::load_state(Optimizer& optimizer) const {

@@ -81,11 +81,11 @@ void load_weights(Captioner& captioner, const Checkpoint& checkpoint,
                   const ClassMap& sources = {}) {
   Backend& backend = captioner.device().backend();
   for (nn::ParameterGroup* group : captioner.groups()) {
-    for (const nn::Parameter& parameter : group->parameters()) {
+    for (nn::Parameter& parameter : group->parameters()) {
       if (!sources.empty() && has_row_per_class(parameter)) {
         load_class_rows(backend, checkpoint, parameter, sources);
       } else {
-        checkpoint.load_weights(backend, parameter);
+        checkpoint.load_weights(*group, parameter);
       }
     }
     group->round_weights();

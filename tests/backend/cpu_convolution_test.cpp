@@ -1,5 +1,4 @@
-#include "limn/backend/cpu.h"
-#include "support/support.h"
+#include "support/backends.h"
 
 namespace limn::test {
 namespace {
@@ -32,11 +31,31 @@ TEST(CpuConvolution, NoVggLayerFallsToAReferenceKernel) {
       for (const ops::Op& op : {ops::Op(ops::Conv2d{x, w, shaped({outputs}), y, same, true}),
                                 ops::Op(ops::Conv2dBackwardData{y, w, x, same}),
                                 ops::Op(ops::Conv2dBackwardFilter{x, y, w, same})}) {
-        EXPECT_THAT(cpu_convolution_kernel(op), AllOf(Not(HasSubstr("ref")), HasSubstr(":")))
+        EXPECT_THAT(cpu_convolution_kernel(op),
+                    AllOf(Not(HasSubstr("ref")), ::testing::ContainsRegex("winograd|:")))
             << ops::describe(op);
       }
     }
   }
+}
+
+TEST(CpuConvolution, WinogradTakesOnlyWhatItIsFasterAt) {
+  open_backend("cpu");
+  const auto by_winograd = [](int64_t side, int64_t inputs, int64_t window, int stride) {
+    const ops::Stepping stepping{stride, static_cast<int>(window / 2)};
+    const int64_t steps = stepping.output_size(side, window);
+    return cpu_convolution_kernel(ops::Conv2d{shaped({1, side, side, inputs}),
+                                              shaped({512, window, window, inputs}),
+                                              {},
+                                              shaped({1, steps, steps, 512}),
+                                              stepping}) == "winograd";
+  };
+  EXPECT_TRUE(by_winograd(224, 64, 3, 1));
+  EXPECT_TRUE(by_winograd(14, 512, 3, 1));
+  EXPECT_FALSE(by_winograd(224, 3, 3, 1));
+  EXPECT_FALSE(by_winograd(7, 512, 3, 1));
+  EXPECT_FALSE(by_winograd(56, 64, 3, 2));
+  EXPECT_FALSE(by_winograd(56, 64, 1, 1));
 }
 
 }  // namespace

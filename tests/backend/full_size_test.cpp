@@ -1,7 +1,6 @@
 // cuDNN and cuBLASLt have other engines for VGG's sizes than for the op table's. A card runs these
 // at the real sizes, and the emulated module, which has no such engines, at a sliver of them.
-#include <cmath>
-
+#include "backend/host_array.h"
 #include "limn/backend/arena.h"
 #include "limn/core/random.h"
 #include "support/backends.h"
@@ -47,14 +46,9 @@ class FullSize : public BackendTest {
     backend().run(op);
     const std::vector<float> expected = read(exact);
     const std::vector<float> found = read(out);
-    double difference = 0;
-    double size = 0;
-    for (size_t i = 0; i < found.size(); ++i) {
-      const double error = found[i] - expected[i];
-      difference += error * error;
-      size += double{expected[i]} * expected[i];
-    }
-    EXPECT_LT(std::sqrt(difference / size), 0x1p-7) << ops::describe(op);
+    RelativeError error;
+    for (size_t i = 0; i < found.size(); ++i) error.add(found[i], expected[i]);
+    EXPECT_LT(error.value(), 0x1p-7) << ops::describe(op);
 
     backend().run(ops::Fill{out});
     backend().record([&] { backend().run(op); })->replay();

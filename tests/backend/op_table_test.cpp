@@ -1,11 +1,18 @@
 #include "backend/ops/op_test.h"
+#include "support/backends.h"
 
 namespace limn::test {
+namespace {
 
-INSTANTIATE_TEST_SUITE_P(On, OpTest,
-                         ::testing::Values(Target{"cpu", kF32}, Target{"emulated", kF32},
-                                           Target{"emulated", kBf16}, Target{"gpu", kF32},
-                                           Target{"gpu", kBf16}),
+std::vector<Target> targets() {
+  std::vector<Target> all{{"emulated", kF32}, {"emulated", kBf16}, {"gpu", kF32}, {"gpu", kBf16}};
+  for (const std::string& name : cpu_targets()) all.push_back({name, kF32});
+  return all;
+}
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(On, OpTest, ::testing::ValuesIn(targets()),
                          ::testing::PrintToStringParamName());
 
 }  // namespace limn::test

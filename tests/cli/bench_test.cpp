@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include "cli/tiny_run.h"
 
 namespace limn::test {
@@ -41,6 +43,37 @@ TEST_P(BenchOnDevice, TimesEachJobAndItsOwnOps) {
 }
 
 LIMN_TEST_ON_EVERY_BACKEND(BenchOnDevice);
+
+const Words kNoise{"--num_images=8", "--image_size=36", "--vocab_size=50"};
+
+TEST_F(Bench, GivesEachOpsFloorAtTheMeasuredPeak) {
+  const Json result = run_json(kSmall + kNoise + Words{"--jobs=frozen", "--by_op"});
+  const double peak = result["peak"]["gflop_per_s"];
+  const Json& job = result["jobs"]["frozen"];
+  std::map<std::string, double> floors;
+  double total = 0;
+  for (const Json& entry : job["ops"]) total += floors[entry["op"]] = entry["floor_ms"];
+  EXPECT_NEAR(job["floor_ms"].get<double>() / total, 1, 1e-9);
+  const double first_layer = floors.at(
+      "conv2d(input fp32[2, 32, 32, 3], filter fp32[8, 3, 3, 3], bias fp32[8], out fp32[2, 32, 32, "
+      "8])");
+  EXPECT_NEAR(first_layer * peak * 1e6, 2.0 * (2 * 32 * 32 * 8) * 27, 1);
+  EXPECT_THAT(run(kSmall + kNoise + Words{"--jobs=frozen"}).out,
+              AllOf(HasSubstr("GFLOP/s"), HasSubstr("ms a step, floor")));
+}
+
+TEST_F(Bench, TakesItsThreadsFromTheAffinityMaskUnlessTold) {
+  const auto processor = [&](const Words& prefix, const Words& flags) -> std::string {
+    const Words pinned{"env",     "-u", "OMP_NUM_THREADS",
+                       "taskset", "-c", std::to_string(sched_getcpu())};
+    const Words bench = kSmall + kNoise + Words{"--gpuid=-1", "--jobs=loader", "--json"} + flags;
+    const Outcome outcome = Process(pinned + prefix + limn_command(bench), launch).finish();
+    return Json::parse(outcome.out)["peak"]["processor"];
+  };
+  EXPECT_THAT(processor({}, {}), HasSubstr(", 1 x "));
+  EXPECT_THAT(processor({"env", "OMP_NUM_THREADS=2"}, {}), HasSubstr(", 2 x "));
+  EXPECT_THAT(processor({"env", "OMP_NUM_THREADS=2"}, {"--threads=3"}), HasSubstr(", 3 x "));
+}
 
 TEST_F(Bench, TakesAUsersDataAndNamesAWrongJob) {
   const Outcome outcome =

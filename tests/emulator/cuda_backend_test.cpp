@@ -29,6 +29,7 @@ class EveryOp {
     ops_ = {
         ops::Fill{x(rows), 2},
         ops::Copy{x(rows), f(rows), true},
+        ops::Transpose{x({2, 3, 5}), x({2, 5, 3})},
         ops::Gemm{x(rows), x({16, 5}), x({5}), x({3, 5})},
         ops::ColumnSum{x({600, 8}), f({8}), true},
         ops::Relu{x(rows)},

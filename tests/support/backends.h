@@ -7,8 +7,9 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "limn/backend/backend.h"
+#include "limn/backend/cpu.h"
 #include "support/support.h"
 
 namespace limn::test {
@@ -18,8 +19,13 @@ bool built_with_cuda();
 /// For LIMN_CUDA_MODULE in a test of the command line. It exists if `built_with_cuda()`.
 Path emulated_module();
 
-/// Opens "cpu", "emulated", "sanitized" (only in a program linked with the sanitizers) or "gpu".
-std::unique_ptr<Backend> open_backend(const std::string& name);
+/// The CPU with each instruction set that its kernels were compiled for: "cpu_AVX2" and so on.
+std::vector<std::string> cpu_targets();
+
+/// Opens "cpu", one of `cpu_targets`, "emulated", "sanitized" (only in a program linked with the
+/// sanitizers) or "gpu". All CPU back ends use the instruction set of the last one opened.
+std::unique_ptr<Backend> open_backend(const std::string& name,
+                                      CpuConvolutions method = CpuConvolutions::kFastest);
 
 /// Why that back end is not on this machine, or nothing if it is. With LIMN_TEST_GPU set, the GPU
 /// never counts as absent, so that a card which fails to open fails the tests.
@@ -39,4 +45,8 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
 
 #define LIMN_TEST_ON_EVERY_BACKEND(suite)                                          \
   INSTANTIATE_TEST_SUITE_P(On, suite, ::testing::Values("cpu", "emulated", "gpu"), \
+                           [](const auto& instance) { return instance.param; })
+
+#define LIMN_TEST_ON_EVERY_CPU_TARGET(suite)                              \
+  INSTANTIATE_TEST_SUITE_P(On, suite, ::testing::ValuesIn(cpu_targets()), \
                            [](const auto& instance) { return instance.param; })

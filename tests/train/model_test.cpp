@@ -72,7 +72,7 @@ TEST(RecognizeEncoder, KnowsVgg19) {
   EXPECT_EQ(spec.source_names.at("classifier.3.weight"), "pre_logits.fc2.weight");
 
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  const Captioner captioner(device, {{32, 32}, spec, {.classes = 3}});
+  Captioner captioner(device, {{32, 32}, spec, {.classes = 3}});
   nn::Tape tape(device);
   const ImageTensors image{.pixels = device.upload(std::vector<uint8_t>(size_t{3} * 32 * 32),
                                                    DType::kUInt8, {1, 3, 32, 32}),

@@ -28,6 +28,8 @@ class Arena {
   Temporary take(DType type, const Shape& shape);
   /// Adds a block. One that is large enough for everything wastes less than many.
   void reserve(size_t bytes);
+  /// On a CPU, hands back the pages of all that is not in use.
+  void trim();
 
   size_t reserved_bytes() const;
   size_t bytes_in_use() const { return in_use_; }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct DeviceInfo {
   int tile = 1;
   /// Whether fixed shapes are worth more than skipping the padding after short captions.
   bool pads_sequences = false;
+  /// Whether `ops::Conv2d` can `halve` its output.
+  bool pools_in_convolutions = false;
 };
 
 /// Ops that were recorded once and can be run again, on the same addresses, with one call.
@@ -46,11 +49,23 @@ class Readback {
 struct Demands {
   size_t workspace = 0;  ///< The most that any one op needs.
   size_t upload = 0;     ///< The largest single upload.
+  size_t packed_weights = 0;
 };
 
 struct TimedOp {
   ops::Op op;
   double seconds = 0;
+  /// The multiplications and additions of a product or a convolution, by the method that was used.
+  /// Only a device with a Peak counts them.
+  double operations = 0;
+};
+
+/// The most that a device was seen to do.
+struct Peak {
+  std::string processor;
+  double operations_per_second = 0;
+  double bytes_per_second = 0;
+  size_t cache_bytes = 0;
 };
 
 /// One device. Work runs in the order given, possibly later. One thread makes all the calls.
@@ -69,6 +84,17 @@ class Backend {
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
 
+  /// Zeroes fp32 values. A CPU hands their pages back, so they take no memory until written.
+  virtual void zero(const Tensor& values) { run(ops::Fill{.out = values}); }
+
+  /// Promises that this memory changes only through uploads, `zero` and `ops::OptimizerStep`. The
+  /// device may then keep it packed as its kernels like. The promise ends with `release`, or for
+  /// memory that came from elsewhere with `forget_weights`.
+  virtual void declare_weights(const Tensor& /*weights*/) {}
+  virtual void forget_weights(const Tensor& /*weights*/) noexcept {}
+  /// Lets go of what it can make again, such as packed weights.
+  virtual void trim() {}
+
   /// The host's bytes may be reused as soon as this returns.
   virtual void copy_to_device(const void* host, void* device, size_t bytes) = 0;
   /// Waits for all earlier work.
@@ -84,10 +110,14 @@ class Backend {
   virtual std::unique_ptr<Recording> record(const std::function<void()>& /*work*/) { return {}; }
   /// Runs `work`, and tells how long the device spent on each of its ops.
   virtual std::vector<TimedOp> time_ops(const std::function<void()>& work) = 0;
+  /// Takes a second or so. Nothing if the device has no way to tell.
+  virtual std::optional<Peak> measure_peak() { return {}; }
 
   virtual size_t free_bytes() = 0;
   /// Reads only the op's shapes. Throws if the device has no way to run it.
   virtual size_t workspace_bytes(const ops::Op& op) = 0;
+  /// What it would keep of this op's weights.
+  virtual size_t packed_bytes(const ops::Op& /*op*/) const { return 0; }
   /// What meeting `demands` will take from `free_bytes`.
   virtual size_t bytes_for(const Demands& demands) const = 0;
   /// Takes that now, if there is any gain in it.

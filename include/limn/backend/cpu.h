@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -7,11 +8,16 @@
 
 namespace limn {
 
-/// `threads` 0 takes every core that the process may use.
-std::unique_ptr<Backend> open_cpu_backend(int threads = 0);
+/// The last two let tests hold one method against the other.
+enum class CpuConvolutions : uint8_t { kFastest, kAlwaysDirect, kWinogradWherePossible };
 
-/// oneDNN's name for the kernel that runs a convolution op here, such as "jit:avx2". Only the op's
-/// shapes are read.
+/// `threads` 0 takes $OMP_NUM_THREADS, or else the cores that the affinity mask and the container
+/// allow.
+std::unique_ptr<Backend> open_cpu_backend(int threads = 0,
+                                          CpuConvolutions method = CpuConvolutions::kFastest);
+
+/// The kernel that runs a convolution op here: "winograd", or oneDNN's name for its own, such as
+/// "jit:avx2". Only the op's shapes are read.
 std::string cpu_convolution_kernel(const ops::Op& convolution);
 
 }  // namespace limn

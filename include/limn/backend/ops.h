@@ -35,6 +35,11 @@ struct Copy {
   bool add = false;
 };
 
+struct Transpose {
+  Tensor in;   ///< real [matrices, rows, columns]
+  Tensor out;  ///< real [matrices, columns, rows]
+};
+
 /// out = a b + bias.
 struct Gemm {
   Tensor a;     ///< real [m, k], or [k, m] when transposed
@@ -124,6 +129,9 @@ struct Conv2d {
   Tensor out;     ///< real [n, p, q, k]
   Stepping stepping;
   bool relu = false;
+  /// With `relu`, on a device that `pools_in_convolutions`: `out` is [n, p / 2, q / 2, k], and
+  /// receives the result of kHalve.
+  bool halve = false;
 };
 
 struct Conv2dBackwardData {
@@ -147,6 +155,8 @@ struct Pooling {
   int window = 2;
   Stepping stepping;
 };
+
+constexpr Pooling kHalve{2, {2, 0}};
 
 struct Pool2d {
   Tensor input;  ///< real [n, h, w, c]
@@ -269,8 +279,8 @@ struct OptimizerStep {
   UpdateRule rule;
 };
 
-using Op = std::variant<Fill, Copy, Gemm, ColumnSum, Relu, ReluBackward, Dropout, GatherRows,
-                        SegmentSumRows, PrepareImages, Conv2d, Conv2dBackwardData,
+using Op = std::variant<Fill, Copy, Transpose, Gemm, ColumnSum, Relu, ReluBackward, Dropout,
+                        GatherRows, SegmentSumRows, PrepareImages, Conv2d, Conv2dBackwardData,
                         Conv2dBackwardFilter, Pool2d, Pool2dBackward, LstmCell, LstmCellBackward,
                         SoftmaxCrossEntropy, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
 
@@ -278,5 +288,7 @@ using Op = std::variant<Fill, Copy, Gemm, ColumnSum, Relu, ReluBackward, Dropout
 void check(const Op& op);
 /// For messages: "gemm(a fp32[80, 512], b fp32[2048, 512], out fp32[80, 2048])".
 std::string describe(const Op& op);
+/// The size of the tensors that it reads or writes in full.
+size_t bytes_touched(const Op& op);
 
 }  // namespace limn::ops

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "limn/backend/backend.h"
 
@@ -39,6 +41,7 @@ class SizingBackend final : public Backend {
   uintptr_t next_address_ = kAlignment;
   std::map<void*, size_t> sizes_;
   size_t allocated_ = 0;
+  std::set<std::pair<const void*, bool>> packed_;  ///< Weights, and whether transposed.
   Demands demands_;
 };
 

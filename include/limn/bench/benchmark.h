@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,13 +18,16 @@ struct BenchmarkOptions {
   double seconds = 0;  ///< Of timed steps in each job.
   int beam_size = 0;
   bool by_op = false;
-  Path folder;  ///< For the feature cache.
+  std::optional<Peak> peak;  ///< Without it there are no floors.
+  Path folder;               ///< For the feature cache.
 };
 
 struct OpTotal {
   std::string op;  ///< With its shapes.
   int64_t calls = 0;
   double seconds = 0;
+  /// The least that its arithmetic, or its traffic beyond the cache, would take at the peak rates.
+  double floor_seconds = 0;
 };
 
 /// Joins those of one name, and puts the costliest first.
@@ -33,7 +37,8 @@ struct JobResult {
   std::string name;
   int64_t steps = 0;
   double seconds = 0;
-  std::vector<OpTotal> ops;  ///< Of one more step, the costliest first.
+  std::vector<OpTotal> ops;             ///< Of one more step, the costliest first.
+  std::optional<double> floor_seconds;  ///< Of that step.
 };
 
 /// Reports each job as it ends. `settings` gets the `micro_batch` that was used.

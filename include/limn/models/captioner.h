@@ -30,10 +30,14 @@ class Captioner {
   /// All weights start at zero, and frozen.
   Captioner(nn::Device& device, const Architecture& architecture, DropoutRates dropout = {});
 
-  nn::Value features(nn::Tape& tape, const ImageTensors& images) const;
+  /// Every pass begins here, so this brings in the borrowed weights that the pass will use.
+  nn::Value features(nn::Tape& tape, const ImageTensors& images);
   /// The vectors that the decoder reads.
   nn::Value project(nn::Tape& tape, const nn::Value& features, const Tensor& image_ids) const;
   const Decoder& decoder() const { return *decoder_; }
+
+  /// On a CPU, frees the memory that running the encoder took.
+  void set_encoder_aside();
 
   nn::Device& device() const { return encoder_group_.device(); }
   const Architecture& architecture() const { return architecture_; }

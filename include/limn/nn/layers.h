@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "limn/nn/tape.h"
@@ -23,7 +24,6 @@ class Linear {
     Activation activation = Activation::kNone;
     Initializer weight = torch_uniform(inputs);
     Initializer bias = torch_uniform(inputs);
-    int64_t positions = 1;        ///< The height times the width, if the input is a feature map.
     int64_t output_multiple = 1;  ///< The output's columns are padded to this.
   };
 
@@ -50,8 +50,14 @@ class Conv2d {
 
   Conv2d(ParameterGroup& group, const std::string& name, const Options& options);
   Value operator()(Tape& tape, const Value& input) const;
+  /// Followed by `ops::kHalve`: in one op, if the device can and no gradient needs what lies
+  /// between.
+  Value halved(Tape& tape, const Value& input) const;
 
  private:
+  ops::Conv2d op_for(const Value& input) const;
+  Shape output_shape(const Value& input) const;
+
   Parameter& weight_;
   Parameter& bias_;
   ops::Stepping stepping_;
@@ -69,9 +75,18 @@ class Embedding {
 
 Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling);
 
+/// [n, h, w, c] to [n, c h w], in PyTorch's order. Weights that follow can so be used as files have
+/// them.
+Value flatten(Tape& tape, const Value& input);
+
 /// `site` tells this use of dropout from the model's others; see `ops::RandomSource`.
 Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
               const Tensor& row_ids);
+
+/// Runs `layers` on `count` images at a time, so that their activations are never whole. Nothing in
+/// them may need a gradient.
+Value in_slices(Tape& tape, const Value& images, int64_t count,
+                const std::function<Value(const Value&)>& layers);
 
 Value gather_rows(Tape& tape, const Value& table, const Tensor& indices);
 Value concat_rows(Tape& tape, const Value& top, const Value& bottom);

@@ -2,9 +2,11 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 
+#include "limn/core/stored_floats.h"
 #include "limn/nn/device.h"
 
 namespace limn::nn {
@@ -26,6 +28,8 @@ struct ParameterSpec {
   Initializer initializer;
   Shape device_shape = file_shape;
   int64_t positions = 1;
+
+  bool laid_out_as_in_file() const { return positions == 1 && device_shape == file_shape; }
 };
 
 struct Parameter : ParameterSpec {
@@ -34,7 +38,10 @@ struct Parameter : ParameterSpec {
   Tensor value;        ///< In the device's precision; `master` itself if that is fp32.
   Tensor gradient;     ///< fp32; absent while the group is frozen.
   bool has_gradient = false;
+  /// Where a borrowed parameter's values lie. `master` is then a copy, a read-only view, or absent.
+  std::unique_ptr<StoredFloats> source;
 
+  bool mapped() const { return source && source->mapped(); }
   /// For the op that is about to write the gradient: whether it must add to an earlier one.
   bool add_to_gradient() { return std::exchange(has_gradient, true); }
   /// This parameter's part of a tensor that spans its group, such as an optimiser's state.
@@ -45,6 +52,9 @@ struct Parameter : ParameterSpec {
 class ParameterGroup {
  public:
   ParameterGroup(Device& device, std::string name) : device_(device), name_(std::move(name)) {}
+  ParameterGroup(const ParameterGroup&) = delete;
+  ParameterGroup& operator=(const ParameterGroup&) = delete;
+  ~ParameterGroup();
 
   /// The name gains the group's as a prefix. The reference stays valid.
   Parameter& add(ParameterSpec spec);
@@ -52,6 +62,15 @@ class ParameterGroup {
   void allocate();
   /// Call after writing to the master weights, other than through an optimiser.
   void round_weights();
+
+  /// On a CPU, leaves a frozen parameter in its file. It can be fetched, but not used before
+  /// `bring_in`. False if it must be stored the ordinary way.
+  bool borrow(Parameter& parameter, std::unique_ptr<StoredFloats> source);
+  /// Maps the borrowed parameters, or copies those whose layout or alignment in the file will not
+  /// do. Throws if a mapped one has been overwritten since.
+  void bring_in();
+  /// Frees their memory until the next `bring_in`.
+  void set_aside();
 
   void unfreeze();
   bool frozen() const { return !gradients_.tensor(); }
@@ -61,6 +80,7 @@ class ParameterGroup {
   Device& device() const { return device_; }
   const std::string& name() const { return name_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }
+  std::deque<Parameter>& parameters() { return parameters_; }
   /// Without padding.
   int64_t parameter_count() const;
 
@@ -72,6 +92,9 @@ class ParameterGroup {
   Buffer zeros() const;
 
  private:
+  void unmap(Parameter& parameter) const;
+  void copy_from_source(Parameter& parameter) const;
+
   Device& device_;
   std::string name_;
   std::deque<Parameter> parameters_;

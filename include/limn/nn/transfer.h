@@ -1,5 +1,5 @@
 // Moves parameters between the file's layout on the host and the device's. Values travel in order,
-// a few MB at a time, so that the host never holds a second copy of a 400 MB layer.
+// half a MB at a time, so that the host never holds a second copy of a 400 MB layer.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,8 @@ void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSource& source);
 void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSink& sink);
+/// The master weights, wherever they are.
+void fetch_weights(Backend& backend, const Parameter& parameter, const ValueSink& sink);
 
 /// Draws each parameter's first values, which depend only on the seed, its name and its shape.
 void initialize(ParameterGroup& group, uint64_t seed);

@@ -9,7 +9,8 @@ namespace limn {
 
 int64_t feature_batch_size(const TrainSettings& settings);
 
-/// Opens the cache for this model and data, and computes whatever it lacks.
+/// Opens the cache for this model and data, and computes whatever it lacks. The encoder is then
+/// set aside.
 std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, const Model& model,
                                                  const Dataset& dataset,
                                                  const TrainSettings& settings, Progress& progress);

@@ -31,7 +31,7 @@ class Checkpoint {
 
   /// Throws unless the file has a tensor of this name and shape.
   std::vector<float> read(const std::string& name, const Shape& shape) const;
-  void load_weights(Backend& backend, const nn::Parameter& parameter) const;
+  void load_weights(nn::ParameterGroup& group, nn::Parameter& parameter) const;
   void load_state(Optimizer& optimizer) const;
 
  private:

@@ -1,47 +1,55 @@
 #include <fmt/core.h>
 #include <omp.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <utility>
 
-#include "convolution.h"
+#include "convolutions.h"
 #include "cpu/kernels.h"
-#include "gemm.h"
 #include "limn/backend/cpu.h"
+#include "limn/core/container.h"
 #include "limn/core/error.h"
 #include "limn/core/memory.h"
+#include "peak.h"
+#include "products.h"
 
 namespace limn {
 namespace cpu {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(CpuConvolutions method) : convolutions_(method, weights_, scratch_) {}
+
   const DeviceInfo& info() const override { return info_; }
 
-  void* allocate(size_t bytes) override {
-    const size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
-    const size_t rounded = round_up(std::max<size_t>(bytes, 1), alignment);
-    void* memory = std::aligned_alloc(alignment, rounded);
-    if (memory == nullptr) {
-      throw Error(
-          fmt::format("out of memory: {} MB more could not be had; use a smaller batch or model",
-                      bytes / 1000000));
-    }
-    if (alignment == kHugePage) madvise(memory, rounded, MADV_HUGEPAGE);
-    return memory;
+  void* allocate(size_t bytes) override { return allocate_pages(bytes); }
+
+  void release(void* memory) noexcept override {
+    weights_.forget(memory);
+    release_pages(memory);
   }
 
-  void release(void* memory) noexcept override { std::free(memory); }
+  void zero(const Tensor& values) override {
+    weights_.note_change(values.data, values.bytes());
+    zero_pages(values.data, values.bytes());
+  }
+
+  void declare_weights(const Tensor& weights) override { weights_.declare(weights); }
+  void forget_weights(const Tensor& weights) noexcept override { weights_.forget(weights.data); }
+
+  void trim() override {
+    weights_.drop_copies();
+    scratch_ = {};
+  }
 
   void copy_to_device(const void* host, void* device, size_t bytes) override {
+    weights_.note_change(device, bytes);
     std::memcpy(device, host, bytes);
   }
 
@@ -55,15 +63,23 @@ class CpuBackend final : public Backend {
     return *std::exchange(timed_, std::nullopt);
   }
 
+  std::optional<Peak> measure_peak() override { return cpu::measure_peak(); }
+
   size_t free_bytes() override { return read_host_memory().free(); }
 
-  /// oneDNN wants a copy of each filter in a layout of its own.
   size_t workspace_bytes(const ops::Op& op) override {
-    const auto* convolution = std::get_if<ops::Conv2d>(&op);
-    return convolution != nullptr ? convolution->filter.bytes() : 0;
+    return cost_of(op).scratch_floats * sizeof(float);
   }
 
-  size_t bytes_for(const Demands& demands) const override { return demands.workspace; }
+  size_t packed_bytes(const ops::Op& op) const override {
+    return cost_of(op).packed_floats * sizeof(float);
+  }
+
+  size_t bytes_for(const Demands& demands) const override {
+    return demands.workspace + demands.packed_weights;
+  }
+
+  std::string kernel_name(const ops::Op& op) { return convolutions_.kernel_name(op); }
 
  private:
   void execute(const ops::Op& op) override {
@@ -71,14 +87,19 @@ class CpuBackend final : public Backend {
     const auto began = std::chrono::steady_clock::now();
     dispatch(op);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
-    timed_->push_back({op, taken.count()});
+    timed_->push_back({op, taken.count(), cost_of(op).operations});
   }
 
   void dispatch(const ops::Op& op) {
+    if (const auto* step = std::get_if<ops::OptimizerStep>(&op)) {
+      weights_.note_change(step->weights.data, step->weights.bytes());
+    }
     try {
       std::visit(
           [&](const auto& arguments) {
-            if constexpr (requires { convolutions_.run(arguments); }) {
+            if constexpr (requires { products_.run(arguments); }) {
+              products_.run(arguments);
+            } else if constexpr (requires { convolutions_.run(arguments); }) {
               convolutions_.run(arguments);
             } else {
               cpu::run(arguments);
@@ -92,7 +113,23 @@ class CpuBackend final : public Backend {
     }
   }
 
-  DeviceInfo info_{.name = "cpu"};
+  Cost cost_of(const ops::Op& op) const {
+    return std::visit(
+        [&](const auto& arguments) -> Cost {
+          if constexpr (requires { Products::cost(arguments); }) {
+            return Products::cost(arguments);
+          } else if constexpr (requires { convolutions_.cost(arguments); }) {
+            return convolutions_.cost(arguments);
+          }
+          return {};
+        },
+        op);
+  }
+
+  DeviceInfo info_{.name = "cpu", .pools_in_convolutions = true};
+  PackedWeights weights_;
+  Scratch scratch_;
+  Products products_{weights_, scratch_};
   Convolutions convolutions_;
   std::optional<std::vector<TimedOp>> timed_;
 };
@@ -100,14 +137,19 @@ class CpuBackend final : public Backend {
 }  // namespace
 }  // namespace cpu
 
-std::unique_ptr<Backend> open_cpu_backend(int threads) {
-  // OpenMP's own default is $OMP_NUM_THREADS, or else the cores of the affinity mask.
-  if (threads > 0) omp_set_num_threads(threads);
-  return std::make_unique<cpu::CpuBackend>();
+std::unique_ptr<Backend> open_cpu_backend(int threads, CpuConvolutions method) {
+  if (threads > 0) {
+    omp_set_num_threads(threads);
+  } else if (std::getenv("OMP_NUM_THREADS") == nullptr) {
+    // OpenMP knows of the affinity mask, but not of a container's quota. If it has bound this
+    // thread to one core, only it still knows the mask.
+    omp_set_num_threads(std::min(omp_get_num_procs(), cores_in_quota().value_or(INT_MAX)));
+  }
+  return std::make_unique<cpu::CpuBackend>(method);
 }
 
 std::string cpu_convolution_kernel(const ops::Op& convolution) {
-  return cpu::Convolutions().kernel_name(convolution);
+  return cpu::CpuBackend(CpuConvolutions::kFastest).kernel_name(convolution);
 }
 
 }  // namespace limn

@@ -43,6 +43,7 @@ Convolutions::Convolutions(Stream& stream, bool autotune) : stream_(stream), aut
 }
 
 void Convolutions::run(const ops::Conv2d& op) {
+  if (op.halve) throw Error("a GPU does not pool in its convolutions");
   const ConvolutionProblem problem = problem_of(op);
   execute(require_plans(problem),
           {op.input.data, op.filter.data, op.out.data, problem.bias ? op.bias.data : nullptr},

@@ -153,7 +153,9 @@ TEST_P(OpTest, Gemm) {
                              {1, 9, 300, false, true, true},
                              {19, 1, 4, true, false, false, true},
                              {16, 24, 32, false, true, true},
-                             {33, 17, 1, true, true}};
+                             {33, 17, 1, true, true},
+                             {9, 67, 19, false, false, true, true},
+                             {197, 3, 2, false, true, true, true}};
   for (int flags = 0; flags < 16; ++flags) {
     cases.push_back({5, 11, 7, (flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0, flags >= 8});
   }

@@ -5,6 +5,22 @@ namespace {
 
 using ops::kNone;
 
+TEST_P(OpTest, Transpose) {
+  for (const Shape& shape : {Shape{1, 1, 1}, Shape{3, 4, 7}, Shape{2, 49, 24}}) {
+    at_every_alignment([&] {
+      const Array in = input(real(), shape);
+      const Array out = output(real(), {shape[0], shape[2], shape[1]});
+      run(ops::Transpose{.in = in, .out = out});
+      Values expected(shape.elements());
+      for (int64_t i = 0; i < shape.elements(); ++i) {
+        const int64_t matrix = i / shape[2] / shape[1];
+        expected[(matrix * shape[2] + i % shape[2]) * shape[1] + i / shape[2] % shape[1]] = in[i];
+      }
+      expect_equal(out, expected);
+    });
+  }
+}
+
 TEST_P(OpTest, GatherRowsGivesZerosForNone) {
   for (const int64_t columns : {1, 7, 24, 520}) {
     for (const DType from : real_and_f32()) {

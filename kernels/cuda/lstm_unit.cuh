@@ -1,12 +1,12 @@
 // One unit of an LSTM cell.
 #pragma once
 
+#include <cuda_runtime.h>
+
 #include <cmath>
 #include <cstdint>
 
-#include "math/portable.h"
-
-namespace limn::math {
+namespace limn::cuda {
 
 struct Gates {
   float input;
@@ -17,23 +17,23 @@ struct Gates {
 
 /// A unit's four gates lie `units` apart in a row.
 template <class T>
-LIMN_PORTABLE Gates load_gates(const T* first, int64_t units) {
+__device__ inline Gates load_gates(const T* first, int64_t units) {
   return {static_cast<float>(first[0]), static_cast<float>(first[units]),
           static_cast<float>(first[2 * units]), static_cast<float>(first[3 * units])};
 }
 
 template <class T>
-LIMN_PORTABLE void store_gates(const Gates& gates, T* first, int64_t units) {
+__device__ inline void store_gates(const Gates& gates, T* first, int64_t units) {
   first[0] = T(gates.input);
   first[units] = T(gates.forget);
   first[2 * units] = T(gates.candidate);
   first[3 * units] = T(gates.output);
 }
 
-LIMN_PORTABLE float sigmoid(float x) { return 1.0F / (1.0F + expf(-x)); }
+__device__ inline float sigmoid(float x) { return 1.0F / (1.0F + expf(-x)); }
 
-/// tanh, to 2e-7. The C library's own took a sixth of a CPU's whole step.
-LIMN_PORTABLE float squash(float x) { return 2.0F * sigmoid(2.0F * x) - 1.0F; }
+/// tanh, to 2e-7.
+__device__ inline float squash(float x) { return 2.0F * sigmoid(2.0F * x) - 1.0F; }
 
 struct LstmUnit {
   Gates activations;
@@ -41,7 +41,8 @@ struct LstmUnit {
   float hidden;
 };
 
-LIMN_PORTABLE LstmUnit lstm_forward(const Gates& products, const Gates& bias, float previous_cell) {
+__device__ inline LstmUnit lstm_forward(const Gates& products, const Gates& bias,
+                                        float previous_cell) {
   const Gates g{sigmoid(products.input + bias.input), sigmoid(products.forget + bias.forget),
                 squash(products.candidate + bias.candidate),
                 sigmoid(products.output + bias.output)};
@@ -54,8 +55,8 @@ struct LstmUnitGradient {
   float previous_cell;
 };
 
-LIMN_PORTABLE LstmUnitGradient lstm_backward(const Gates& g, float previous_cell, float cell,
-                                             float grad_hidden, float grad_cell) {
+__device__ inline LstmUnitGradient lstm_backward(const Gates& g, float previous_cell, float cell,
+                                                 float grad_hidden, float grad_cell) {
   const float squashed = squash(cell);
   const float total = grad_cell + grad_hidden * g.output * (1.0F - squashed * squashed);
   return {{total * g.candidate * g.input * (1.0F - g.input),
@@ -65,4 +66,4 @@ LIMN_PORTABLE LstmUnitGradient lstm_backward(const Gates& g, float previous_cell
           total * g.forget};
 }
 
-}  // namespace limn::math
+}  // namespace limn::cuda

@@ -1,11 +1,10 @@
-#include "convolution.h"
-
-#include "limn/core/error.h"
+#include "direct_convolutions.h"
 
 namespace limn::cpu {
 namespace {
 
 using dnnl::memory;
+using Pass = ConvolutionProblem::Pass;
 constexpr auto kFloat = memory::data_type::f32;
 constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
@@ -52,7 +51,25 @@ dnnl::convolution_forward::primitive_desc choose_forward(const dnnl::engine& eng
 
 }  // namespace
 
-void Convolutions::run(const ops::Conv2d& op) {
+ConvolutionProblem problem_of(const ops::Conv2d& op) {
+  const Shape& in = op.input.shape;
+  const Shape& filter = op.filter.shape;
+  const Shape output{in[0], op.stepping.output_size(in[1], filter[1]),
+                     op.stepping.output_size(in[2], filter[2]), filter[0]};
+  return {Pass::kForward, in, filter, output, op.stepping, static_cast<bool>(op.bias), op.relu};
+}
+
+ConvolutionProblem problem_of(const ops::Conv2dBackwardData& op) {
+  return {Pass::kBackwardData, op.grad_input.shape, op.filter.shape, op.grad_output.shape,
+          op.stepping};
+}
+
+ConvolutionProblem problem_of(const ops::Conv2dBackwardFilter& op) {
+  return {Pass::kBackwardFilter, op.input.shape, op.grad_filter.shape, op.grad_output.shape,
+          op.stepping};
+}
+
+void DirectConvolutions::run(const ops::Conv2d& op) {
   const Plan& plan = plan_for(problem_of(op));
   std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, wrap(op.input)},
                                             {DNNL_ARG_WEIGHTS, pack(op.filter, plan)},
@@ -62,7 +79,7 @@ void Convolutions::run(const ops::Conv2d& op) {
   stream_.wait();
 }
 
-void Convolutions::run(const ops::Conv2dBackwardData& op) {
+void DirectConvolutions::run(const ops::Conv2dBackwardData& op) {
   const Plan& plan = plan_for(problem_of(op));
   plan.primitive.execute(stream_, {{DNNL_ARG_DIFF_DST, wrap(op.grad_output)},
                                    {DNNL_ARG_WEIGHTS, pack(op.filter, plan)},
@@ -70,7 +87,7 @@ void Convolutions::run(const ops::Conv2dBackwardData& op) {
   stream_.wait();
 }
 
-void Convolutions::run(const ops::Conv2dBackwardFilter& op) {
+void DirectConvolutions::run(const ops::Conv2dBackwardFilter& op) {
   const Plan& plan = plan_for(problem_of(op));
   memory packed = packed_filter_space(plan);
   plan.primitive.execute(stream_, {{DNNL_ARG_SRC, wrap(op.input)},
@@ -87,34 +104,7 @@ void Convolutions::run(const ops::Conv2dBackwardFilter& op) {
   stream_.wait();
 }
 
-std::string Convolutions::kernel_name(const ops::Op& op) {
-  return std::visit(
-      [&](const auto& arguments) -> std::string {
-        if constexpr (requires { problem_of(arguments); }) {
-          return plan_for(problem_of(arguments)).kernel_name;
-        }
-        throw Error(ops::describe(op) + " is not a convolution");
-      },
-      op);
-}
-
-Convolutions::Problem Convolutions::problem_of(const ops::Conv2d& op) {
-  return {Pass::kForward, op.input.shape, op.filter.shape,
-          op.out.shape,   op.stepping,    static_cast<bool>(op.bias),
-          op.relu};
-}
-
-Convolutions::Problem Convolutions::problem_of(const ops::Conv2dBackwardData& op) {
-  return {Pass::kBackwardData, op.grad_input.shape, op.filter.shape, op.grad_output.shape,
-          op.stepping};
-}
-
-Convolutions::Problem Convolutions::problem_of(const ops::Conv2dBackwardFilter& op) {
-  return {Pass::kBackwardFilter, op.input.shape, op.grad_filter.shape, op.grad_output.shape,
-          op.stepping};
-}
-
-const Convolutions::Plan& Convolutions::plan_for(const Problem& p) {
+const DirectConvolutions::Plan& DirectConvolutions::plan_for(const ConvolutionProblem& p) {
   const std::array<int64_t, 12> key{static_cast<int64_t>(p.pass),
                                     p.input[0],
                                     p.input[1],
@@ -132,7 +122,7 @@ const Convolutions::Plan& Convolutions::plan_for(const Problem& p) {
   return found->second;
 }
 
-Convolutions::Plan Convolutions::make_plan(const Problem& p) const {
+DirectConvolutions::Plan DirectConvolutions::make_plan(const ConvolutionProblem& p) const {
   const memory::desc input = describe(p.input);
   const memory::desc filter = describe(p.filter, memory::format_tag::any);
   const memory::desc bias = p.bias ? describe({p.filter[0]}) : memory::desc();
@@ -157,11 +147,11 @@ Convolutions::Plan Convolutions::make_plan(const Problem& p) const {
           chosen.impl_info_str()};
 }
 
-memory Convolutions::wrap(const Tensor& tensor) const {
+memory DirectConvolutions::wrap(const Tensor& tensor) const {
   return {describe(tensor.shape), engine_, tensor.data};
 }
 
-memory Convolutions::packed_filter_space(const Plan& plan) {
+memory DirectConvolutions::packed_filter_space(const Plan& plan) {
   const size_t bytes = plan.packed_filter.get_size();
   if (!packing_space_ || packing_space_.get_desc().get_size() < bytes) {
     packing_space_ = memory(describe({ceil_div(bytes, sizeof(float))}), engine_);
@@ -169,7 +159,7 @@ memory Convolutions::packed_filter_space(const Plan& plan) {
   return {plan.packed_filter, engine_, packing_space_.get_data_handle()};
 }
 
-memory Convolutions::pack(const Tensor& filter, const Plan& plan) {
+memory DirectConvolutions::pack(const Tensor& filter, const Plan& plan) {
   memory plain = wrap(filter);
   memory packed = packed_filter_space(plan);
   dnnl::reorder(plain, packed).execute(stream_, plain, packed);

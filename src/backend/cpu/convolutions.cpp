@@ -1,0 +1,106 @@
+#include "convolutions.h"
+
+#include <algorithm>
+
+#include "cpu/kernels.h"
+#include "cpu/simd.h"
+#include "cpu/winograd/plan.h"
+#include "limn/core/error.h"
+
+namespace limn::cpu {
+namespace {
+
+/// oneDNN wants a copy of the filter in a layout of its own.
+Cost direct_cost(const ConvolutionProblem& problem) {
+  return {.operations = 2.0 * problem.output.elements() * problem.filter.with(0, 1).elements(),
+          .scratch_floats = problem.filter.elements()};
+}
+
+}  // namespace
+
+/// The data's transforms grow with the channels and the products with their square, so Winograd
+/// needs enough channels; and the filter's transform has to be shared by enough pixels.
+bool Convolutions::uses_winograd(const ConvolutionProblem& problem) const {
+  if (!winograd::applies(problem.filter, problem.stepping)) return false;
+  if (method_ != CpuConvolutions::kFastest) return method_ != CpuConvolutions::kAlwaysDirect;
+  const InstructionSet vectors = instruction_set();
+  const Shape& output = problem.output;
+  const int64_t least_channels = std::max(kRun, vectors.panel / 2);
+  const bool wide = problem.pass == ConvolutionProblem::Pass::kBackwardFilter
+                        ? output[3] >= 2 * least_channels
+                        : std::min(output[3], problem.input[3]) >= least_channels;
+  constexpr int64_t kLeastPixels = 192;
+  return vectors.lanes > 1 && wide && std::min(output[1], output[2]) >= 4 &&
+         output.with(3, 1).elements() >= kLeastPixels;
+}
+
+void Convolutions::run(const ops::Conv2d& op) {
+  const ConvolutionProblem problem = problem_of(op);
+  if (uses_winograd(problem)) {
+    const winograd::Plan plan(op);
+    float* scratch = scratch_.take(plan.scratch_floats + plan.filter_floats);
+    const float* filter =
+        weights_.get(op.filter, plan.tile, plan.filter_floats, scratch + plan.scratch_floats,
+                     [&](float* to) { winograd::transform_filter(op, plan, to, scratch); });
+    return winograd::run(op, plan, filter, scratch);
+  }
+  if (!op.halve) return direct_.run(op);
+  ops::Conv2d whole = op;
+  whole.halve = false;
+  whole.out = {scratch_.take(problem.output.elements()), DType::kFloat32, problem.output};
+  direct_.run(whole);
+  cpu::run(ops::Pool2d{.input = whole.out, .out = op.out, .pooling = ops::kHalve});
+}
+
+/// Filters that have a gradient change at every step, so there is no use in keeping them.
+void Convolutions::run(const ops::Conv2dBackwardData& op) {
+  if (!uses_winograd(problem_of(op))) return direct_.run(op);
+  const winograd::Plan plan(op);
+  float* scratch = scratch_.take(plan.scratch_floats + plan.filter_floats);
+  float* filter = scratch + plan.scratch_floats;
+  winograd::transform_filter(op, plan, filter, scratch);
+  winograd::run(op, plan, filter, scratch);
+}
+
+void Convolutions::run(const ops::Conv2dBackwardFilter& op) {
+  if (!uses_winograd(problem_of(op))) return direct_.run(op);
+  const winograd::GradientPlan plan(op);
+  winograd::run(op, plan, scratch_.take(plan.scratch_floats));
+}
+
+Cost Convolutions::cost(const ops::Conv2d& op) const {
+  const ConvolutionProblem problem = problem_of(op);
+  if (uses_winograd(problem)) {
+    const winograd::Plan plan(op);
+    return {plan.operations(), plan.scratch_floats + plan.filter_floats, plan.filter_floats};
+  }
+  Cost cost = direct_cost(problem);
+  if (op.halve) cost.scratch_floats += problem.output.elements();
+  return cost;
+}
+
+Cost Convolutions::cost(const ops::Conv2dBackwardData& op) const {
+  if (!uses_winograd(problem_of(op))) return direct_cost(problem_of(op));
+  const winograd::Plan plan(op);
+  return {plan.operations(), plan.scratch_floats + plan.filter_floats};
+}
+
+Cost Convolutions::cost(const ops::Conv2dBackwardFilter& op) const {
+  if (!uses_winograd(problem_of(op))) return direct_cost(problem_of(op));
+  const winograd::GradientPlan plan(op);
+  return {plan.operations(), plan.scratch_floats};
+}
+
+std::string Convolutions::kernel_name(const ops::Op& op) {
+  return std::visit(
+      [&](const auto& arguments) -> std::string {
+        if constexpr (requires { problem_of(arguments); }) {
+          const ConvolutionProblem problem = problem_of(arguments);
+          return uses_winograd(problem) ? "winograd" : direct_.kernel_name(problem);
+        }
+        throw Error(ops::describe(op) + " is not a convolution");
+      },
+      op);
+}
+
+}  // namespace limn::cpu
