@@ -4,18 +4,22 @@
 The flags and their defaults are those of `limn bench`. On a GPU it uses bf16, channels_last, fused
 Adam and cuDNN's autotuner, and times each job as it is and then captured in CUDA graphs. Its
 batches are on the device beforehand, so unlike limn it pays nothing for loading. On a card without
-bf16 it uses fp32, as limn does, though fp16 would be faster there.
+bf16 it uses fp32, as limn does, though fp16 would be faster there. On a CPU it tunes malloc, and
+uses NNPACK's Winograd convolutions if this PyTorch has them.
 """
 
 import argparse
 import itertools
 import json
+import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import torch
+from lib.measure import TUNED_MALLOC
 from torch import Tensor, nn
 
 JOBS = ("cached", "frozen", "finetune")
@@ -25,6 +29,7 @@ MAX_LENGTH = 16
 BATCHES = 8
 CLIP = 0.1
 LARGE = 4_000_000
+NNPACK_BATCH = 16
 
 Step = Callable[[], object]
 
@@ -53,7 +58,16 @@ def scaled(size: int, width: float) -> int:
     return 8 * max(1, round(size * width / 8))
 
 
-def make_vgg(width: float, crop_size: int) -> nn.Module:
+class SlicedMaxPool(nn.Module):
+    """Several times faster than MaxPool2d on a CPU in the plain layout, but not its gradient."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x[..., : x.shape[2] // 2 * 2, : x.shape[3] // 2 * 2]
+        x = torch.maximum(x[:, :, 0::2], x[:, :, 1::2])
+        return torch.maximum(x[..., 0::2], x[..., 1::2])
+
+
+def make_vgg(width: float, crop_size: int, sliced_pooling: bool) -> nn.Module:
     """Through fc7's ReLU."""
     layers: list[nn.Module] = []
     channels = 3
@@ -61,7 +75,7 @@ def make_vgg(width: float, crop_size: int) -> nn.Module:
         for _ in range(depth):
             layers += [nn.Conv2d(channels, scaled(full, width), 3, padding=1), nn.ReLU(True)]
             channels = scaled(full, width)
-        layers.append(nn.MaxPool2d(2))
+        layers.append(SlicedMaxPool() if sliced_pooling else nn.MaxPool2d(2))
     fc = scaled(FC_SIZE, width)
     layers += [nn.Flatten(), nn.Linear(channels * (crop_size // 32) ** 2, fc), nn.ReLU(True)]
     layers += [nn.Dropout(0.5), nn.Linear(fc, fc), nn.ReLU(True)]
@@ -69,6 +83,19 @@ def make_vgg(width: float, crop_size: int) -> nn.Module:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight)
     return nn.Sequential(*layers)
+
+
+def encode(encoder: Callable[[Tensor], Tensor], images: Tensor, nnpack: bool) -> Tensor:
+    """With oneDNN off, batches of 16 or more go to NNPACK. oneDNN is faster at everything else."""
+    torch.backends.mkldnn.enabled = not (nnpack and len(images) >= NNPACK_BATCH)
+    features = encoder(images)
+    torch.backends.mkldnn.enabled = True
+    return features
+
+
+def add_convolution_flag(parser: argparse.ArgumentParser) -> None:
+    choices = ["nnpack"] * torch.backends.nnpack.is_available() + ["channels_last"]
+    parser.add_argument("--convolutions", choices=choices, default=choices[0], help="on a CPU")
 
 
 class Job:
@@ -79,6 +106,7 @@ class Job:
         self.on_gpu = device.type == "cuda"
         self.halved = self.on_gpu and torch.cuda.get_device_capability()[0] >= 8
         self.fine_tunes = name == "finetune"
+        self.nnpack = options.convolutions == "nnpack" and not (self.on_gpu or options.compile)
         real = torch.bfloat16 if self.halved else torch.float32
         features = scaled(FC_SIZE, options.cnn_width)
         encoding, classes = options.input_encoding_size, options.vocab_size + 1
@@ -94,9 +122,10 @@ class Job:
                 self.images = torch.rand(options.batch_size, features, dtype=real)
             else:
                 # Without tensor cores, cuDNN is faster in the plain layout.
-                plain = self.on_gpu and not self.halved
+                plain = self.nnpack or (self.on_gpu and not self.halved)
                 layout = torch.contiguous_format if plain else torch.channels_last
-                self.encoder = make_vgg(options.cnn_width, options.crop_size)
+                sliced = self.nnpack and not self.fine_tunes
+                self.encoder = make_vgg(options.cnn_width, options.crop_size, sliced)
                 self.encoder.to(memory_format=layout)
                 side = options.crop_size
                 self.images = torch.randn(options.batch_size, 3, side, side, dtype=real)
@@ -119,7 +148,8 @@ class Job:
         self.loss = self.output_loss
         if options.compile:
             # The LSTM stays as it is: it is one library call, which the compiler cannot enter.
-            self.encoder = torch.compile(self.encoder, dynamic=False)
+            frozen = {"freezing": not (self.on_gpu or self.fine_tunes)}
+            self.encoder = torch.compile(self.encoder, dynamic=False, options=frozen)
             self.loss = torch.compile(self.output_loss, dynamic=True)
 
     def output_loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
@@ -129,7 +159,7 @@ class Job:
         # A captured graph must not keep rounded weights from an earlier step.
         with torch.autocast("cuda", torch.bfloat16, enabled=self.halved, cache_enabled=False):
             with torch.set_grad_enabled(self.fine_tunes):
-                features = self.encoder(self.images)
+                features = encode(self.encoder, self.images, self.nnpack)
             vectors = self.project(features).unsqueeze(1).expand(-1, self.options.seq_per_img, -1)
             words = self.embed(captions.words).to(vectors.dtype)
             hidden, _ = self.lstm(torch.cat([vectors.flatten(0, 1).unsqueeze(0), words]))
@@ -174,7 +204,7 @@ def steps_per_second(steps: Sequence[Step], seconds: float, on_gpu: bool) -> flo
             torch.cuda.synchronize()
         return count / (time.perf_counter() - began)
 
-    run(0, 2 * len(steps) if on_gpu else 1)
+    run(0, 2 * len(steps) if on_gpu else 2)
     run(seconds / 4, 0)
     return run(seconds, 2)
 
@@ -183,6 +213,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
+    add_convolution_flag(parser)
     parser.add_argument("--jobs", default=",".join(JOBS))
     for name, default in {"seconds": 5.0, "cnn_width": 1.0}.items():
         parser.add_argument(f"--{name}", type=float, default=default)
@@ -203,6 +234,9 @@ def main() -> None:
     on_gpu = device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device.index or 0)
+    elif "GLIBC_TUNABLES" not in os.environ:
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **TUNED_MALLOC})
+    torch.set_flush_denormal(True)
     torch.manual_seed(123)
     torch.backends.cudnn.benchmark = True
     count = options.batch_size * options.seq_per_img
