@@ -18,54 +18,55 @@ using winograd::GradientPlan;
 
 /// Each has a part for every point.
 struct Buffers {
-  float* patches;    ///< [panels of inputs][tiles][kPanel]
+  float* patches;    ///< [panels of inputs][tiles][panel]
   float* gradients;  ///< [runs of outputs][tiles][kRun]
-  float* sums;       ///< [panels of inputs][outputs][kPanel]
+  float* sums;       ///< [panels of inputs][outputs][panel]
   /// From one panel or run to the next. The spare tile keeps that from being a power of two.
   int64_t tile_slots;
 };
 
-template <int kRows>
+template <int kRows, int kWidth>
 HWY_NOINLINE void add_rows(const float* gradients, const float* patches, int64_t tiles, bool first,
                            float* sums) {
   LIMN_UNROLL
-  for (int i = 0; i < kRows * kPanel; i += kRun) __builtin_prefetch(sums + i, 1);
-  Block<kRows>({gradients, 1, kRun}, patches, tiles)
+  for (int i = 0; i < kRows * kWidth; i += kRun) __builtin_prefetch(sums + i, 1);
+  Block<kRows, kWidth / kLanes>({gradients, 1, kRun}, patches, tiles)
       .for_each([&](int row, int column, Vec sum) LIMN_INLINE {
-        float* to = sums + row * kPanel + column;
+        float* to = sums + row * kWidth + column;
         store(first ? sum : sum + load(to), to);
       });
 }
 
+template <int kWidth>
 void add_point(const GradientPlan& plan, const Buffers& buffers, int64_t point, int64_t tiles,
                bool first) {
   float* sums = buffers.sums + point * plan.sum_stride;
   for (int64_t panel = 0; panel < plan.panels; ++panel) {
     const float* patches =
-        buffers.patches + point * plan.patch_stride + panel * buffers.tile_slots * kPanel;
-    for (int64_t run = 0; run < plan.runs; ++run, sums += kRun * kPanel) {
+        buffers.patches + point * plan.patch_stride + panel * buffers.tile_slots * kWidth;
+    for (int64_t run = 0; run < plan.runs; ++run, sums += kRun * kWidth) {
       const float* gradients =
           buffers.gradients + point * plan.gradient_stride + run * buffers.tile_slots * kRun;
       static_assert(kRun == 6 + 5 + 5);
-      add_rows<6>(gradients, patches, tiles, first, sums);
-      add_rows<5>(gradients + 6, patches, tiles, first, sums + 6 * kPanel);
-      add_rows<5>(gradients + 11, patches, tiles, first, sums + 11 * kPanel);
+      add_rows<6, kWidth>(gradients, patches, tiles, first, sums);
+      add_rows<5, kWidth>(gradients + 6, patches, tiles, first, sums + 6 * kWidth);
+      add_rows<5, kWidth>(gradients + 11, patches, tiles, first, sums + 11 * kWidth);
     }
   }
 }
 
 /// From the sums to one panel of input channels in every filter.
-template <int kTile>
+template <int kTile, int kWidth>
 void finish_panel(const ops::Conv2dBackwardFilter& op, const GradientPlan& plan, int64_t panel,
                   const float* all_sums) {
-  const int64_t first = panel * kPanel;
+  const int64_t first = panel * kWidth;
   const int64_t inputs = plan.inputs;
   const int64_t stride = plan.sum_stride;
   const bool add = op.add;
   for (int64_t output = 0; output < plan.outputs; ++output) {
-    const float* sums = all_sums + (panel * plan.runs * kRun + output) * kPanel;
+    const float* sums = all_sums + (panel * plan.runs * kRun + output) * kWidth;
     float* filter = op.grad_filter.as<float>() + output * 9 * inputs;
-    for_each_vector(first, std::min(inputs, first + kPanel),
+    for_each_vector(first, std::min(inputs, first + kWidth),
                     [&](int64_t c, auto lanes) LIMN_INLINE {
                       from_points<winograd::kFilterMatrix<kTile>>(
                           sums + c - first, stride, [&](int y, int x, Vec value) LIMN_INLINE {
@@ -76,7 +77,7 @@ void finish_panel(const ops::Conv2dBackwardFilter& op, const GradientPlan& plan,
   }
 }
 
-template <int kTile>
+template <int kTile, int kWidth>
 void sum_over_tiles(const ops::Conv2dBackwardFilter& op, const GradientPlan& plan, float* scratch) {
   const std::vector<float> zeros(std::max(plan.inputs, plan.outputs));
   Buffers buffers{.patches = scratch, .tile_slots = plan.block_tiles + 1};
@@ -87,25 +88,31 @@ void sum_over_tiles(const ops::Conv2dBackwardFilter& op, const GradientPlan& pla
     const int64_t tiles = std::min(plan.block_tiles, plan.tiles - first);
     for_each_index(tiles, tiles * plan.points * plan.outputs, [&](int64_t t) {
       const winograd::Corner corner = plan.corner(first + t);
-      transform_square<winograd::kPatchMatrix<kTile>, kPanel>(
+      transform_square<winograd::kPatchMatrix<kTile>, kWidth>(
           op.input, corner.padded(plan.padding), zeros.data(),
-          {buffers.patches + t * kPanel, buffers.tile_slots * kPanel, plan.patch_stride});
+          {buffers.patches + t * kWidth, buffers.tile_slots * kWidth, plan.patch_stride});
       transform_square<winograd::kTileMatrix<kTile>, kRun>(
           op.grad_output, corner, zeros.data(),
           {buffers.gradients + t * kRun, buffers.tile_slots * kRun, plan.gradient_stride});
     });
-    for_each_task(plan.points,
-                  [&](int64_t point, int) { add_point(plan, buffers, point, tiles, first == 0); });
+    for_each_task(plan.points, [&](int64_t point, int) {
+      add_point<kWidth>(plan, buffers, point, tiles, first == 0);
+    });
   }
-  for_each_task(plan.panels,
-                [&](int64_t panel, int) { finish_panel<kTile>(op, plan, panel, buffers.sums); });
+  for_each_task(plan.panels, [&](int64_t panel, int) {
+    finish_panel<kTile, kWidth>(op, plan, panel, buffers.sums);
+  });
 }
 
 }  // namespace
 
 void filter_gradient(const ops::Conv2dBackwardFilter& op, const GradientPlan& plan,
                      float* scratch) {
-  (plan.tile == 4 ? sum_over_tiles<4> : sum_over_tiles<6>)(op, plan, scratch);
+  if (plan.panel == kLanes) {
+    (plan.tile == 4 ? sum_over_tiles<4, kLanes> : sum_over_tiles<6, kLanes>)(op, plan, scratch);
+  } else {
+    (plan.tile == 4 ? sum_over_tiles<4, kPanel> : sum_over_tiles<6, kPanel>)(op, plan, scratch);
+  }
 }
 
 }  // namespace limn::cpu::HWY_NAMESPACE

@@ -70,7 +70,8 @@ Plan::Plan(const Tiling& tiling) : Tiling(tiling) {
 
 GradientPlan::GradientPlan(const ops::Conv2dBackwardFilter& op)
     : Tiling(op.input.shape, op.grad_filter.shape[0], op.stepping.padding) {
-  const int64_t panel = instruction_set().panel;
+  const InstructionSet vectors = instruction_set();
+  panel = inputs <= vectors.lanes ? vectors.lanes : vectors.panel;
   panels = ceil_div(inputs, panel);
   runs = ceil_div(outputs, kRun);
   block_tiles = round_up(ceil_div(tiles, ceil_div(tiles, gradient_block_tiles_for(tile))), kRun);

@@ -67,6 +67,7 @@ struct Plan : Tiling {
 struct GradientPlan : Tiling {
   explicit GradientPlan(const ops::Conv2dBackwardFilter& op);
 
+  int64_t panel;   ///< One vector for a first layer's few channels, and otherwise the widest.
   int64_t panels;  ///< Of input channels.
   int64_t runs;    ///< Of output channels.
   int64_t blocks;
