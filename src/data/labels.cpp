@@ -75,6 +75,9 @@ void Labels::read_words(const Path& h5_file, int32_t vocabulary_size) {
                             labels.description(), labels.shape_text(), kMaxCaptionLength));
   }
   max_length_ = static_cast<int>(shape[1]);
+  // Growing would hold the labels twice for a moment. The room that stays unused is never touched.
+  words_.reserve(shape[0] * max_length_);
+  row_starts_.reserve(shape[0] + 1);
   for (int64_t first = 0; first < shape[0]; first += kRowsAtOnce) {
     throw_if_interrupted();
     const int64_t count = std::min(kRowsAtOnce, shape[0] - first);

@@ -32,10 +32,15 @@ class LossMeter {
     }
     if (!measurable_) return;
     nn::Device& device = model_.captioner->device();
-    const PackedCaptions packed =
-        pack_captions(captions, model_.vocabulary.size(), dataset_.max_length(), device.info());
-    sum_ += sum_on_host(device, caption_losses(model_, image_vectors, packed));
-    tokens_ += packed.tokens;
+    const int64_t size = kMostCaptionsAtOnce * std::ssize(images);
+    for (int64_t index = 0; index < ceil_div(std::ssize(captions), size); ++index) {
+      const auto some = batch_of(std::span<const BatchCaption>(captions), index, size);
+      const PackedCaptions packed =
+          pack_captions({some.begin(), some.end()}, model_.vocabulary.size(), dataset_.max_length(),
+                        device.info());
+      sum_ += sum_on_host(device, caption_losses(model_, image_vectors, packed));
+      tokens_ += packed.tokens;
+    }
   }
 
   std::optional<double> mean() const {

@@ -65,7 +65,7 @@ int64_t validation_captions(const Dataset& dataset, const TrainSettings& setting
       captions += dataset.caption_count(image);
     most = std::max(most, ceil_div(captions, size));
   }
-  return most;
+  return std::min(most, kMostCaptionsAtOnce);
 }
 
 void rehearse_run(Model& model, const TrainSettings& settings, int64_t validation_captions,

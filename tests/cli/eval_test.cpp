@@ -59,6 +59,18 @@ TEST_F(Eval, DoesNotDependOnTheBatchSize) {
   }
 }
 
+TEST_F(Eval, TakesManyCaptionsInSeveralPasses) {
+  const double loss = eval({"--batch_size=2"})["loss"];
+  Json captions = read_json("shapes/captions.json");
+  const Json once = captions["annotations"];
+  for (int copy = 0; copy < 3; ++copy) {
+    captions["annotations"].insert(captions["annotations"].end(), once.begin(), once.end());
+  }
+  folder.write("shapes/captions.json", captions.dump());
+  prepare({});
+  EXPECT_NEAR(eval({"--batch_size=2"})["loss"], loss, 1e-6);
+}
+
 TEST_F(Eval, SamplesBySeedAndTemperature) {
   const auto captions = [&](const Words& flags) { return eval(flags)["predictions"]; };
   EXPECT_NE(captions({"--sample_max=0", "--seed=1"}), captions({"--sample_max=0", "--seed=2"}));

@@ -14,6 +14,9 @@
 
 namespace limn {
 
+/// For each image of a batch. Any more take further passes, and so no more memory.
+constexpr int64_t kMostCaptionsAtOnce = 7;
+
 struct EvaluationOptions {
   int64_t batch_size = 1;
   DecodingOptions decoding;

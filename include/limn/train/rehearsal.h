@@ -8,7 +8,7 @@
 
 namespace limn {
 
-/// The most captions that an image of any validation batch has on average; 0 without validation.
+/// The most captions for each image that validation takes at once; 0 without validation.
 int64_t validation_captions(const Dataset& dataset, const TrainSettings& settings);
 
 struct RehearsedStage {
