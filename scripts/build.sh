@@ -15,13 +15,13 @@ source "$(dirname "$0")/lib/cuda.sh"
 
 packages=(
   build-essential ca-certificates cmake ninja-build 'pkg-config|pkgconf'
-  libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libfmt-dev libhdf5-dev libhwy-dev
-  libjpeg-dev libpng-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev
-  libxxhash-dev nlohmann-json3-dev
+  libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libfmt-dev libgif-dev libhdf5-dev
+  libhwy-dev libjpeg-dev liblzf-dev libpng-dev libprotozero-dev libspdlog-dev libssl-dev
+  libtomlplusplus-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
   # oneDNN's CMake package requires OpenCL, which its Debian package only recommends.
   libdnnl-dev ocl-icd-opencl-dev
   # For the tests and the emulated CUDA module.
-  libboost-context-dev libgmock-dev libgtest-dev
+  libboost-context-dev libgmock-dev libgtest-dev librapidcheck-dev
 )
 wheels=$build/cuda-wheels
 toolkit=$wheels/nvidia/cu13

@@ -40,5 +40,5 @@ limn eval --model model_id.safetensors --split test --num_images -1 --batch_size
   --language_eval --image_root shapes/images --dump_path | tail -n 13
 
 say "" "That took $SECONDS seconds. The model never saw those test pictures."
-echo "training report  $folder/model_id.json"
-echo "all captions     $folder/vis/vis.json, with their pictures in vis/imgs"
+echo "training report  $folder/model_id.html, and as data $folder/model_id.json"
+echo "all captions     $folder/vis/index.html"

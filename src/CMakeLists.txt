@@ -12,13 +12,25 @@ limn_library(models FOLDERS src/models USES nn)
 limn_library(search FOLDERS src/search USES models)
 limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
 limn_library(formats FOLDERS src/formats USES core LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
-             PkgConfig::utf8proc)
+             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway
+             limn_protozero)
+# Highway includes a source again for each instruction set, by the include path.
+target_include_directories(limn_formats PRIVATE formats)
 limn_library(data FOLDERS src/data USES formats text LINKS ${json} Threads::Threads)
 limn_library(hub FOLDERS src/hub USES core LINKS ${json} CURL::libcurl OpenSSL::Crypto)
 limn_library(train FOLDERS src/train USES models search data hub LINKS ${json})
 limn_library(doctor FOLDERS src/doctor USES train LINKS ${json} ${CMAKE_DL_LIBS})
 limn_library(bench FOLDERS src/bench USES train)
-limn_library(report FOLDERS src/report USES core formats LINKS ${json})
+limn_library(report FOLDERS src/report USES core formats
+             LINKS ${json} OpenSSL::Crypto limn_protozero)
+# The pages' style and script are built into the program.
+file(READ report/assets/page.css style)
+file(READ report/assets/gallery.js gallery_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/assets/page.css
+                                       report/assets/gallery.js)
+configure_file(report/assets/assets.cpp.in report_assets.cpp @ONLY)
+target_sources(limn_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/report_assets.cpp)
+target_include_directories(limn_report PRIVATE report)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(limn ${cli_sources})

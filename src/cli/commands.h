@@ -14,6 +14,7 @@ void train(const Arguments& arguments);
 void eval(const Arguments& arguments);
 void caption(const Arguments& arguments);
 void score(const Arguments& arguments);
+void convert(const Arguments& arguments);
 void run_doctor(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void synth(const Arguments& arguments);

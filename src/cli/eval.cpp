@@ -7,9 +7,11 @@
 #include "device.h"
 #include "eval_sources.h"
 #include "limn/core/error.h"
+#include "limn/core/log.h"
 #include "limn/report/progress_display.h"
 #include "limn/train/checkpoint.h"
 #include "output.h"
+#include "score_output.h"
 #include "shared_flags.h"
 
 namespace limn::cli {
@@ -44,7 +46,8 @@ void add_source_flags(Flags& flags, EvalRequest& request) {
 void add_output_flags(Flags& flags, Outputs& outputs, EvalRequest& request) {
   flags.group("Output");
   flags.add("json", &outputs.json, "Print the result as one JSON object");
-  flags.add("vis_dir", &outputs.vis_dir, "The folder for the next three");
+  flags.add("vis_dir", &outputs.vis_dir,
+            "The folder for the next three, and for index.html, which shows them");
   flags.add("dump_json", &outputs.dump_json, "Write vis.json, a COCO result file");
   flags.add("dump_path", &outputs.dump_path, "Put file names in it");
   flags.add("dump_images", &outputs.dump_images, "Copy the images to imgs/");
@@ -52,31 +55,72 @@ void add_output_flags(Flags& flags, Outputs& outputs, EvalRequest& request) {
   flags.add("id", &outputs.id, "Ignored: scoring needs no temporary files");
 }
 
-void print_as_json(const EvalResult& result, const std::string& decoding) {
+struct Scored {
+  ScoreBasis basis;
+  Metrics metrics;  ///< Empty unless they were asked for.
+  bool comparable = true;
+};
+
+/// Gives each entry its references and its own CIDEr, which the page shows in any case.
+void add_scores(EvalResult& result, Scored& scored, bool wanted, MeteorFlag& meteor) {
+  if (!result.scorer) return;
+  const std::vector<ScoredCaption> pairs = result.scorer->pair_with(result.predictions);
+  const Scores scores = score_captions(pairs, scored.basis.tokenizer);
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    result.entries[i].references = pairs[i].references;
+    result.entries[i].cider = scores.cider[i];
+  }
+  if (!wanted) return;
+  result.scorer->warn();
+  scored.comparable = result.scorer->comparable();
+  scored.metrics = scores.metrics;
+  meteor.add_to(scored.metrics, pairs, scored.basis.tokenizer);
+}
+
+void print_as_json(const EvalResult& result, const Scored& scored) {
   nlohmann::json predictions = nlohmann::json::array();
   for (const VisEntry& entry : result.entries) {
     nlohmann::json& item = predictions.emplace_back(nlohmann::json{{"caption", entry.caption}});
     std::visit([&](const auto& id) { item["image_id"] = id; }, entry.image_id);
     if (!entry.file_name.empty()) item["file_name"] = entry.file_name;
   }
-  print_json({{"images", result.entries.size()},
-              {"source", result.source},
-              {"decoding", decoding},
-              {"loss", result.loss ? nlohmann::json(*result.loss) : nullptr},
-              {"metrics", result.metrics},
-              {"metrics_comparable", result.comparable},
-              {"predictions", predictions}});
+  nlohmann::json output = scores_as_json(scored.metrics, scored.basis);
+  output.update({{"source", scored.basis.split},
+                 {"loss", result.loss ? nlohmann::json(*result.loss) : nullptr},
+                 {"metrics_comparable", scored.comparable},
+                 {"predictions", predictions}});
+  print_json(output);
 }
 
-void print_as_text(const EvalResult& result, const std::string& decoding) {
+void print_as_text(const EvalResult& result, const Scored& scored) {
   for (const VisEntry& entry : result.entries) {
     print_line(fmt::format("image {}: {}", to_string(entry.image_id), entry.caption));
   }
-  print_line(fmt::format("{} images of {}, {}", result.entries.size(), result.source, decoding));
+  print_line(to_string(scored.basis));
   if (result.loss) print_line(fmt::format("loss {:.4f}", *result.loss));
-  if (result.metrics.empty()) return;
-  print_line(to_string(result.metrics) +
-             (result.comparable ? "" : "  (against labels: not comparable)"));
+  if (scored.metrics.empty()) return;
+  print_line(to_string(scored.metrics) +
+             (scored.comparable ? "" : "  (against labels: not comparable)"));
+}
+
+void write_vis_folder(const EvalResult& result, const Scored& scored, const Path& model,
+                      const Outputs& outputs) {
+  if (outputs.dump_json) write_vis_json(outputs.vis_dir, result.entries, outputs.dump_path);
+  const bool copied = outputs.dump_images && write_vis_images(outputs.vis_dir, result.entries);
+  PageHead head{.title = model.filename(), .subtitle = to_string(scored.basis)};
+  if (result.loss) head.figures.emplace_back("loss", *result.loss);
+  head.figures.insert(head.figures.end(), scored.metrics.begin(), scored.metrics.end());
+  if (std::string warning = one_caption_warning(result.predictions); !warning.empty()) {
+    head.warnings.push_back(std::move(warning));
+  }
+  if (result.scorer && !result.scorer->comparable()) {
+    head.warnings.emplace_back(
+        "the references are the data's labels, cut short and with UNK, so these scores are not "
+        "comparable with published ones");
+  }
+  write_vis_page(outputs.vis_dir, head, result.entries, copied);
+  log_info(
+      fmt::format("pictures and captions: {}", (Path(outputs.vis_dir) / "index.html").string()));
 }
 
 }  // namespace
@@ -87,17 +131,20 @@ void eval(const Arguments& arguments) {
   Flags flags("eval", "Reports a model's loss, captions and scores on a split or a folder.");
   InferenceFlags inference(flags);
   add_source_flags(flags, request);
+  MeteorFlag meteor(flags);
   add_output_flags(flags, outputs, request);
   flags.example(
       "limn eval --model model_id.safetensors --split test --num_images -1 --language_eval");
   flags.example("limn eval --model model_id.safetensors --image_folder photos");
   if (!flags.parse(arguments)) return;
-  request.language_eval |= !request.references.empty() && !flags.given("language_eval");
+  request.language_eval |=
+      (!request.references.empty() || meteor.given()) && !flags.given("language_eval");
   if (request.num_images == 0) throw UsageError("--num_images must be at least 1, or -1 for all");
   if (!request.coco_json.empty() && request.image_folder.empty()) {
     throw UsageError("--coco_json lists the files of --image_folder, which is missing");
   }
 
+  meteor.check();
   const Path model_file = inference.model_file();
   const std::unique_ptr<nn::Device> device = open_device(inference.device());
   const Checkpoint checkpoint(model_file);
@@ -107,17 +154,23 @@ void eval(const Arguments& arguments) {
   if (request.batch_size == 0) request.batch_size = trained.images_at_once();
   request.decoding = inference.decoding();
   request.threads = static_cast<int>(inference.device().threads);
-  if (outputs.dump_json || outputs.dump_images) make_folder(outputs.vis_dir);
+  const bool dumps = outputs.dump_json || outputs.dump_images;
+  if (dumps) make_folder(outputs.vis_dir);
 
   const Model model = load_model(*device, checkpoint);
   const std::unique_ptr<Progress> progress = make_progress_display();
-  const EvalResult result = request.image_folder.empty()
-                                ? evaluate_split(model, request, *progress)
-                                : evaluate_folder(model, request, *progress);
+  const bool of_folder = !request.image_folder.empty();
+  EvalResult result = (of_folder ? evaluate_folder : evaluate_split)(model, request, *progress);
+  Scored scored{{of_folder ? request.image_folder : request.split, std::ssize(result.entries),
+                 to_string(request.decoding.search), model.vocabulary.tokenizer()}};
+  add_scores(result, scored, request.language_eval, meteor);
+  if (const std::string warning = one_caption_warning(result.predictions); !warning.empty()) {
+    log_warning(warning);
+  }
 
-  (outputs.json ? print_as_json : print_as_text)(result, to_string(request.decoding.search));
-  if (outputs.dump_json) write_vis_json(outputs.vis_dir, result.entries, outputs.dump_path);
-  if (outputs.dump_images) write_vis_images(outputs.vis_dir, result.entries);
+  (outputs.json ? print_as_json : print_as_text)(result, scored);
+  if (dumps) write_vis_folder(result, scored, model_file, outputs);
+  meteor.throw_if_failed();
 }
 
 }  // namespace limn::cli

@@ -13,16 +13,6 @@
 namespace limn::cli {
 namespace {
 
-Image stored_image(const Dataset& dataset, int64_t image) {
-  const int size = dataset.image_size();
-  const size_t area = static_cast<size_t>(size) * size;
-  std::vector<uint8_t> planes(3 * area);
-  dataset.read_pixels(image, planes);
-  Image picture{size, size, std::vector<uint8_t>(planes.size())};
-  for (size_t i = 0; i < planes.size(); ++i) picture.rgb[i] = planes[i % 3 * area + i / 3];
-  return picture;
-}
-
 void note_if_partial(size_t used, size_t total) {
   if (used == total) return;
   log_info(fmt::format("using the first {} of {} images; --num_images -1 takes all", used, total));
@@ -39,7 +29,8 @@ std::vector<Scorer::ImageNames> list_folder(const EvalRequest& request) {
   if (request.coco_json.empty()) {
     for (const Path& file : list_images(folder)) images.push_back({next_id(), file});
   } else {
-    for (const CaptionedImage& image : read_caption_files(std::vector<Path>{request.coco_json})) {
+    const CaptionSet set = read_caption_files(std::vector<Path>{request.coco_json});
+    for (const CaptionedImage& image : set.images) {
       images.push_back({image.id.value_or(next_id()), folder / image.file_path});
     }
   }
@@ -65,13 +56,14 @@ EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progre
     log_warning(fmt::format("the model learnt from images of {} pixels, but these have {}",
                             model.preprocessing().image_size, dataset->image_size()));
   }
-  std::optional<Scorer> scorer;
-  if (request.language_eval) scorer.emplace(*dataset, images, request.references);
+  if (split != Split::kTrain) warn_if_trained_on(model, *dataset, images);
+  EvalResult result{.scorer = Scorer(*dataset, images, request.references)};
 
   const Evaluation evaluation =
       evaluate(model, *dataset, images,
                {.batch_size = request.batch_size, .decoding = request.decoding}, progress);
-  EvalResult result{.source = request.split, .loss = evaluation.loss};
+  result.loss = evaluation.loss;
+  result.predictions = evaluation.predictions;
   for (size_t i = 0; i < images.size(); ++i) {
     const std::string file = dataset->file_path(images[i]);
     result.entries.push_back(
@@ -79,11 +71,7 @@ EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progre
          .caption = evaluation.predictions[i].caption,
          .file_name = file,
          .original = Path(request.image_root) / file,
-         .stored_image = [dataset, image = images[i]] { return stored_image(*dataset, image); }});
-  }
-  if (scorer) {
-    result.metrics = scorer->score(evaluation.predictions);
-    result.comparable = scorer->comparable();
+         .stored_image = [dataset, image = images[i]] { return dataset->read_image(image); }});
   }
   return result;
 }
@@ -98,9 +86,8 @@ EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progr
   files.reserve(listed.size());
   for (const Scorer::ImageNames& image : listed) files.emplace_back(image.file_path);
 
-  EvalResult result{.source = request.image_folder};
+  EvalResult result;
   std::vector<Scorer::ImageNames> scored;
-  std::vector<Prediction> predictions;
   ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
   int64_t done = 0;
   FileCaptioner(model, request.decoding, request.batch_size, request.threads)
@@ -111,16 +98,19 @@ EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progr
           return log_warning(fmt::format("skipping {}: {}", image.file_path, caption.error));
         }
         result.entries.push_back({image.id, caption.caption, image.file_path, caption.file});
-        predictions.push_back({image.id, caption.caption});
+        result.predictions.push_back({image.id, caption.caption});
         // A plain folder's numbers are ours, and say nothing about which references are an image's.
         scored.push_back(
             {request.coco_json.empty() ? caption.file.stem().string() : image.id, image.file_path});
       });
-  if (predictions.empty()) {
+  if (result.predictions.empty()) {
     throw Error(
         fmt::format("--image_folder: {} has no images that can be read", request.image_folder));
   }
-  if (request.language_eval) result.metrics = Scorer(scored, references).score(predictions);
+  if (!request.language_eval) return result;
+  result.scorer.emplace(scored, references);
+  std::erase_if(files, [&](const Path& file) { return !model.trained_on.contains(file); });
+  if (!files.empty()) warn_of_training_images(std::ssize(files), std::ssize(listed), files.front());
   return result;
 }
 

@@ -7,8 +7,8 @@
 
 #include "limn/core/progress.h"
 #include "limn/report/vis.h"
-#include "limn/text/metrics.h"
 #include "limn/train/captioning.h"
+#include "limn/train/scoring.h"
 
 namespace limn::cli {
 
@@ -28,11 +28,11 @@ struct EvalRequest {
 };
 
 struct EvalResult {
-  std::string source;  ///< The split's or the folder's name.
   std::vector<VisEntry> entries;
+  std::vector<Prediction> predictions;
   std::optional<double> loss;
-  Metrics metrics;
-  bool comparable = true;
+  std::optional<Scorer>
+      scorer;  ///< Wherever there are references, whether scores are wanted or not.
 };
 
 EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progress& progress);

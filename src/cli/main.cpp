@@ -27,6 +27,7 @@ constexpr std::array kCommands{
     Command{"eval", eval, "Report loss, captions and metrics on a split or a folder"},
     Command{"caption", caption, "Caption image files and folders"},
     Command{"score", score, "Score a file of predictions against references"},
+    Command{"convert", convert, "Rewrite a NeuralTalk2 checkpoint as safetensors"},
     Command{"doctor", run_doctor, "Check the machine, and a run before it starts"},
     Command{"bench", bench, "Time the loader, training steps and captioning"},
     Command{"synth", synth, "Draw the sample data set"},

@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
 #include "flags.h"
+#include "limn/core/error.h"
 #include "limn/data/dataset.h"
 #include "limn/data/prepare.h"
 #include "limn/report/progress_display.h"
@@ -11,6 +13,8 @@
 
 namespace limn::cli {
 namespace {
+
+constexpr int64_t kCharactersInACaption = 64;
 
 /// The flags whose types are not yet the settings' own, beside the settings.
 struct Options {
@@ -20,7 +24,8 @@ struct Options {
   std::string output_h5 = settings.output_h5;
   std::string output_json = settings.output_json;
   std::map<Split, std::string> lists;
-  int64_t num_val = 0;
+  double num_val = 0;
+  std::string tokenizer = "word";
   bool json = false;
 };
 
@@ -29,16 +34,19 @@ void declare(Flags& flags, Options& options) {
   flags.group("Input");
   flags
       .add("input_json", &options.caption_files,
-           "Caption files: NeuralTalk2's, COCO's, Karpathy's or Flickr's")
-      .alias("captions")
-      .required();
-  flags.add("images_root", &options.images_root, "The folder that the images' paths start from");
+           "Captions: JSON, JSON Lines or CSV files and their relatives, or a folder with a .txt "
+           "file beside each image (default: --images_root as such a folder)")
+      .alias("captions");
+  flags.add("images_root", &options.images_root,
+            "The folder that the images' paths start from (default: this one, or the captions')");
   flags.add("strict", &settings.strict, "Fail on any bad image or record instead of skipping it");
 
   flags.group("Splits");
-  flags.add("num_val", &options.num_val, "Validation images; required unless splits are given")
+  flags
+      .add("num_val", &options.num_val,
+           "Validation images, or a fraction such as 0.1; required unless splits are given")
       .at_least(0);
-  flags.add("num_test", &settings.splits.num_test, "Test images").at_least(0);
+  flags.add("num_test", &settings.splits.num_test, "Test images, or a fraction").at_least(0);
   for (const Split split : {Split::kTrain, Split::kVal, Split::kTest}) {
     flags.add(to_string(split) + "_list", &options.lists[split],
               fmt::format("A file that names the {} images, one on each line", to_string(split)));
@@ -49,7 +57,13 @@ void declare(Flags& flags, Options& options) {
   flags.add("output_json", &options.output_json, "The file for words, splits and raw captions");
   flags.add("image_size", &settings.image_size, "The side of the stored squares, in pixels")
       .between(1, kMaxImageSize);
-  flags.add("max_length", &settings.max_length, "Longer captions are cut to this many words")
+  flags
+      .add("tokenizer", &options.tokenizer,
+           "Cut captions into words, into characters, or at spaces alone")
+      .one_of(tokenizer_names());
+  flags
+      .add("max_length", &settings.max_length,
+           "Longer captions are cut to this many words (default 16, or 64 characters)")
       .between(1, kMaxCaptionLength);
   flags
       .add("word_count_threshold", &settings.word_count_threshold,
@@ -59,6 +73,8 @@ void declare(Flags& flags, Options& options) {
       .between(0, 1024);
   flags.add("json", &options.json, "Print the result as JSON");
   flags.example(
+      "limn prepro --captions captions.csv --images_root photos --num_val 0.1 --num_test 0.1");
+  flags.example(
       "limn prepro --input_json captions_train2014.json captions_val2014.json --images_root coco "
       "--num_val 5000 --num_test 5000");
 }
@@ -66,6 +82,20 @@ void declare(Flags& flags, Options& options) {
 PrepareSettings to_settings(const Options& options, const Flags& flags) {
   PrepareSettings settings = options.settings;
   settings.caption_files = {options.caption_files.begin(), options.caption_files.end()};
+  if (settings.caption_files.empty()) {
+    if (options.images_root.empty())
+      throw UsageError("--input_json is required; see 'limn prepro --help'");
+    settings.caption_files = {options.images_root};
+  }
+  for (const double amount : {options.num_val, settings.splits.num_test}) {
+    if (amount < 1 || amount == std::floor(amount)) continue;
+    throw UsageError(fmt::format(
+        "--num_val and --num_test take a whole number or a fraction below 1, not {}", amount));
+  }
+  settings.tokenizer = parse_tokenizer(options.tokenizer).value();
+  if (settings.tokenizer == Tokenizer::kChar && !flags.given("max_length")) {
+    settings.max_length = kCharactersInACaption;
+  }
   settings.images_root = options.images_root;
   settings.output_h5 = options.output_h5;
   settings.output_json = options.output_json;
@@ -81,6 +111,8 @@ nlohmann::json to_json(const PrepareSummary& summary, const Options& options) {
                         {"captions", summary.captions},
                         {"vocab_size", summary.vocabulary_size},
                         {"unk_rate", summary.unknown_rate},
+                        {"tokenizer", options.tokenizer},
+                        {"conversions", summary.conversions},
                         {"skipped", nlohmann::json::array()},
                         {"output_h5", options.output_h5},
                         {"output_json", options.output_json}};

@@ -4,69 +4,120 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
-#include "flags.h"
 #include "limn/core/log.h"
 #include "limn/data/pair_predictions.h"
 #include "limn/train/scoring.h"
 #include "output.h"
+#include "score_output.h"
 
 namespace limn::cli {
 namespace {
 
-/// A line of the references that names no image may have been one of a scored image's captions.
-void warn_of_nameless_records(const References& references) {
-  std::vector<std::string> problems;
-  for (const CaptionedImage& image : references.images()) {
-    if (!image.id && image.file_path.empty()) problems.push_back(image.problem);
+using Pairs = std::span<const ScoredCaption>;
+
+void warn_of_references(Pairs pairs, Tokenizer tokenizer) {
+  int64_t blank = 0;
+  int64_t unspaced = 0;
+  for (const ScoredCaption& pair : pairs) {
+    blank += std::ranges::count(pair.references, "");
+    unspaced += is_unspaced(pair.references.front()) ? 1 : 0;
   }
-  if (problems.empty()) return;
-  log_warning(fmt::format("records that name no image are ignored ({} in all): {}", problems.size(),
-                          problems.front()));
+  if (blank > 0) {
+    log_warning(fmt::format(
+        "empty references ({} in all) count as the official scorer counts them, which lowers CIDEr",
+        blank));
+  }
+  if (tokenizer != Tokenizer::kChar && 2 * unspaced > std::ssize(pairs)) {
+    log_warning("the references have no spaces between words; use --tokenizer char");
+  }
 }
 
-void warn_of_blank_references(std::span<const ScoredCaption> pairs) {
-  int64_t count = 0;
-  for (const ScoredCaption& pair : pairs) count += std::ranges::count(pair.references, "");
-  if (count == 0) return;
-  log_warning(fmt::format(
-      "empty references ({} in all) count as the official scorer counts them, which lowers CIDEr",
-      count));
+/// The first that has a say.
+Tokenizer choose_tokenizer(std::initializer_list<std::string> names) {
+  for (const std::string& name : names) {
+    if (const std::optional<Tokenizer> tokenizer = parse_tokenizer(name)) return *tokenizer;
+  }
+  return Tokenizer::kWord;
+}
+
+std::vector<std::vector<std::string>> read_corpus(const std::vector<std::string>& files) {
+  CaptionSet set = read_caption_files(std::vector<Path>(files.begin(), files.end()));
+  std::vector<std::vector<std::string>> corpus;
+  for (CaptionedImage& image : set.images) {
+    if (image.problem.empty()) corpus.push_back(std::move(image.captions));
+  }
+  return corpus;
+}
+
+nlohmann::json details_of(const PredictionFile& file, Pairs pairs, const Scores& scores,
+                          Tokenizer tokenizer) {
+  nlohmann::json details = nlohmann::json::array();
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    std::vector<std::vector<std::string>> references;
+    references.reserve(pairs[i].references.size());
+    for (const std::string& text : pairs[i].references)
+      references.push_back(scoring_words(text, tokenizer));
+    details.push_back({{"image_id", file.predictions[i].image_id},
+                       {"CIDEr", scores.cider[i]},
+                       {"words", scoring_words(pairs[i].candidate, tokenizer)},
+                       {"references", references}});
+  }
+  return details;
 }
 
 }  // namespace
 
 void score(const Arguments& arguments) {
   std::vector<std::string> reference_files;
+  std::vector<std::string> corpus_files;
   std::string predictions_file;
+  std::string tokenizer_name;
   bool json = false;
+  bool per_image = false;
 
   Flags flags("score",
               "Scores predicted captions with BLEU, ROUGE-L and CIDEr-D, as the official COCO "
-              "scorer does.");
+              "scorer does. Papers often print these times 100.");
   flags.add("references", &reference_files, "People's captions, in any layout that prepro reads")
       .required();
   flags
       .add("predictions", &predictions_file,
            "A COCO result file, or what eval or caption prints with --json")
       .required();
+  flags.add("tokenizer", &tokenizer_name, "As for prepro (default: as the files say, else word)")
+      .one_of(tokenizer_names());
+  flags.add("document_frequencies", &corpus_files,
+            "Captions to take CIDEr's weights from (default: the scored images' references)");
+  MeteorFlag meteor(flags);
   flags.add("json", &json, "Print the result as one JSON object");
+  flags.add("per_image", &per_image, "Add each image's CIDEr and compared words; implies --json");
   flags.example("limn score --references captions_val2017.json --predictions vis/vis.json");
   if (!flags.parse(arguments)) return;
+  meteor.check();
 
-  const std::vector<PredictedCaption> predictions = read_predictions(predictions_file);
+  const PredictionFile file = read_predictions(predictions_file);
   const References references(std::vector<Path>(reference_files.begin(), reference_files.end()));
-  warn_of_nameless_records(references);
-  const std::vector<ScoredCaption> pairs = pair_predictions(predictions, references);
-  warn_of_blank_references(pairs);
-  if (const size_t total = references.images().size(); total > pairs.size()) {
-    log_info(fmt::format("left out {} of the references' {} images, which have no prediction",
-                         total - pairs.size(), total));
-  }
-  warn_if_too_few(pairs.size());
+  const Pairing pairing = pair_predictions(file.predictions, references);
+  const ScoreBasis basis{
+      .split = pairing.split ? to_string(*pairing.split) : file.split,
+      .images = std::ssize(pairing.pairs),
+      .decoding = file.decoding,
+      .tokenizer = choose_tokenizer({tokenizer_name, file.tokenizer, references.set().tokenizer})};
+  warn_of_references(pairing.pairs, basis.tokenizer);
+  if (corpus_files.empty()) warn_if_too_few(pairing.pairs.size());
 
-  const Metrics metrics = score_captions(pairs);
-  if (json) return print_json({{"images", pairs.size()}, {"metrics", metrics}});
-  print_line(fmt::format("images {}  {}", pairs.size(), to_string(metrics)));
+  Scores scores = score_captions(pairing.pairs, basis.tokenizer, read_corpus(corpus_files));
+  meteor.add_to(scores.metrics, pairing.pairs, basis.tokenizer);
+  if (json || per_image) {
+    nlohmann::json output = scores_as_json(scores.metrics, basis);
+    output["missing"] = pairing.missing;
+    if (per_image) output["per_image"] = details_of(file, pairing.pairs, scores, basis.tokenizer);
+    print_json(output);
+  } else {
+    print_line(fmt::format("images {}  {}  ({})", basis.images, to_string(scores.metrics),
+                           to_string(basis)));
+  }
+  meteor.throw_if_failed();
 }
 
 }  // namespace limn::cli

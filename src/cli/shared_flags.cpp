@@ -25,7 +25,9 @@ bool parse_run_flags(Flags& flags, const std::vector<std::string>& arguments, Ru
   for (const auto& setting : values_of(request.settings)) {
     if (flags.given(setting.first)) request.given.insert(setting.first);
   }
-  if (!request.settings.references.empty() && !flags.given("language_eval")) {
+  const bool wants_scores =
+      !request.settings.references.empty() || !request.settings.meteor_jar.empty();
+  if (wants_scores && !flags.given("language_eval")) {
     request.settings.language_eval = true;
     request.given.insert("language_eval");
   }
@@ -33,7 +35,8 @@ bool parse_run_flags(Flags& flags, const std::vector<std::string>& arguments, Ru
 }
 
 InferenceFlags::InferenceFlags(Flags& flags) {
-  flags.add("model", &model_, "A checkpoint that limn train wrote").required();
+  flags.add("model", &model_, "A checkpoint that limn train wrote, or NeuralTalk2's .t7")
+      .required();
   flags.group("Decoding");
   flags.add("beam_size", &beam_size_, "Captions kept while searching; 1 is greedy")
       .between(1, 100000);

@@ -9,6 +9,7 @@
 #include "limn/doctor/doctor.h"
 #include "limn/report/progress_display.h"
 #include "limn/train/training.h"
+#include "live_report.h"
 #include "output.h"
 #include "shared_flags.h"
 
@@ -29,13 +30,16 @@ void print_result(const TrainingResult& result, const Captioner& captioner, cons
                        {"images_per_s", result.images_per_second},
                        {"best_checkpoint", files.best().string()},
                        {"last_checkpoint", files.last().string()},
-                       {"report", files.report().string()}});
+                       {"report", files.report().string()},
+                       {"page", files.page().string()},
+                       {"tensorboard", files.events().string()}});
   }
   print_line(fmt::format("iterations       {} ({:.1f} images a second)", result.iteration,
                          result.images_per_second));
   if (result.val_loss) print_line(fmt::format("validation loss  {:.4f}", *result.val_loss));
   print_line(fmt::format("best model       {}\nlast checkpoint  {}\nreport           {}",
                          files.best().string(), files.last().string(), files.report().string()));
+  print_line(fmt::format("page             {}", files.page().string()));
 }
 
 }  // namespace
@@ -75,13 +79,15 @@ void train(const Arguments& arguments) {
       captioner.architecture().decoder.name, captioner.lm_parameter_count(), device->info().name,
       to_string(device->precision())));
 
+  LiveReport report(files, settings, dataset);
   const TrainingResult result = run_training({.settings = settings,
                                               .dataset = dataset,
                                               .model = model,
                                               .files = files,
                                               .resumed = resumed.get(),
                                               .spare_bytes = plan.spare(),
-                                              .progress = *progress});
+                                              .progress = *progress,
+                                              .watcher = report});
   print_result(result, captioner, files, json);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -93,6 +94,11 @@ void File::sync() {
   if (::fsync(descriptor_) != 0) fail("write", path_);
 }
 
+void File::start_sync(uint64_t offset, uint64_t bytes) {
+  ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(bytes),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
 bool File::try_lock() {
   // Some cluster file systems have no locks. Running unguarded there beats not running.
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
@@ -156,6 +162,12 @@ std::string read_file(const Path& path) {
     }
   }
   return contents;
+}
+
+std::string read_start(const File& file, size_t count) {
+  std::string start(std::min<uint64_t>(file.size(), count), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(start)));
+  return start;
 }
 
 void write_file_atomically(const Path& path, std::string_view contents) {

@@ -10,6 +10,7 @@
 #include <streambuf>
 
 #include "limn/core/interrupt.h"
+#include "limn/formats/limits.h"
 #include "pair_error.h"
 
 namespace limn {
@@ -19,7 +20,6 @@ using Json = nlohmann::json;
 using Event = Json::parse_event_t;
 
 constexpr size_t kBlockBytes = 1 << 16;
-constexpr int kMaxDepth = 64;
 
 /// Feeds a file to the parser a block at a time, and knows how far the parser has come.
 class FileBuffer : public std::streambuf {
@@ -68,7 +68,8 @@ class CatalogueReader {
     if (!member(root, "ix_to_word").is_object() || !member(root, "images").is_array()) {
       reject_pair(name_ + R"( is not a prepared JSON file: it needs "ix_to_word" and "images")");
     }
-    return {to_vocabulary(member(root, "ix_to_word")), std::move(images_)};
+    return {to_vocabulary(member(root, "ix_to_word"), to_tokenizer(member(root, "tokenizer"))),
+            std::move(images_)};
   }
 
  private:
@@ -88,8 +89,8 @@ class CatalogueReader {
 
   /// Takes each image's entry from the parser as soon as it is whole.
   bool keep(int depth, Event event, const Json& value) {
-    if (depth > kMaxDepth) {
-      reject_pair(fmt::format("{} is nested more than {} deep", name_, kMaxDepth));
+    if (depth > kMaxJsonDepth) {
+      reject_pair(fmt::format("{} is nested more than {} deep", name_, kMaxJsonDepth));
     }
     if (depth == 1 && event == Event::key) in_images_ = value == "images";
     if (depth != 2 || !in_images_) return true;
@@ -145,7 +146,15 @@ class CatalogueReader {
     return fits ? ImageId(id.get<int64_t>()) : ImageId(to_text(id));
   }
 
-  Vocabulary to_vocabulary(const Json& ix_to_word) const {
+  Tokenizer to_tokenizer(const Json& name) const {
+    if (name.is_null()) return Tokenizer::kWord;
+    const auto tokenizer = parse_tokenizer(name.is_string() ? name.get<std::string>() : "");
+    if (!tokenizer)
+      reject_pair(fmt::format("{} has the unknown tokenizer {}", name_, to_text(name)));
+    return *tokenizer;
+  }
+
+  Vocabulary to_vocabulary(const Json& ix_to_word, Tokenizer tokenizer) const {
     std::vector<std::string> words;
     for (size_t index = 1; index <= ix_to_word.size(); ++index) {
       const Json& word = member(ix_to_word, std::to_string(index));
@@ -158,7 +167,7 @@ class CatalogueReader {
     }
     if (words.empty()) reject_pair(fmt::format("ix_to_word in {} is empty", name_));
     try {
-      return Vocabulary(std::move(words));
+      return Vocabulary(std::move(words), tokenizer);
     } catch (const Error& error) {
       reject_pair(fmt::format("ix_to_word in {}: {}", name_, error.what()));
     }
@@ -204,7 +213,8 @@ void write_catalogue(File& file, const Vocabulary& vocabulary,
   for (int32_t i = 0; i < vocabulary.size(); ++i) {
     text += fmt::format(R"({}"{}": {})", i == 0 ? "" : ", ", i + 1, to_text(vocabulary.words()[i]));
   }
-  text += "},\n\"images\": [";
+  text +=
+      fmt::format("}},\n\"tokenizer\": \"{}\",\n\"images\": [", to_string(vocabulary.tokenizer()));
   for (size_t i = 0; i < images.size(); ++i) {
     text += (i == 0 ? "\n" : ",\n") + entry_text(images[i]);
     if (text.size() >= kBlockBytes) flush();

@@ -7,6 +7,7 @@
 
 #include "catalogue.h"
 #include "labels.h"
+#include "limn/core/log.h"
 #include "limn/formats/hdf5.h"
 #include "pair_error.h"
 
@@ -21,6 +22,17 @@ Path existing(const char* flag, const Path& file) {
                   flag, file.string()));
 }
 
+Path with_pixels(const Path& h5_file) {
+  if (Hdf5Array::exists(h5_file, "/images") || !Hdf5Array::exists(h5_file, "/labels"))
+    return h5_file;
+  throw Error(fmt::format(
+      "{} has labels but no /images, like ImageCaptioning.pytorch's label file. limn trains from "
+      "pixels; make its pair from the same captions, which keeps their splits:\n"
+      "  limn prepro --input_json dataset_coco.json --images_root FOLDER --output_h5 data.h5 "
+      "--output_json data.json",
+      h5_file.string()));
+}
+
 /// Returns the number of images.
 int64_t check_pixels(const Hdf5Array& pixels, const Catalogue& catalogue, const Path& json_file) {
   const std::vector<int64_t>& shape = pixels.shape();
@@ -30,7 +42,14 @@ int64_t check_pixels(const Hdf5Array& pixels, const Catalogue& catalogue, const 
         "{} has the shape {}, but must be (images, 3, size, size) with a size of 1 to {}",
         pixels.description(), pixels.shape_text(), kMaxImageSize));
   }
-  if (!pixels.holds_bytes()) reject_pair(pixels.description() + " is not of the type uint8");
+  constexpr int64_t kSlowPacking = 16;
+  if (pixels.rows_packed_together() > kSlowPacking) {
+    log_warning(
+        fmt::format("{} is compressed {} images at a time, so reading one unpacks them all; this "
+                    "makes a faster "
+                    "copy: h5repack -f NONE -l images:CONTI IN.h5 OUT.h5",
+                    pixels.description(), pixels.rows_packed_together()));
+  }
   if (shape[0] != std::ssize(catalogue.images)) {
     reject_pair(fmt::format("{} has {} images, but {} lists {}", pixels.description(), shape[0],
                             json_file.string(), catalogue.images.size()));
@@ -43,7 +62,7 @@ int64_t check_pixels(const Hdf5Array& pixels, const Catalogue& catalogue, const 
 struct Dataset::Contents {
   Contents(const Path& h5_path, const Path& json_path)
       : h5_file(h5_path),
-        pixels(existing("--input_h5", h5_path), "/images"),
+        pixels(with_pixels(existing("--input_h5", h5_path)), "/images"),
         json_file(existing("--input_json", json_path), File::Mode::kRead),
         catalogue(read_catalogue(json_file)),
         image_count(check_pixels(pixels, catalogue, json_path)),
@@ -101,6 +120,15 @@ Caption Dataset::caption(int64_t image, int64_t index) const {
 
 void Dataset::read_pixels(int64_t image, std::span<uint8_t> planes) const {
   contents_->pixels.read_row(image, planes);
+}
+
+Image Dataset::read_image(int64_t image) const {
+  const size_t area = static_cast<size_t>(image_size()) * image_size();
+  std::vector<uint8_t> planes(3 * area);
+  read_pixels(image, planes);
+  Image picture{image_size(), image_size(), std::vector<uint8_t>(planes.size())};
+  for (size_t i = 0; i < planes.size(); ++i) picture.rgb[i] = planes[i % 3 * area + i / 3];
+  return picture;
 }
 
 bool Dataset::has_raw_captions() const {

@@ -7,7 +7,6 @@
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
-#include "limn/text/training_words.h"
 
 namespace limn {
 namespace {
@@ -15,37 +14,33 @@ namespace {
 constexpr double kMaxUnknownRate = 0.9;
 
 /// Empty if the caption can be used.
-std::string fault_of(const std::string& caption) {
+std::string fault_of(const std::string& caption, Tokenizer tokenizer) {
   try {
-    return training_words(caption).empty() ? fmt::format(R"(("{}") has no words)", caption) : "";
+    return training_words(caption, tokenizer).empty()
+               ? fmt::format(R"(("{}") has no words)", caption)
+               : "";
   } catch (const Error& error) {
     return fmt::format("cannot be read: {}", error.what());
   }
 }
 
-WordCounts count_words(std::span<const CaptionedImage> images) {
+WordCounts count_words(std::span<const CaptionedImage> images, Tokenizer tokenizer) {
   WordCounts counts;
   for (const CaptionedImage& image : images) {
     throw_if_interrupted();
     for (const std::string& caption : image.captions) {
-      for (const std::string& word : training_words(caption)) ++counts[word];
+      for (const std::string& word : training_words(caption, tokenizer)) ++counts[word];
     }
   }
   return counts;
 }
 
-/// From 1, because 0 is the padding.
-uint32_t label_of(const std::string& word, const Vocabulary& vocabulary) {
-  const std::optional<int32_t> index = vocabulary.find(word);
-  return 1 + (index ? *index : vocabulary.find(std::string(Vocabulary::kUnknown)).value());
-}
-
 }  // namespace
 
-void drop_bad_captions(CaptionedImage& image, SkipList& skipped) {
+void drop_bad_captions(CaptionedImage& image, Tokenizer tokenizer, SkipList& skipped) {
   std::vector<std::string> good;
   for (size_t i = 0; i < image.captions.size(); ++i) {
-    const std::string fault = fault_of(image.captions[i]);
+    const std::string fault = fault_of(image.captions[i], tokenizer);
     if (fault.empty()) {
       good.push_back(std::move(image.captions[i]));
     } else {
@@ -55,27 +50,28 @@ void drop_bad_captions(CaptionedImage& image, SkipList& skipped) {
   image.captions = std::move(good);
 }
 
-ChosenWords choose_words(std::span<const CaptionedImage> images, int64_t threshold) {
-  const WordCounts counts = count_words(images);
-  Vocabulary vocabulary = build_vocabulary(counts, threshold);
-  int64_t total = 0;
-  int64_t unknown = 0;
-  for (const auto& [word, count] : counts) {
-    total += count;
-    if (!vocabulary.find(word)) unknown += count;
-  }
-  const double rate = static_cast<double>(unknown) / static_cast<double>(total);
-  if (rate > kMaxUnknownRate) {
-    throw Error(fmt::format(
-        "{:.0f}% of the captions' {} words would become UNK, leaving no vocabulary to learn; "
-        "lower --word_count_threshold from {} (0 keeps every word)",
-        100 * rate, total, threshold));
-  }
-  return {std::move(vocabulary), rate};
+void check_tokenizer(std::span<const CaptionedImage> images, Tokenizer tokenizer) {
+  const int64_t unspaced = std::ranges::count_if(
+      images, [](const CaptionedImage& image) { return is_unspaced(image.captions.front()); });
+  if (tokenizer == Tokenizer::kChar || 2 * unspaced <= std::ssize(images)) return;
+  log_warning(
+      "the captions have no spaces between words; use --tokenizer char, or segment them and use "
+      "--tokenizer pretokenized");
+}
+
+WordChoice choose_vocabulary(std::span<const CaptionedImage> images,
+                             const PrepareSettings& settings) {
+  WordChoice words = choose_words(count_words(images, settings.tokenizer),
+                                  settings.word_count_threshold, settings.tokenizer);
+  if (words.unknown_rate <= kMaxUnknownRate) return words;
+  throw Error(fmt::format(
+      "{:.0f}% of the captions' words would become UNK, leaving no vocabulary to learn; "
+      "lower --word_count_threshold from {} (0 keeps every word)",
+      100 * words.unknown_rate, settings.word_count_threshold));
 }
 
 int64_t write_labels(Hdf5Writer& writer, std::span<const CaptionedImage> images,
-                     const Vocabulary& vocabulary, int64_t max_length) {
+                     const WordChoice& choice, int64_t max_length) {
   std::vector<uint32_t> labels;
   std::vector<uint32_t> lengths;
   std::vector<uint32_t> first_rows;
@@ -85,20 +81,26 @@ int64_t write_labels(Hdf5Writer& writer, std::span<const CaptionedImage> images,
     throw_if_interrupted();
     first_rows.push_back(lengths.size() + 1);
     for (const std::string& caption : image.captions) {
-      std::vector<std::string> words = training_words(caption);
+      std::vector<std::string> words = training_words(caption, choice.vocabulary.tokenizer());
       if (std::ssize(words) > max_length) {
         words.resize(max_length);
         ++cut;
       }
-      for (const std::string& word : words) labels.push_back(label_of(word, vocabulary));
+      // From 1, because 0 is the padding.
+      for (const std::string& word : words) labels.push_back(1 + choice.index_of.at(word));
       lengths.push_back(words.size());
       labels.resize(lengths.size() * max_length);
     }
     last_rows.push_back(lengths.size());
   }
   const int64_t rows = std::ssize(lengths);
-  if (cut > 0)
-    log_info(fmt::format("{} of {} captions are cut to {} words", cut, rows, max_length));
+  const std::string cuts =
+      fmt::format("{} of {} captions are cut to {} words", cut, rows, max_length);
+  if (2 * cut > rows) {
+    log_warning(cuts + ", so a model will stop in mid-sentence; raise --max_length");
+  } else if (cut > 0) {
+    log_info(cuts);
+  }
   writer.add("/labels", {rows, max_length}, labels);
   writer.add("/label_start_ix", {std::ssize(images)}, first_rows);
   writer.add("/label_end_ix", {std::ssize(images)}, last_rows);

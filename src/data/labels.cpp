@@ -13,6 +13,7 @@ namespace limn {
 namespace {
 
 constexpr int64_t kRowsAtOnce = 4096;
+constexpr int64_t kMaxLabels = 4'000'000'000;
 
 std::string place(const Hdf5Array& array, int64_t row) {
   return fmt::format("{}, row {} (counting from 1)", array.description(), row + 1);
@@ -73,6 +74,10 @@ void Labels::read_words(const Path& h5_file, int32_t vocabulary_size) {
   if (shape.size() != 2 || shape[1] < 1 || shape[1] > kMaxCaptionLength) {
     reject_pair(fmt::format("{} has the shape {}, but must be (captions, 1 to {} words)",
                             labels.description(), labels.shape_text(), kMaxCaptionLength));
+  }
+  if (shape[0] < 0 || shape[0] > kMaxLabels / shape[1]) {
+    reject_pair(fmt::format("{} has the shape {}, and the limit is {} labels in all",
+                            labels.description(), labels.shape_text(), kMaxLabels));
   }
   max_length_ = static_cast<int>(shape[1]);
   // Growing would hold the labels twice for a moment. The room that stays unused is never touched.

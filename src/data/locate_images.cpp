@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <optional>
 #include <system_error>
 
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
+#include "limn/formats/image.h"
 
 namespace limn {
 namespace {
@@ -19,14 +21,33 @@ namespace fs = std::filesystem;
 constexpr size_t kImagesTried = 16;
 constexpr size_t kSubfoldersTried = 64;
 
-/// The image's path below `root`.
+/// The image's path below `root`. Its name may have Windows's backslashes, or lack its ending.
 std::optional<Path> find_below(const Path& root, const CaptionedImage& image) {
-  std::error_code ignored;
-  Path path = image.file_path;
-  if (fs::exists(root / path, ignored)) return path;
-  Path hinted = image.folder_hint / path;
-  if (hinted != path && fs::exists(root / hinted, ignored)) return hinted;
+  const auto is_there = [&](const Path& path) {
+    std::error_code ignored;
+    return fs::exists(root / path, ignored);
+  };
+  std::string name = image.file_path;
+  if (is_there(name)) return name;
+  std::ranges::replace(name, '\\', '/');
+  for (const Path& path : {Path(name), image.folder_hint / Path(name)}) {
+    if (is_there(path)) return path;
+    if (has_image_ending(name)) continue;
+    for (const std::string_view ending : image_endings()) {
+      std::string capitals(ending);
+      for (char& c : capitals) c = static_cast<char>(std::toupper(c));
+      for (const Path& whole : {Path(path) += ending, Path(path) += capitals}) {
+        if (is_there(whole)) return whole;
+      }
+    }
+  }
   return std::nullopt;
+}
+
+int64_t count_found(const Path& root, std::span<const CaptionedImage> images) {
+  return std::ranges::count_if(
+      images.first(std::min(images.size(), kImagesTried)),
+      [&](const CaptionedImage& image) { return find_below(root, image).has_value(); });
 }
 
 void add_with_subfolders(const Path& folder, std::vector<Path>& roots) {
@@ -53,12 +74,10 @@ std::vector<Path> nearby_roots(const PrepareSettings& settings) {
 
 std::optional<Path> root_that_has(std::span<const CaptionedImage> missing,
                                   const PrepareSettings& settings) {
-  const auto sample = missing.first(std::min(missing.size(), kImagesTried));
   std::optional<Path> best;
   int64_t most = 0;
   for (const Path& root : nearby_roots(settings)) {
-    const int64_t found = std::ranges::count_if(
-        sample, [&](const CaptionedImage& image) { return find_below(root, image).has_value(); });
+    const int64_t found = count_found(root, missing);
     if (found > most) {
       most = found;
       best = root.has_filename() || !root.has_relative_path() ? root : root.parent_path();
@@ -77,6 +96,19 @@ std::string describe_missing(std::span<const CaptionedImage> missing, size_t tot
 }
 
 }  // namespace
+
+Path default_images_root(std::span<const CaptionedImage> images, const PrepareSettings& settings) {
+  const Path& source = settings.caption_files.front();
+  if (std::error_code ignored; is_directory(source, ignored)) return source;
+  if (count_found("", images) > 0) return "";
+  // Above a split's own folder, too.
+  for (const Path& root : {source.parent_path(), source.parent_path().parent_path()}) {
+    if (count_found(root, images) == 0) continue;
+    log_info(fmt::format("found the images in {}", root.string()));
+    return root;
+  }
+  return "";
+}
 
 void locate_images(std::vector<CaptionedImage>& images, const PrepareSettings& settings,
                    SkipList& skipped) {

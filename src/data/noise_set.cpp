@@ -32,7 +32,9 @@ std::string draw_caption(const Vocabulary& vocabulary, Random& random) {
 void write_noise_set(const NoiseSet& set, const Path& h5_file, const Path& json_file) {
   std::vector<std::string> words(set.vocabulary_size);
   for (size_t i = 0; i < words.size(); ++i) words[i] = fmt::format("w{}", i);
-  const Vocabulary vocabulary(std::move(words));
+  WordChoice choice{Vocabulary(std::move(words))};
+  const Vocabulary& vocabulary = choice.vocabulary;
+  for (int32_t i = 0; i < vocabulary.size(); ++i) choice.index_of[vocabulary.words()[i]] = i;
 
   File h5(h5_file, File::Mode::kReplace);
   Hdf5Writer writer(h5);
@@ -48,7 +50,7 @@ void write_noise_set(const NoiseSet& set, const Path& h5_file, const Path& json_
     writer.append_to_stream(planes);
   }
   writer.end_stream("/images", {set.image_count, 3, set.image_size, set.image_size});
-  write_labels(writer, images, vocabulary, kMaxLength);
+  write_labels(writer, images, choice, kMaxLength);
   writer.finish();
   File json(json_file, File::Mode::kReplace);
   write_catalogue(json, vocabulary, images);

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "limn/core/error.h"
+#include "limn/core/log.h"
 
 namespace limn {
 namespace {
@@ -35,19 +37,38 @@ std::string describe(const Faults& faults, size_t predictions) {
   return fmt::format("{} of {} predictions cannot be scored{}", count, predictions, details);
 }
 
+std::string name_of(const CaptionedImage& image) {
+  return image.id ? to_string(*image.id) : image.file_path;
+}
+
 std::string not_found(const References& references) {
-  const CaptionedImage& example = references.images().front();
   return fmt::format(
       "not in the references; give the references of these images, or name each image by its id or "
       "file there (the first is '{}')",
-      example.id ? to_string(*example.id) : example.file_path);
+      name_of(references.images().front()));
+}
+
+void find_missing(const std::unordered_set<const CaptionedImage*>& predicted,
+                  const References& references, Pairing& pairing) {
+  std::set<std::optional<Split>> splits;
+  for (const CaptionedImage* image : predicted) splits.insert(image->split);
+  if (splits.size() == 1) pairing.split = *splits.begin();
+  for (const CaptionedImage& image : references.images()) {
+    if (predicted.contains(&image) || (pairing.split && image.split != pairing.split)) continue;
+    if (!name_of(image).empty()) pairing.missing.push_back(name_of(image));
+  }
+  if (pairing.missing.empty()) return;
+  log_warning(fmt::format(
+      "left out {} of the references' {} {}images, whose predictions are missing: {}",
+      pairing.missing.size(), pairing.missing.size() + predicted.size(),
+      pairing.split ? to_string(*pairing.split) + " " : "", list_some(pairing.missing)));
 }
 
 }  // namespace
 
-std::vector<ScoredCaption> pair_predictions(std::span<const PredictedCaption> predictions,
-                                            const References& references) {
-  std::vector<ScoredCaption> pairs;
+Pairing pair_predictions(std::span<const PredictedCaption> predictions,
+                         const References& references) {
+  Pairing pairing;
   std::unordered_set<const CaptionedImage*> seen;
   Faults faults;
   for (const PredictedCaption& prediction : predictions) {
@@ -65,11 +86,12 @@ std::vector<ScoredCaption> pair_predictions(std::span<const PredictedCaption> pr
     } else if (!seen.insert(image).second) {
       faults["predicted more than once; keep one caption for each image"].push_back(name);
     } else {
-      pairs.push_back({prediction.caption, image->captions});
+      pairing.pairs.push_back({prediction.caption, image->captions});
     }
   }
   if (!faults.empty()) throw Error(describe(faults, predictions.size()));
-  return pairs;
+  find_missing(seen, references, pairing);
+  return pairing;
 }
 
 }  // namespace limn

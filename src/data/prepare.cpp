@@ -11,22 +11,17 @@
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
-#include "limn/core/parallel.h"
 #include "limn/formats/hdf5.h"
-#include "limn/formats/image.h"
 #include "locate_images.h"
 #include "skip_list.h"
 #include "splits.h"
+#include "store_pixels.h"
 
 namespace limn {
 namespace {
 
 namespace fs = std::filesystem;
 using Images = std::vector<CaptionedImage>;
-
-constexpr int64_t kImagesPerThread = 32;
-constexpr int64_t kBytesPerThread = 8 << 20;
-constexpr double kHighUnknownRate = 0.1;
 
 /// Also for files that do not exist yet.
 bool same_file(const Path& first, const Path& second) {
@@ -82,13 +77,14 @@ void drop_images_with_problems(Images& images, SkipList& skipped) {
   if (images.empty()) throw Error("no image can be used; mend the faults listed above");
 }
 
-void drop_bad_records(Images& images, SkipList& skipped) {
+void drop_bad_records(Images& images, Tokenizer tokenizer, SkipList& skipped) {
   for (CaptionedImage& image : images) {
     throw_if_interrupted();
     if (!image.problem.empty()) continue;
-    drop_bad_captions(image, skipped);
+    drop_bad_captions(image, tokenizer, skipped);
     if (image.captions.empty()) image.problem = "it has no usable caption";
-    if (image.file_path.empty()) image.problem = "it names no image file";
+    // Many tables have only the file's name, as an id and without its ending.
+    if (image.file_path.empty()) image.file_path = to_string(image.id.value());
   }
   drop_images_with_problems(images, skipped);
 }
@@ -109,47 +105,16 @@ void assign_ids(Images& images) {
 }
 
 /// All that can be checked without decoding an image.
-Images select_images(const PrepareSettings& settings, SkipList& skipped) {
-  Images images = read_caption_files(settings.caption_files);
+Images select_images(PrepareSettings& settings, SkipList& skipped) {
+  CaptionSet set = read_caption_files(settings.caption_files);
+  for (const Skipped& stray : set.strays) skipped.add(stray.file, stray.reason);
+  Images& images = set.images;
   assign_splits(images, settings.splits, skipped);
-  drop_bad_records(images, skipped);
-  assign_ids(images);
+  drop_bad_records(images, settings.tokenizer, skipped);
+  if (settings.images_root.empty()) settings.images_root = default_images_root(images, settings);
   locate_images(images, settings, skipped);
-  return images;
-}
-
-void decode(CaptionedImage& image, const PrepareSettings& settings, std::span<uint8_t> planes) {
-  throw_if_interrupted();
-  try {
-    read_image_planes(settings.images_root / image.file_path, settings.image_size, planes);
-  } catch (const Interrupted&) {
-    throw;
-  } catch (const Error& error) {
-    image.problem = error.what();
-  }
-}
-
-/// Decodes a group at a time and writes it in order. An image that fails gets a `problem`.
-void stream_pixels(Hdf5Writer& writer, Images& images, const PrepareSettings& settings,
-                   Progress& progress) {
-  const int64_t total = std::ssize(images);
-  const int64_t bytes = 3 * settings.image_size * settings.image_size;
-  const int64_t threads = settings.threads > 0 ? settings.threads : available_cores();
-  const int64_t group =
-      std::min(total, threads * std::clamp<int64_t>(kBytesPerThread / bytes, 1, kImagesPerThread));
-  std::vector<uint8_t> buffer(group * bytes);
-  const auto planes = [&](int64_t i) { return std::span(buffer).subspan(i * bytes, bytes); };
-
-  ProgressScope task(progress, {.title = "Preparing", .unit = "images", .total = total});
-  for (int64_t first = 0; first < total; first += group) {
-    const int64_t count = std::min(group, total - first);
-    parallel_for(count, threads,
-                 [&](int64_t i) { decode(images[first + i], settings, planes(i)); });
-    for (int64_t i = 0; i < count; ++i) {
-      if (images[first + i].problem.empty()) writer.append_to_stream(planes(i));
-    }
-    task.update(first + count);
-  }
+  assign_ids(images);
+  return std::move(images);
 }
 
 void report(const PrepareSummary& summary, const PrepareSettings& settings) {
@@ -159,6 +124,11 @@ void report(const PrepareSummary& summary, const PrepareSettings& settings) {
     log_warning(fmt::format("a model will say UNK often; try a --word_count_threshold below {}",
                             settings.word_count_threshold));
   }
+  std::string conversions;
+  for (const auto& [kind, count] : summary.conversions) {
+    conversions += fmt::format("{}{} {}", conversions.empty() ? "" : ", ", count, kind);
+  }
+  if (!conversions.empty()) log_info("images converted to upright 8-bit RGB: " + conversions);
   if (summary.splits.at(Split::kTrain) == 0) log_warning("no image is in the train split");
 }
 
@@ -179,14 +149,15 @@ void commit_both(AtomicFile& first, AtomicFile& second) {
 
 }  // namespace
 
-PrepareSummary prepare(const PrepareSettings& settings, Progress& progress) {
+PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
   check_outputs(settings);
   SkipList skipped;
   Images images = select_images(settings, skipped);
   protect_inputs(settings, images);
+  check_tokenizer(images, settings.tokenizer);
   // Chosen now so that a hopeless threshold fails before the slow part, and again if images drop
   // out.
-  ChosenWords words = choose_words(images, settings.word_count_threshold);
+  WordChoice words = choose_vocabulary(images, settings);
 
   make_folder(settings.output_h5.parent_path());
   make_folder(settings.output_json.parent_path());
@@ -194,7 +165,7 @@ PrepareSummary prepare(const PrepareSettings& settings, Progress& progress) {
   AtomicFile json_file(settings.output_json);
   Hdf5Writer writer(h5_file.file());
   log_info(fmt::format("decoding {} images", images.size()));
-  stream_pixels(writer, images, settings, progress);
+  const auto conversions = store_pixels(writer, images, settings, progress);
 
   const size_t tried = images.size();
   drop_images_with_problems(images, skipped);
@@ -204,10 +175,10 @@ PrepareSummary prepare(const PrepareSettings& settings, Progress& progress) {
         "--strict to skip them",
         skipped.entries().size()));
   }
-  if (images.size() < tried) words = choose_words(images, settings.word_count_threshold);
+  if (images.size() < tried) words = choose_vocabulary(images, settings);
 
   writer.end_stream("/images", {std::ssize(images), 3, settings.image_size, settings.image_size});
-  const int64_t captions = write_labels(writer, images, words.vocabulary, settings.max_length);
+  const int64_t captions = write_labels(writer, images, words, settings.max_length);
   writer.finish();
   write_catalogue(json_file.file(), words.vocabulary, images);
   commit_both(h5_file, json_file);
@@ -217,6 +188,7 @@ PrepareSummary prepare(const PrepareSettings& settings, Progress& progress) {
                          .vocabulary_size = words.vocabulary.size(),
                          .unknown_rate = words.unknown_rate,
                          .splits = count_splits(images),
+                         .conversions = conversions,
                          .skipped = skipped.entries()};
   report(summary, settings);
   return summary;

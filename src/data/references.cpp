@@ -1,9 +1,12 @@
 #include "limn/data/references.h"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <limits>
 
 #include "limn/core/error.h"
+#include "limn/core/log.h"
 
 namespace limn {
 namespace {
@@ -21,22 +24,31 @@ constexpr std::array<NameOf, 4> kKindsOfName{
 
 }  // namespace
 
-References::References(std::span<const Path> files) : images_(read_caption_files(files)) {
-  if (images_.empty()) throw Error("no file of references was given");
+References::References(std::span<const Path> files) : set_(read_caption_files(files)) {
+  if (images().empty()) throw Error("no file of references was given");
   for (const NameOf name_of : kKindsOfName) {
     std::unordered_map<std::string, size_t> names;
-    for (size_t index = 0; index < images_.size(); ++index) {
-      const auto [entry, is_new] = names.try_emplace(name_of(images_[index]), index);
+    for (size_t index = 0; index < images().size(); ++index) {
+      const auto [entry, is_new] = names.try_emplace(name_of(images()[index]), index);
       if (!is_new) entry->second = kAmbiguous;
     }
     by_name_.merge(names);
   }
   by_name_.erase("");
+  // Any of these may have been one of a scored image's captions.
+  std::vector<std::string> lost;
+  for (const Skipped& stray : set_.strays) lost.push_back(stray.reason);
+  for (const CaptionedImage& image : images()) {
+    if (!image.id && image.file_path.empty()) lost.push_back(image.problem);
+  }
+  if (lost.empty()) return;
+  log_warning(
+      fmt::format("{} of the references' records are ignored: {}", lost.size(), lost.front()));
 }
 
 const CaptionedImage* References::find(const std::string& name) const {
   const auto entry = look_up(name);
-  return entry && *entry != kAmbiguous ? &images_[*entry] : nullptr;
+  return entry && *entry != kAmbiguous ? &images()[*entry] : nullptr;
 }
 
 bool References::is_ambiguous(const std::string& name) const { return look_up(name) == kAmbiguous; }

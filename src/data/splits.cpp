@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <random>
 
@@ -55,18 +56,24 @@ void shuffle_as_neuraltalk(std::vector<CaptionedImage>& images) {
 void split_by_counts(std::vector<CaptionedImage>& images, const SplitRule& rule) {
   if (!rule.num_val) {
     throw UsageError(
-        "the captions come with no splits; give --num_val (0 is allowed), or --train_list, "
+        "the captions come with no splits; give --num_val (a count, which may be 0, or a "
+        "fraction), or --train_list, "
         "--val_list and --test_list");
   }
   const int64_t count = std::ssize(images);
-  if (rule.num_test > count - *rule.num_val) {
+  const auto images_for = [&](double amount) -> int64_t {
+    if (amount == 0 || amount >= 1) return static_cast<int64_t>(amount);
+    return std::max<int64_t>(1, std::llround(amount * static_cast<double>(count)));
+  };
+  const int64_t val = images_for(*rule.num_val);
+  const int64_t held_out = val + images_for(rule.num_test);
+  if (held_out > count) {
     throw Error(fmt::format("--num_val {} and --num_test {} ask for more than the {} images given",
                             *rule.num_val, rule.num_test, count));
   }
   shuffle_as_neuraltalk(images);
   for (int64_t i = 0; i < count; ++i) {
-    const bool held_out = i < *rule.num_val + rule.num_test;
-    images[i].split = i < *rule.num_val ? Split::kVal : held_out ? Split::kTest : Split::kTrain;
+    images[i].split = i < val ? Split::kVal : i < held_out ? Split::kTest : Split::kTrain;
   }
 }
 

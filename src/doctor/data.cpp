@@ -10,6 +10,7 @@
 #include "limn/core/interrupt.h"
 #include "limn/core/memory.h"
 #include "limn/doctor/machine.h"
+#include "limn/text/word_choice.h"
 #include "limn/train/evaluation.h"
 #include "limn/train/scoring.h"
 
@@ -81,7 +82,7 @@ Check check_unknown_words(const Dataset& dataset) {
   const double percent = 100.0 * unknowns / std::max<int64_t>(words, 1);
   Check check{"unknown_words"};
   check.note(fmt::format("{:.2f}% of the training words are UNK", percent));
-  if (percent <= 10) return check;
+  if (percent <= 100 * kHighUnknownRate) return check;
   return check.warn("a model will say UNK often", "run prepro with a lower --word_count_threshold");
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <iterator>
 #include <utility>
 
@@ -16,28 +15,76 @@
 namespace limn {
 namespace {
 
+constexpr const char* kLayouts =
+    "limn reads JSON and JSON Lines, tables such as CSV with a column of images and one of "
+    "captions, and folders with a .txt file beside each image";
+
 /// The name counts only when the content shows no layout, so that a stray first line in a JSON file
 /// is reported as a syntax error.
-bool is_meant_as_json(std::string_view text, const Path& file) {
-  text = trim(text);
-  if (text.starts_with('[') || text.starts_with('{')) return true;
-  const std::string_view first_line = text.substr(0, text.find('\n'));
-  return file.extension() == ".json" && first_line.find('\t') == std::string_view::npos;
+CaptionSet parse_captions(std::string_view text, const Path& file) {
+  const std::string_view start = trim(text);
+  if (start.empty()) return {};
+  // A file's name may start with a bracket too.
+  const bool opens_json =
+      start.starts_with('{') ||
+      (start.starts_with('[') && trim(start.substr(1, 1000)).find_first_of(R"({[]")") == 0);
+  if (opens_json) return parse_json_captions(text, file);
+  const bool named_json =
+      file.extension().native().starts_with(".json") && start.find('\t') == std::string_view::npos;
+  if (named_json) return parse_json_captions(text, file);
+  if (std::optional<CaptionSet> table = parse_caption_table(text, file)) return std::move(*table);
+  if (start.starts_with('[')) return parse_json_captions(text, file);
+  throw Error(fmt::format("{} has no column of images and column of captions; {}", file.string(),
+                          kLayouts));
 }
 
-std::vector<CaptionedImage> read_caption_file(const Path& file) {
-  const std::string text = read_text(file);
-  auto images =
-      is_meant_as_json(text, file) ? parse_json_captions(text, file) : parse_token_file(text, file);
-
-  if (images.empty()) throw Error(fmt::format("{} lists no images", file.string()));
-  if (std::ranges::none_of(images, [](const auto& image) { return image.problem.empty(); })) {
-    throw Error(fmt::format(
-        "{} has no usable captions ({}); limn reads NeuralTalk2's list of {{\"file_path\", "
-        "\"captions\"}}, COCO's captions_*.json, Karpathy's dataset_*.json and Flickr's token file",
-        file.string(), images.front().problem));
+/// Hugging Face's name for the captions of the folder that they are in.
+std::optional<Path> metadata_in(const Path& folder) {
+  for (const char* name : {"metadata.jsonl", "metadata.csv"}) {
+    if (std::error_code ignored; exists(folder / name, ignored)) return folder / name;
   }
-  return images;
+  return std::nullopt;
+}
+
+/// A folder stands for its metadata file, or else for those of its train, validation and test.
+std::vector<Path> expand(std::span<const Path> sources) {
+  std::vector<Path> files;
+  for (const Path& source : sources) {
+    const size_t before = files.size();
+    for (const char* part : {"", "train", "validation", "valid", "val", "dev", "test"}) {
+      const std::optional<Path> file = metadata_in(source / part);
+      if (file) files.push_back(*file);
+      if (file && *part == '\0') break;
+    }
+    if (files.size() == before) files.push_back(source);
+  }
+  return files;
+}
+
+/// train/metadata.jsonl and test/metadata.jsonl may use the same names for different images.
+void place_in_split_folder(CaptionSet& set, const Path& file) {
+  const Path folder = file.parent_path().filename();
+  const std::optional<Split> split = parse_split(folder.native());
+  if (file.stem() != "metadata" || !split) return;
+  for (CaptionedImage& image : set.images) {
+    if (!image.file_path.empty()) image.file_path = folder / image.file_path;
+    if (!image.split) image.split = split;
+  }
+}
+
+CaptionSet read_source(const Path& source) {
+  std::error_code ignored;
+  CaptionSet set = is_directory(source, ignored) ? read_caption_folder(source)
+                                                 : parse_captions(read_text(source), source);
+  const auto is_usable = [](const CaptionedImage& image) { return image.problem.empty(); };
+  if (std::ranges::any_of(set.images, is_usable)) return set;
+  if (set.images.empty() && set.strays.empty()) {
+    throw Error(fmt::format("{} lists no images", source.string()));
+  }
+  throw Error(fmt::format(
+      "{} has no usable captions ({}); {}", source.string(),
+      set.images.empty() ? set.strays[0].file + ": " + set.strays[0].reason : set.images[0].problem,
+      kLayouts));
 }
 
 }  // namespace
@@ -53,23 +100,27 @@ std::string to_string(Split split) {
 }
 
 std::optional<Split> parse_split(std::string_view name) {
-  std::string lower(trim(name));
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  if (lower == "train" || lower == "restval") return Split::kTrain;
+  const std::string lower = ascii_lower_case(trim(name));
+  if (lower == "train" || lower == "training" || lower == "restval") return Split::kTrain;
   if (lower == "val" || lower == "dev" || lower == "valid" || lower == "validation") {
     return Split::kVal;
   }
-  if (lower == "test") return Split::kTest;
+  if (lower == "test" || lower == "testing") return Split::kTest;
   return std::nullopt;
 }
 
-std::vector<CaptionedImage> read_caption_files(std::span<const Path> files) {
-  std::vector<CaptionedImage> images;
+CaptionSet read_caption_files(std::span<const Path> sources) {
+  const std::vector<Path> files = expand(sources);
+  CaptionSet all;
   for (const Path& file : files) {
     throw_if_interrupted();
-    std::ranges::move(read_caption_file(file), std::back_inserter(images));
+    CaptionSet set = read_source(file);
+    if (files.size() > 1) place_in_split_folder(set, file);
+    std::ranges::move(set.images, std::back_inserter(all.images));
+    std::ranges::move(set.strays, std::back_inserter(all.strays));
+    if (all.tokenizer.empty()) all.tokenizer = set.tokenizer;
   }
-  return images;
+  return all;
 }
 
 std::vector<std::string> read_name_list(const Path& file) {

@@ -1,11 +1,14 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <stdexcept>
 
 #include "hdf5_library.h"
 #include "limn/core/error.h"
 #include "limn/formats/hdf5.h"
+#include "limn/formats/limits.h"
 
 namespace limn {
 namespace {
@@ -31,7 +34,12 @@ Handle open_array(const File& file, const std::string& name, std::string_view co
     throw Error(
         fmt::format("{} has no {}; make the file with 'limn prepro'", file.path().string(), name));
   }
-  return {H5Dopen2(library_file, name.c_str(), H5P_DEFAULT), context};
+  // The default cache of 1 MB drops a chunk of several images between one image and the next.
+  constexpr size_t kCacheBytes = 64 << 20;
+  constexpr size_t kCacheSlots = 10007;
+  const Handle access(H5Pcreate(H5P_DATASET_ACCESS), context);
+  check(H5Pset_chunk_cache(access, kCacheSlots, kCacheBytes, H5D_CHUNK_CACHE_W0_DEFAULT), context);
+  return {H5Dopen2(library_file, name.c_str(), access), context};
 }
 
 std::vector<int64_t> shape_of(hid_t array, std::string_view context) {
@@ -39,6 +47,32 @@ std::vector<int64_t> shape_of(hid_t array, std::string_view context) {
   std::vector<hsize_t> sizes(check(H5Sget_simple_extent_ndims(space), context));
   check(H5Sget_simple_extent_dims(space, sizes.data(), nullptr), context);
   return {sizes.begin(), sizes.end()};
+}
+
+/// Checks that the chunks can be unpacked, and returns how many rows each packs together.
+int64_t check_chunks(hid_t array, size_t width, const std::string& context) {
+  const Handle settings(H5Dget_create_plist(array), context);
+  const int filters = check(H5Pget_nfilters(settings), context);
+  for (int i = 0; i < filters; ++i) {
+    std::array<char, 32> name{};
+    const H5Z_filter_t filter = H5Pget_filter2(settings, i, nullptr, nullptr, nullptr,
+                                               name.size() - 1, name.data(), nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    throw Error(
+        fmt::format("{}: it is packed with filter {} ({}), which this HDF5 library lacks; point "
+                    "HDF5_PLUGIN_PATH at that plug-in, or save the file without compression",
+                    context, filter, name.data()));
+  }
+  if (H5Pget_layout(settings) != H5D_CHUNKED) return 1;
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  double bytes = static_cast<double>(width);
+  const int rank = check(H5Pget_chunk(settings, sizes.size(), sizes.data()), context);
+  for (int axis = 0; axis < rank; ++axis) bytes *= static_cast<double>(sizes.at(axis));
+  if (filters > 0 && bytes > kMaxHdf5ChunkBytes) {
+    throw Error(fmt::format("{}: its chunks have {:.0f} bytes, and the limit is {}", context, bytes,
+                            kMaxHdf5ChunkBytes));
+  }
+  return filters > 0 ? static_cast<int64_t>(sizes[0]) : 1;
 }
 
 /// Where the elements lie, if that is one plain run of `file`. A link may lead to another file.
@@ -91,6 +125,7 @@ struct Hdf5Array::State {
   std::vector<int64_t> shape;
   std::optional<uint64_t> offset;
   bool holds_bytes = false;
+  int64_t rows_packed_together = 1;
 };
 
 Hdf5Array::Hdf5Array(const Path& file, const std::string& name) {
@@ -101,6 +136,7 @@ Hdf5Array::Hdf5Array(const Path& file, const std::string& name) {
     throw Error(description() + " is not an array of integers; make the file with 'limn prepro'");
   }
   state_->holds_bytes = H5Tget_size(type) == 1 && H5Tget_sign(type) == H5T_SGN_NONE;
+  state_->rows_packed_together = check_chunks(state_->array, H5Tget_size(type), state_->context);
 }
 
 Hdf5Array::~Hdf5Array() = default;
@@ -120,7 +156,7 @@ std::string Hdf5Array::shape_text() const {
   return text + ")";
 }
 
-bool Hdf5Array::holds_bytes() const { return state_->holds_bytes; }
+int64_t Hdf5Array::rows_packed_together() const { return state_->rows_packed_together; }
 
 std::vector<int64_t> Hdf5Array::read_rows(int64_t first, int64_t count) const {
   std::vector<int64_t> values(count * state_->row_elements());
@@ -129,12 +165,17 @@ std::vector<int64_t> Hdf5Array::read_rows(int64_t first, int64_t count) const {
 }
 
 void Hdf5Array::read_row(int64_t row, std::span<uint8_t> bytes) const {
-  if (!holds_bytes() || row < 0 || row >= shape()[0] ||
-      std::ssize(bytes) != state_->row_elements()) {
+  if (row < 0 || row >= shape()[0] || std::ssize(bytes) != state_->row_elements()) {
     throw std::invalid_argument(fmt::format("{} is {}, and has no row {} of {} bytes",
                                             description(), shape_text(), row, bytes.size()));
   }
-  if (state_->offset) {
+  if (!state_->holds_bytes) {
+    std::ranges::transform(read_rows(row, 1), bytes.begin(), [&](int64_t value) {
+      if (value >= 0 && value <= 255) return static_cast<uint8_t>(value);
+      throw Error(fmt::format("{}, row {} (counting from 1), holds {}, but pixels are 0 to 255",
+                              description(), row + 1, value));
+    });
+  } else if (state_->offset) {
     state_->file.read_at(*state_->offset + row * bytes.size(), std::as_writable_bytes(bytes));
   } else {
     state_->read_through_library(row, 1, bytes.data());

@@ -2,18 +2,49 @@
 
 #include <fmt/core.h>
 
+#include <lzf.h>
+
 #include <string>
 #include <utility>
 
 #include "limn/core/error.h"
+#include "limn/formats/limits.h"
 
 namespace limn::hdf5 {
+namespace {
+
+/// h5py's own compression, which the library does not come with. Its third setting is a chunk's
+/// size. Returns the new size, or 0 for a failure.
+size_t unpack_lzf(unsigned flags, size_t count, const unsigned* settings, size_t bytes,
+                  size_t* room, void** buffer) {
+  if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3 || settings[2] > kMaxHdf5ChunkBytes) return 0;
+  void* chunk = H5allocate_memory(settings[2], false);
+  const size_t size = chunk != nullptr ? lzf_decompress(*buffer, bytes, chunk, settings[2]) : 0;
+  if (size > 0) {
+    std::swap(chunk, *buffer);
+    *room = settings[2];
+  }
+  H5free_memory(chunk);
+  return size;
+}
+
+herr_t set_up() {
+  // The library's exit handler crashes on a file whose closing failed.
+  H5dont_atexit();
+  const H5Z_class2_t lzf{.version = H5Z_CLASS_T_VERS,
+                         .id = 32000,
+                         .decoder_present = 1,
+                         .name = "lzf",
+                         .filter = unpack_lzf};
+  return H5Zregister(&lzf);
+}
+
+}  // namespace
 
 std::unique_lock<std::recursive_mutex> lock() {
   static std::recursive_mutex mutex;
   std::unique_lock held(mutex);
-  // The library's exit handler crashes on a file whose closing failed.
-  [[maybe_unused]] static const herr_t once = H5dont_atexit();
+  [[maybe_unused]] static const herr_t once = set_up();
   // Thread-safe builds keep this setting for each thread.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   return held;

@@ -63,6 +63,7 @@ Hdf5Writer::~Hdf5Writer() = default;
 
 void Hdf5Writer::append_to_stream(std::span<const uint8_t> bytes) {
   state_->file.write_at(state_->stream_end, std::as_bytes(bytes));
+  state_->file.start_sync(state_->stream_end, bytes.size());
   state_->stream_end += bytes.size();
 }
 

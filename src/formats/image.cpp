@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <stdexcept>
 #include <system_error>
@@ -13,45 +12,68 @@
 #include "image_codecs.h"
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
+#include "limn/formats/limits.h"
+#include "resample.h"
+#include "text_input.h"
 
 namespace limn {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kMaxPixels = 250'000'000;
-constexpr size_t kSignatureBytes = 16;
+using namespace std::string_view_literals;
+
+constexpr size_t kSignatureBytes = 32;
 
 struct Format {
-  std::string_view signature;
-  Image (*decode)(std::string_view bytes);
+  std::string_view name;
+  std::string_view signature;  ///< A question mark is any byte.
+  Image (*decode)(std::string_view bytes) = nullptr;
 };
 
-constexpr std::array kFormats{
-    Format{"\xFF\xD8\xFF", decode_jpeg},
-    Format{"\x89PNG\r\n\x1A\n", decode_png},
-};
+constexpr std::array kFormats{Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
+                              Format{"PNG", "\x89PNG\r\n\x1A\n", decode_png},
+                              Format{"WebP", "RIFF????WEBP", decode_webp},
+                              Format{"GIF", "GIF8?a", decode_gif},
+                              Format{"BMP", "BM?????????????\0\0\0"sv, decode_bmp},
+                              Format{"TIFF", "II*\0"sv},
+                              Format{"TIFF", "MM\0*"sv},
+                              Format{"HEIC", "????ftyphei"},
+                              Format{"HEIC", "????ftypmif1"},
+                              Format{"AVIF", "????ftypavi"}};
+constexpr Format kPnm{"PPM", "P", decode_pnm};
 
-// Formats that limn cannot decode are listed too, so that they are reported and not passed over.
-constexpr std::array<std::string_view, 10> kImageEndings{".jpg", ".jpeg", ".jpe",  ".png", ".ppm",
-                                                         ".bmp", ".gif",  ".webp", ".tif", ".tiff"};
+constexpr std::array kImageEndings{".jpg"sv, ".jpeg"sv, ".png"sv,  ".webp"sv, ".gif"sv, ".bmp"sv,
+                                   ".ppm"sv, ".pgm"sv,  ".pbm"sv,  ".pnm"sv,  ".jpe"sv, ".jfif"sv,
+                                   ".tif"sv, ".tiff"sv, ".heic"sv, ".heif"sv, ".avif"sv};
+
+const Format* find_format(std::string_view start) {
+  for (const Format& format : kFormats) {
+    const auto matches = [](char wanted, char found) { return wanted == '?' || wanted == found; };
+    if (std::ranges::equal(format.signature, start.substr(0, format.signature.size()), matches)) {
+      return &format;
+    }
+  }
+  const bool is_pnm = start.size() > 3 && start[0] == 'P' && start[1] >= '1' && start[1] <= '6' &&
+                      " \t\r\n"sv.find(start[2]) != std::string_view::npos;
+  return is_pnm ? &kPnm : nullptr;
+}
+
+const Format& decodable_format(std::string_view start) {
+  if (start.empty()) throw Error("the file is empty");
+  const Format* format = find_format(start);
+  if (format != nullptr && format->decode != nullptr) return *format;
+  if (format != nullptr) {
+    throw Error(fmt::format("it is {}, which limn cannot decode; save it as JPEG", format->name));
+  }
+  throw Error(fmt::format("the contents are not JPEG, PNG, WebP, GIF, BMP or PPM{}",
+                          trim(start).starts_with('<') ? ", but a web page or other markup" : ""));
+}
 
 void require_readable_file(const Path& file) {
   if (::access(file.c_str(), R_OK) != 0) throw Error(std::generic_category().message(errno));
   if (fs::is_directory(file)) throw Error("it is a folder, not an image");
   if (!fs::is_regular_file(file)) throw Error("it is not an ordinary file");
-}
-
-/// Looks at the first bytes only, so that a stray video is never read into memory.
-const Format& format_of(const Path& path) {
-  const File file(path, File::Mode::kRead);
-  std::string start(std::min<uint64_t>(file.size(), kSignatureBytes), '\0');
-  if (start.empty()) throw Error("the file is empty");
-  file.read_at(0, std::as_writable_bytes(std::span(start)));
-  for (const Format& format : kFormats) {
-    if (start.starts_with(format.signature)) return format;
-  }
-  throw Error("the contents are neither JPEG nor PNG");
 }
 
 /// Pictures are written by the thousand, so they go without AtomicFile's waits for the disk.
@@ -66,39 +88,72 @@ void write_or_remove(const Path& path, std::string_view bytes) {
   }
 }
 
-bool has_image_ending(const Path& file) {
-  std::string ending = file.extension();
-  for (char& letter : ending) letter = std::tolower(static_cast<unsigned char>(letter));
-  return std::ranges::find(kImageEndings, ending) != kImageEndings.end();
+bool is_image(const fs::directory_entry& entry) {
+  std::error_code broken_link;
+  const std::string name = entry.path().filename();
+  // macOS leaves its own notes on a file under such a name.
+  if (entry.is_directory(broken_link) || name.starts_with("._")) return false;
+  if (has_image_ending(name)) return true;
+  if (name.ends_with(".txt") || !entry.is_regular_file(broken_link)) return false;
+  if (::access(entry.path().c_str(), R_OK) != 0) return false;
+  const Format* format = find_format(read_start(File(entry, File::Mode::kRead), kSignatureBytes));
+  return format != nullptr && format->decode != nullptr;
 }
 
 }  // namespace
 
-Image blank_image(int64_t width, int64_t height) {
-  if (width * height > kMaxPixels) {
-    throw Error(fmt::format("it is {}x{} pixels, and the limit is {} million", width, height,
-                            kMaxPixels / 1'000'000));
+void require_sane_size(int64_t width, int64_t height) {
+  if (width < 1 || height < 1) throw Error(fmt::format("it is {}x{} pixels", width, height));
+  if (std::max(width, height) > kMaxImageSide || width * height > kMaxImagePixels) {
+    throw Error(fmt::format("it is {}x{} pixels, and the limit is {} million, with {} on a side",
+                            width, height, kMaxImagePixels / 1'000'000, kMaxImageSide));
   }
+}
+
+Image blank_image(int64_t width, int64_t height) {
+  require_sane_size(width, height);
   return {static_cast<int>(width), static_cast<int>(height),
           std::vector<uint8_t>(width * height * 3)};
 }
 
-Image read_image(const Path& file) {
-  require_readable_file(file);
-  const Format& format = format_of(file);
-  return format.decode(read_file(file));
+Image decode_image(std::string_view bytes) { return decodable_format(bytes).decode(bytes); }
+
+bool is_web_image(std::string_view bytes) { return find_format(bytes) != &kPnm; }
+
+Image read_image(const Path& path) {
+  require_readable_file(path);
+  const File file(path, File::Mode::kRead);
+  // The first bytes come first, so that a stray video is never read into memory.
+  const Format& format = decodable_format(read_start(file, kSignatureBytes));
+  if (file.size() > kMaxImageFileBytes) {
+    throw Error(
+        fmt::format("it has {} bytes, and the limit is {}", file.size(), kMaxImageFileBytes));
+  }
+  return format.decode(read_start(file, kMaxImageFileBytes));
 }
 
-void read_image_planes(const Path& file, int size, std::span<uint8_t> planes) {
+std::vector<std::string_view> read_image_planes(const Path& file, int size,
+                                                std::span<uint8_t> planes) {
   const size_t area = static_cast<size_t>(size) * size;
   if (planes.size() != 3 * area) {
     throw std::invalid_argument(
         fmt::format("{} bytes cannot hold a {}-pixel image's planes", planes.size(), size));
   }
-  const Image image = resize(read_image(file), size, size);
-  for (size_t channel = 0; channel < 3; ++channel) {
-    for (size_t i = 0; i < area; ++i) planes[channel * area + i] = image.rgb[3 * i + channel];
+  try {
+    const Image image = read_image(file);
+    split_into_planes(resize(image, size, size), planes.data());
+    return image.conversions;
+  } catch (const std::bad_alloc&) {
+    throw Error("there is not enough memory to decode it");
   }
+}
+
+std::span<const std::string_view> image_endings() { return kImageEndings; }
+
+bool has_image_ending(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  return dot != std::string_view::npos &&
+         std::ranges::count(kImageEndings, ascii_lower_case(name.substr(dot, 8))) > 0;
 }
 
 void write_jpeg(const Path& file, const Image& image) { write_or_remove(file, encode_jpeg(image)); }
@@ -113,8 +168,7 @@ std::vector<Path> list_images(const Path& folder) {
   for (; !error && entry != fs::end(entry); entry.increment(error)) {
     throw_if_interrupted();
     last = entry->path();
-    std::error_code broken_link;
-    if (has_image_ending(last) && !entry->is_directory(broken_link)) files.push_back(last);
+    if (is_image(*entry)) files.push_back(last);
   }
   if (error) throw Error(fmt::format("cannot list {}: {}", last.string(), error.message()));
   std::ranges::sort(files);

@@ -1,23 +1,31 @@
-// Bytes to pixels and back, a pair of functions for each format.
+// Bytes to pixels, and for two formats back.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "byte_reader.h"
 #include "limn/formats/image.h"
 
 namespace limn {
 
-inline constexpr const char* kImageCutShort = "the file is cut short";
-
-/// A black image of the size that a header declares. Throws if that is more than limn reads.
+/// Throws if a header declares more than limn reads.
+void require_sane_size(int64_t width, int64_t height);
+/// A black image of such a size.
 Image blank_image(int64_t width, int64_t height);
 
-Image decode_jpeg(std::string_view bytes);
-std::string encode_jpeg(const Image& image);
+/// Turns and mirrors the picture as the orientation in this EXIF block says, if it has one.
+Image upright(Image image, std::string_view exif);
 
+Image decode_jpeg(std::string_view bytes);
 Image decode_png(std::string_view bytes);
 std::string encode_png(const Image& image);
+/// Of an animation, these two give the first frame.
+Image decode_webp(std::string_view bytes);
+Image decode_gif(std::string_view bytes);
+Image decode_bmp(std::string_view bytes);
+/// PPM, PGM and PBM, binary or as text.
+Image decode_pnm(std::string_view bytes);
 
 }  // namespace limn

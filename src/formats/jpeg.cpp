@@ -12,6 +12,7 @@
 
 #include "image_codecs.h"
 #include "limn/core/error.h"
+#include "limn/formats/limits.h"
 
 namespace limn {
 namespace {
@@ -31,10 +32,19 @@ class Failures : public jpeg_error_mgr {
   template <class Calls>
   void guard(const Calls& calls) {
     if (setjmp(landing_) != 0) {
-      throw Error(msg_code == JWRN_JPEG_EOF ? kImageCutShort
+      throw Error(msg_code == JWRN_JPEG_EOF ? kCutShort
                                             : "bad JPEG: " + std::string(message_.data()));
     }
     calls();
+  }
+
+  /// Each scan of a progressive file may go over the whole picture, and take only a few bytes.
+  static void escape_after_too_many_scans(j_common_ptr codec) {
+    if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number <= kMaxJpegScans) return;
+    auto* self = static_cast<Failures*>(codec->err);
+    std::snprintf(self->message_.data(), self->message_.size(),
+                  "it has more scans than the limit of %d", kMaxJpegScans);
+    std::longjmp(self->landing_, 1);
   }
 
  private:
@@ -65,6 +75,15 @@ struct Encoder : jpeg_compress_struct {
   ~Encoder() { jpeg_destroy_compress(this); }
 };
 
+std::string_view exif_of(const Decoder& decoder) {
+  for (jpeg_saved_marker_ptr marker = decoder.marker_list; marker != nullptr;
+       marker = marker->next) {
+    const std::string_view bytes(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (bytes.starts_with("Exif")) return bytes;
+  }
+  return {};
+}
+
 /// Adobe's files, which set the convention, store 255 for no ink.
 void inks_to_rgb(std::span<const uint8_t> cmyk, uint8_t* rgb) {
   for (size_t i = 0; i < cmyk.size(); i += 4) {
@@ -81,9 +100,12 @@ Image decode_jpeg(std::string_view bytes) {
   failures.guard([&] {
     jpeg_create_decompress(&decoder);
     jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&decoder, TRUE);
   });
   Image image = blank_image(decoder.image_width, decoder.image_height);
+  jpeg_progress_mgr watcher{.progress_monitor = Failures::escape_after_too_many_scans};
+  decoder.progress = &watcher;
   const bool inked = decoder.num_components == 4;
   decoder.out_color_space = inked ? JCS_CMYK : JCS_RGB;
   std::vector<uint8_t> inks(inked ? size_t{4} * image.width : 0);
@@ -96,7 +118,8 @@ Image decode_jpeg(std::string_view bytes) {
       if (inked) inks_to_rgb(inks, rgb);
     }
   });
-  return image;
+  if (inked || decoder.num_components == 1) image.conversions.emplace_back(inked ? "CMYK" : "grey");
+  return upright(std::move(image), exif_of(decoder));
 }
 
 std::string encode_jpeg(const Image& image) {

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "limn/core/error.h"
+#include "limn/formats/limits.h"
 #include "text_input.h"
 
 namespace limn {
@@ -15,6 +17,7 @@ using nlohmann::json;
 namespace {
 
 json parse_value(std::string_view text, std::string_view source) {
+  require_shallow_json(text, source);
   try {
     return json::parse(text);
   } catch (const json::exception& error) {
@@ -30,12 +33,28 @@ json parse_value(std::string_view text, std::string_view source) {
 
 bool is_json_lines(std::string_view text) {
   text = trim(text);
-  const size_t end = text.find('\n');
+  const size_t end = text.find_first_of("\r\n");
   return text.starts_with('{') && end != std::string_view::npos &&
          json::accept(text.substr(0, end));
 }
 
 }  // namespace
+
+void require_shallow_json(std::string_view text, std::string_view source) {
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') quoted = !quoted;
+    if (quoted) {
+      at += c == '\\' ? 1 : 0;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
+      throw Error(fmt::format("{} is nested deeper than the limit of {}", source, kMaxJsonDepth));
+    }
+  }
+}
 
 json parse_json(std::string_view text, const Path& file) {
   if (trim(text).empty()) throw Error(fmt::format("{} is empty", file.string()));
@@ -54,6 +73,10 @@ const json* find_member(const json& object, std::initializer_list<const char*> k
     if (member != object.end() && !member->is_null()) return &*member;
   }
   return nullptr;
+}
+
+bool is_list_of_texts(const json& value) {
+  return value.is_array() && std::ranges::all_of(value, &json::is_string);
 }
 
 std::optional<ImageId> as_image_id(const json& value) {

@@ -18,6 +18,8 @@ nlohmann::json parse_json(std::string_view text, const Path& file);
 const nlohmann::json* find_member(const nlohmann::json& object,
                                   std::initializer_list<const char*> keys);
 
+bool is_list_of_texts(const nlohmann::json& value);
+
 /// Nothing unless `value` is a text or a whole number.
 std::optional<ImageId> as_image_id(const nlohmann::json& value);
 

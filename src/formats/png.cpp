@@ -22,6 +22,12 @@ class Decoder {
       throw std::bad_alloc();
     }
     png_set_read_fn(png_, this, supply);
+    // The size is checked later, with a clearer message. Texts and profiles are of no use here, and
+    // may be compressed bombs.
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
   }
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
@@ -30,6 +36,7 @@ class Decoder {
   Image decode() {
     guard([&] { png_read_info(png_, info_); });
     Image image = blank_image(png_get_image_width(png_, info_), png_get_image_height(png_, info_));
+    note_conversions(image);
     std::vector<png_bytep> rows(image.height);
     for (size_t y = 0; y < rows.size(); ++y) rows[y] = &image.rgb[y * image.width * 3];
     guard([&] {
@@ -41,10 +48,23 @@ class Decoder {
       png_read_update_info(png_, info_);
       png_read_image(png_, rows.data());
     });
-    return image;
+    png_uint_32 size = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png_, info_, &size, &exif);
+    return upright(std::move(image), {reinterpret_cast<const char*>(exif), size});
   }
 
  private:
+  void note_conversions(Image& image) const {
+    const int type = png_get_color_type(png_, info_);
+    if ((type & PNG_COLOR_MASK_COLOR) == 0) image.conversions.emplace_back("grey");
+    if (type == PNG_COLOR_TYPE_PALETTE) image.conversions.emplace_back("palette");
+    if ((type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0) {
+      image.conversions.emplace_back("alpha");
+    }
+    if (png_get_bit_depth(png_, info_) == 16) image.conversions.emplace_back("16-bit");
+  }
+
   /// A failure jumps out of `calls`, so no local variable there may need its destructor.
   template <class Calls>
   void guard(const Calls& calls) {
@@ -62,7 +82,7 @@ class Decoder {
   static void supply(png_structp png, png_bytep out, size_t count) {
     auto* self = static_cast<Decoder*>(png_get_io_ptr(png));
     if (count > self->unread_.size()) {
-      self->failure_ = kImageCutShort;
+      self->failure_ = kCutShort;
       png_longjmp(png, 1);
     }
     std::memcpy(out, self->unread_.data(), count);

@@ -4,6 +4,7 @@
 
 #include "json_input.h"
 #include "limn/core/error.h"
+#include "limn/formats/limits.h"
 #include "text_input.h"
 
 namespace limn {
@@ -28,6 +29,11 @@ PredictedCaption read_entry(const json& entry, size_t number, const Path& file) 
   if (!caption || !caption->is_string()) {
     throw fault(fmt::format("(image {}) has no caption text", to_string(*id)));
   }
+  if (const size_t bytes = caption->get_ref<const std::string&>().size();
+      bytes > kMaxCaptionBytes) {
+    throw Error(fmt::format("prediction {} of {} has {} bytes, and the limit is {}", number,
+                            file.string(), bytes, kMaxCaptionBytes));
+  }
   return {.image_id = to_string(*id),
           .file = path && path->is_string() ? path->get<std::string>() : "",
           .caption = caption->get<std::string>()};
@@ -35,7 +41,7 @@ PredictedCaption read_entry(const json& entry, size_t number, const Path& file) 
 
 }  // namespace
 
-std::vector<PredictedCaption> read_predictions(const Path& file) {
+PredictionFile read_predictions(const Path& file) {
   json root = parse_json(read_text(file), file);
   if (root.contains("caption")) root = json::array({root});  // A file of one line.
   const json* entries =
@@ -43,11 +49,17 @@ std::vector<PredictedCaption> read_predictions(const Path& file) {
   if (!entries || !entries->is_array() || entries->empty()) {
     throw Error(fmt::format("{} holds no predictions; {}", file.string(), kExpected));
   }
-  std::vector<PredictedCaption> predictions;
+  const json* basis = root.contains("val_basis") ? &root["val_basis"] : &root;
+  const auto fact = [&](const char* key) {
+    const json* value = find_member(*basis, {key});
+    return value && value->is_string() ? value->get<std::string>() : "";
+  };
+  PredictionFile result{
+      .split = fact("split"), .decoding = fact("decoding"), .tokenizer = fact("tokenizer")};
   for (const json& entry : *entries) {
-    predictions.push_back(read_entry(entry, predictions.size() + 1, file));
+    result.predictions.push_back(read_entry(entry, result.predictions.size() + 1, file));
   }
-  return predictions;
+  return result;
 }
 
 }  // namespace limn

@@ -6,19 +6,10 @@
 #include <vector>
 
 #include "image_codecs.h"
+#include "resample.h"
 
 namespace limn {
 namespace {
-
-constexpr int kFractionBits = 22;
-constexpr int32_t kOne = 1 << kFractionBits;
-constexpr int32_t kHalf = kOne / 2;
-
-/// The run of source pixels that makes one new pixel.
-struct Window {
-  size_t first;
-  std::vector<int32_t> weights;
-};
 
 Window window_at(int position, int old_size, int new_size) {
   const double scale = static_cast<double>(old_size) / new_size;
@@ -38,49 +29,27 @@ Window window_at(int position, int old_size, int new_size) {
   const double total = std::accumulate(heights.begin(), heights.end(), 0.0);
   Window window{static_cast<size_t>(first), {}};
   for (const double height : heights) {
-    window.weights.push_back(static_cast<int32_t>(std::floor(0.5 + height / total * kOne)));
+    window.weights.push_back(
+        static_cast<int32_t>(std::floor(0.5 + height / total * (1 << kWeightBits))));
   }
   return window;
 }
 
-uint8_t to_byte(int32_t sum) { return std::min(sum >> kFractionBits, 255); }
+std::vector<Window> windows_for(int old_size, int new_size) {
+  std::vector<Window> windows(new_size);
+  for (int i = 0; i < new_size; ++i) windows[i] = window_at(i, old_size, new_size);
+  return windows;
+}
 
 Image resize_across(const Image& image, int width) {
-  std::vector<Window> windows(width);
-  for (int x = 0; x < width; ++x) windows[x] = window_at(x, image.width, width);
   Image result = blank_image(width, image.height);
-  uint8_t* out = result.rgb.data();
-  for (size_t y = 0; y < static_cast<size_t>(image.height); ++y) {
-    for (const Window& window : windows) {
-      const uint8_t* in = &image.rgb[(y * image.width + window.first) * 3];
-      int32_t red = kHalf;
-      int32_t green = kHalf;
-      int32_t blue = kHalf;
-      for (const int32_t weight : window.weights) {
-        red += *in++ * weight;
-        green += *in++ * weight;
-        blue += *in++ * weight;
-      }
-      *out++ = to_byte(red);
-      *out++ = to_byte(green);
-      *out++ = to_byte(blue);
-    }
-  }
+  resample_across(image, windows_for(image.width, width), result);
   return result;
 }
 
 Image resize_down(const Image& image, int height) {
   Image result = blank_image(image.width, height);
-  std::vector<int32_t> sums(size_t{3} * image.width);
-  for (int y = 0; y < height; ++y) {
-    const Window window = window_at(y, image.height, height);
-    const uint8_t* in = &image.rgb[window.first * sums.size()];
-    std::ranges::fill(sums, kHalf);
-    for (const int32_t weight : window.weights) {
-      for (int32_t& sum : sums) sum += *in++ * weight;
-    }
-    std::ranges::transform(sums, &result.rgb[y * sums.size()], to_byte);
-  }
+  resample_down(image, windows_for(image.height, height), result);
   return result;
 }
 

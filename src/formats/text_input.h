@@ -10,10 +10,13 @@
 
 namespace limn {
 
-/// The file's text without a byte-order mark. UTF-16 is converted to UTF-8.
+/// The file's text as UTF-8, without a byte-order mark. It may be UTF-16, UTF-32 or Windows-1252.
+/// In a file that is mostly UTF-8, stray bytes stay as they are, to be reported with their record.
 std::string read_text(const Path& file);
 
+/// Of ASCII's white space and the no-break space.
 std::string_view trim(std::string_view text);
+std::string ascii_lower_case(std::string_view text);
 bool is_utf8(std::string_view text);
 
 struct TextLine {

@@ -25,6 +25,10 @@ constexpr int kShrink = 1 << kStages;
 const std::string kFc6 = "classifier.0.";
 const std::string kFc7 = "classifier.3.";
 
+const Variant& variant_of(const EncoderSpec& spec) {
+  return *std::ranges::find(kVariants, spec.name, &Variant::name);
+}
+
 struct ConvPlace {
   std::string prefix;
   int stage;
@@ -114,8 +118,7 @@ class Vgg final : public Encoder {
         dropout_(options.dropout),
         feature_size_(spec.tensors.at(kFc7 + "weight")[0]) {
     int64_t channels = group.device().info().image_channels;
-    const Variant& variant = *std::ranges::find(kVariants, spec.name, &Variant::name);
-    for (const ConvPlace& place : convolutions_of(variant)) {
+    for (const ConvPlace& place : convolutions_of(variant_of(spec))) {
       const Shape& weight = spec.tensors.at(place.prefix + "weight");
       const nn::Conv2d::Options conv{.inputs = weight[1],
                                      .outputs = weight[0],
@@ -127,11 +130,10 @@ class Vgg final : public Encoder {
       channels = weight[0];
     }
 
-    const int64_t positions = spec.tensors.at(kFc6 + "weight")[1] / channels;
-    const int64_t side = std::llround(std::sqrt(positions));
-    if (options.crop_size / kShrink != side) {
+    const int least = vgg_crop_size(spec);
+    if (options.crop_size < least || options.crop_size >= least + kShrink) {
       throw UsageError(fmt::format("these VGG weights need a --crop_size of {} to {}, not {}",
-                                   side * kShrink, (side + 1) * kShrink - 1, options.crop_size));
+                                   least, least + kShrink - 1, options.crop_size));
     }
     for (const std::string& prefix : {kFc6, kFc7}) {
       const Shape& weight = spec.tensors.at(prefix + "weight");
@@ -192,6 +194,23 @@ std::optional<EncoderSpec> recognize_vgg(const TensorShapes& file) {
     if (has_convolutions_of(variant, file)) return read_spec(variant, file);
   }
   return std::nullopt;
+}
+
+std::vector<std::string> vgg_layer_prefixes(size_t layers) {
+  for (const Variant& variant : kVariants) {
+    std::vector<std::string> prefixes;
+    for (const ConvPlace& place : convolutions_of(variant)) prefixes.push_back(place.prefix);
+    prefixes.insert(prefixes.end(), {kFc6, kFc7});
+    if (prefixes.size() == layers) return prefixes;
+  }
+  return {};
+}
+
+int vgg_crop_size(const EncoderSpec& spec) {
+  const int64_t channels =
+      spec.tensors.at(convolutions_of(variant_of(spec)).back().prefix + "bias")[0];
+  const int64_t positions = spec.tensors.at(kFc6 + "weight")[1] / channels;
+  return kShrink * static_cast<int>(std::llround(std::sqrt(positions)));
 }
 
 EncoderSpec scaled_vgg16(double width, int crop_size) {

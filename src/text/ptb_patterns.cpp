@@ -185,6 +185,12 @@ bool fraction_or_date(Scanner& in) {
   return in.take_run(is_digit, 1, 4) && part() && part();
 }
 
+/// 2 1/2.
+bool mixed_number(Scanner& in) {
+  const auto digits = [&] { return in.take_run(is_digit, 1, 4); };
+  return digits() && in.take_text(" ") && digits() && in.take_text("/") && digits();
+}
+
 // The rest.
 
 /// #tag, @name.
@@ -264,6 +270,7 @@ constexpr std::array kPatterns{fused_words,
                                before_stop_and_comma<compound>,
                                number,
                                fraction_or_date,
+                               mixed_number,
                                handle,
                                address,
                                tag,

@@ -50,7 +50,9 @@ std::vector<std::string> ptb_words(std::string_view caption) {
   for (size_t at = 0; (at = text.find_first_not_of(U' ', at)) != std::u32string::npos;) {
     const std::u32string_view rest = std::u32string_view(text).substr(at);
     const size_t length = ptb::token_length(rest);
-    const std::string token = unicode::lower_case(rest.substr(0, length));
+    std::string token = unicode::lower_case(rest.substr(0, length));
+    if (const size_t gap = token.find(' '); gap != std::string::npos)
+      token.replace(gap, 1, kNoBreakSpace);
     if (!is_dropped(token)) words.push_back(respell(token));
     at += length;
   }

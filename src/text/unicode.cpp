@@ -2,8 +2,11 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
-#include <vector>
+#include <cstdlib>
+#include <memory>
+#include <new>
 
 namespace limn::unicode {
 namespace {
@@ -17,6 +20,31 @@ utf8proc_ssize_t read_character(std::string_view text, utf8proc_int32_t& code) {
 bool in_categories(char32_t c, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(c));
   return category >= first && category <= last;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
+}
+
+std::u32string codes_of(std::string_view text) {
+  std::u32string codes;
+  for (utf8proc_int32_t code = 0; !text.empty();) {
+    const utf8proc_ssize_t length = read_character(text, code);
+    codes += length < 0 ? U'\uFFFD' : static_cast<char32_t>(code);
+    text.remove_prefix(length < 0 ? 1 : length);
+  }
+  return codes;
+}
+
+/// `text` is valid, so only memory can run out.
+std::string normalized(std::string_view text, int more_options) {
+  utf8proc_uint8_t* bytes = nullptr;
+  const utf8proc_ssize_t length = utf8proc_map(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
+      static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE | more_options));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(bytes, std::free);
+  if (length < 0) throw std::bad_alloc();
+  return {reinterpret_cast<const char*>(bytes), static_cast<size_t>(length)};
 }
 
 utf8proc_int32_t lower_case_at(std::u32string_view text, size_t at) {
@@ -39,27 +67,43 @@ size_t find_invalid_byte(std::string_view text) {
 }
 
 std::u32string decode(std::string_view text) {
-  std::vector<utf8proc_int32_t> codes;
-  codes.reserve(text.size());
-  utf8proc_int32_t code = 0;
-  while (!text.empty()) {
-    const utf8proc_ssize_t length = read_character(text, code);
-    codes.push_back(length < 0 ? 0xFFFD : code);
-    text.remove_prefix(length < 0 ? 1 : length);
+  if (is_ascii(text)) return {text.begin(), text.end()};
+  return codes_of(normalized(encode(codes_of(text)), 0));
+}
+
+std::string encode(std::u32string_view text) {
+  std::string encoded;
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  for (const char32_t c : text) {
+    const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(c), bytes.data());
+    encoded.append(reinterpret_cast<const char*>(bytes.data()), length);
   }
-  const auto compose = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), compose));
-  return {codes.begin(), codes.end()};
+  return encoded;
 }
 
 std::string lower_case(std::u32string_view text) {
-  std::string lower;
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  for (size_t at = 0; at < text.size(); ++at) {
-    const utf8proc_ssize_t length = utf8proc_encode_char(lower_case_at(text, at), bytes.data());
-    lower.append(reinterpret_cast<const char*>(bytes.data()), length);
+  std::u32string lower(text);
+  for (size_t at = 0; at < text.size(); ++at) lower[at] = lower_case_at(text, at);
+  return encode(lower);
+}
+
+std::string folded(std::string_view word) {
+  return normalized(word, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+}
+
+std::vector<std::u32string_view> graphemes(std::u32string_view text) {
+  std::vector<std::u32string_view> parts;
+  utf8proc_int32_t state = 0;
+  for (size_t start = 0, end = 1; end <= text.size(); ++end) {
+    if (end < text.size() &&
+        !utf8proc_grapheme_break_stateful(static_cast<utf8proc_int32_t>(text[end - 1]),
+                                          static_cast<utf8proc_int32_t>(text[end]), &state)) {
+      continue;
+    }
+    parts.push_back(text.substr(start, end - start));
+    start = end;
   }
-  return lower;
+  return parts;
 }
 
 bool is_letter(char32_t c) { return in_categories(c, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_ME); }
@@ -70,6 +114,11 @@ bool is_upper(char32_t c) { return in_categories(c, UTF8PROC_CATEGORY_LU, UTF8PR
 
 bool is_punctuation(char32_t c) {
   return in_categories(c, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+}
+
+bool is_invisible(char32_t c) {
+  return c == 0xAD || c == 0x61C || c == 0x200B || c == 0x200E || c == 0x200F ||
+         (c >= 0x202A && c <= 0x202E) || (c >= 0x2060 && c <= 0x2069) || c == 0xFEFF;
 }
 
 bool is_space(char32_t c) { return in_categories(c, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_CC); }

@@ -3,22 +3,29 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace limn::unicode {
 
 /// The offset of the first byte that is not part of a UTF-8 character, or npos.
 size_t find_invalid_byte(std::string_view text);
-/// Joins letters and their accents, so that both spellings of "café" are one word. An invalid byte
-/// becomes U+FFFD.
+/// To NFC, so that both spellings of "café" are one word. An invalid byte becomes U+FFFD.
 std::u32string decode(std::string_view text);
-/// As UTF-8.
+/// Both give UTF-8.
+std::string encode(std::u32string_view text);
 std::string lower_case(std::u32string_view text);
+/// Case-folded NFKC, the same for "Straße" and "STRASSE", and for "dog" and "ｄｏｇ".
+std::string folded(std::string_view word);
+/// Each letter with the marks that attach to it.
+std::vector<std::u32string_view> graphemes(std::u32string_view text);
 
 /// Includes the accents and vowel signs that attach to a letter.
 bool is_letter(char32_t c);
 bool is_digit(char32_t c);
 bool is_upper(char32_t c);
 bool is_punctuation(char32_t c);
+/// Hints for breaking and directing lines. Not the joiners, which are part of a word's spelling.
+bool is_invisible(char32_t c);
 /// Includes control characters.
 bool is_space(char32_t c);
 

@@ -8,7 +8,8 @@
 
 namespace limn {
 
-Vocabulary::Vocabulary(std::vector<std::string> words) : words_(std::move(words)) {
+Vocabulary::Vocabulary(std::vector<std::string> words, Tokenizer tokenizer)
+    : words_(std::move(words)), tokenizer_(tokenizer) {
   index_of_.reserve(words_.size());
   for (int32_t index = 0; index < size(); ++index) {
     if (!index_of_.emplace(words_[index], index).second) {
@@ -29,8 +30,9 @@ std::string Vocabulary::decode(std::span<const int32_t> indices) const {
     if (index < 0 || index >= size()) {
       throw Error(fmt::format("word index {} is outside a vocabulary of {} words", index, size()));
     }
-    if (!text.empty()) text += ' ';
-    text += words_[index];
+    const bool spaced = tokenizer_ != Tokenizer::kChar;
+    if (spaced && !text.empty()) text += ' ';
+    text += !spaced && words_[index] == kUnknown ? "\uFFFD" : words_[index];
   }
   return text;
 }

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "imports.h"
 #include "limn/core/error.h"
 #include "limn/core/hash.h"
 #include "limn/core/log.h"
+#include "limn/formats/safetensors.h"
 #include "limn/nn/transfer.h"
 #include "metadata.h"
 
@@ -15,6 +17,8 @@ namespace limn {
 namespace {
 
 constexpr const char* kMetadataKey = "limn";
+constexpr const char* kOnlyACnn =
+    "is not a limn checkpoint; a CNN's pretrained weights go to train's --cnn_model";
 constexpr std::string_view kEncoderPrefix = "encoder.";
 
 std::string state_name(const std::string& kind, const nn::Parameter& parameter) {
@@ -26,24 +30,17 @@ std::string state_name(const std::string& kind, const nn::Parameter& parameter) 
 std::string checksum_of(const SafetensorsReader& file, const std::string& metadata) {
   Hasher hasher;
   hasher.add(metadata);
-  std::vector<float> buffer(1 << 18);
-  for (const auto& [name, shape] : file.shapes()) {
-    hasher.add(name);
-    for (int64_t first = 0; first < shape.elements(); first += std::ssize(buffer)) {
-      const auto piece =
-          std::span(buffer).first(std::min(std::ssize(buffer), shape.elements() - first));
-      file.read(name, first, piece);
-      hasher.add(std::as_bytes(piece));
-    }
+  for (const auto& tensor : file.shapes()) {
+    hasher.add(tensor.first);
+    file.read_in_pieces(tensor.first,
+                        [&](std::span<const float> piece) { hasher.add(std::as_bytes(piece)); });
   }
   return to_hex(hasher.result());
 }
 
 CheckpointHeader read_header(const SafetensorsReader& file) {
   const auto text = file.metadata().find(kMetadataKey);
-  if (text == file.metadata().end()) {
-    throw Error("is not a limn checkpoint; a CNN's pretrained weights go to train's --cnn_model");
-  }
+  if (text == file.metadata().end()) throw Error(kOnlyACnn);
   ParsedMetadata metadata = parse_metadata(text->second);
   if (!metadata.checksum) {
     log_warning(fmt::format("{} has no checksum, so it is taken on trust", file.path().string()));
@@ -84,20 +81,23 @@ SavedTensors weights_of(const Model& model) {
 }
 
 CheckpointHeader header_of(const Model& model, const TrainSettings& settings, int64_t iteration) {
-  return {model.captioner->architecture(), model.vocabulary, model.max_length, values_of(settings),
-          iteration};
+  return {model.captioner->architecture(),
+          model.vocabulary,
+          model.max_length,
+          values_of(settings),
+          iteration,
+          model.trained_on};
 }
 
-void save(const Path& path, Backend& backend, const CheckpointHeader& header,
-          const SavedTensors& tensors) {
-  TensorShapes shapes;
-  for (const auto& [name, saved] : tensors) shapes[name] = saved.parameter->file_shape;
+/// `fetch` gives a tensor's values to a sink.
+void write_checkpoint(const Path& path, const CheckpointHeader& header, const TensorShapes& shapes,
+                      const std::function<void(const std::string&, const nn::ValueSink&)>& fetch) {
   SafetensorsWriter writer(path, shapes, {{kMetadataKey, write_metadata(header, to_hex(0))}});
   Hasher hasher;
   hasher.add(write_metadata(header, std::nullopt));
-  for (const auto& entry : tensors) {
+  for (const auto& entry : shapes) {
     hasher.add(entry.first);
-    const auto append = [&](std::span<const float> values) {
+    fetch(entry.first, [&](std::span<const float> values) {
       if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
         throw Error(
             fmt::format("training diverged: {} holds NaN or infinity, so {} is left as it "
@@ -106,25 +106,45 @@ void save(const Path& path, Backend& backend, const CheckpointHeader& header,
       }
       hasher.add(std::as_bytes(values));
       writer.append(values);
-    };
-    const auto& [parameter, state] = entry.second;
-    if (state) {
-      nn::fetch(backend, *parameter, state, append);
-    } else {
-      nn::fetch_weights(backend, *parameter, append);
-    }
+    });
   }
   writer.commit({{kMetadataKey, write_metadata(header, to_hex(hasher.result()))}});
+}
+
+void save(const Path& path, Backend& backend, const CheckpointHeader& header,
+          const SavedTensors& tensors) {
+  TensorShapes shapes;
+  for (const auto& [name, saved] : tensors) shapes[name] = saved.parameter->file_shape;
+  write_checkpoint(path, header, shapes, [&](const std::string& name, const nn::ValueSink& sink) {
+    const SavedTensor& saved = tensors.at(name);
+    if (saved.state) return nn::fetch(backend, *saved.parameter, saved.state, sink);
+    nn::fetch_weights(backend, *saved.parameter, sink);
+  });
 }
 
 }  // namespace
 
 Checkpoint::Checkpoint(const Path& path) : file_(path) {
+  const WeightsFormat format = weights_format(path);
+  if (format == WeightsFormat::kCaffe) throw Error(fmt::format("{} {}", path.string(), kOnlyACnn));
+  if (format == WeightsFormat::kTorch7) {
+    header_ = import_neuraltalk(file_);
+    return;
+  }
+  const SafetensorsReader reader(path);
+  file_ = reader.tensors();
   try {
-    header_ = read_header(file_);
+    header_ = read_header(reader);
   } catch (const Error& error) {
     throw Error(fmt::format("{} {}", path.string(), error.what()));
   }
+}
+
+void Checkpoint::save_as(const Path& path) const {
+  write_checkpoint(path, header_, file_.shapes(),
+                   [&](const std::string& name, const nn::ValueSink& sink) {
+                     file_.read_in_pieces(name, sink);
+                   });
 }
 
 std::vector<float> Checkpoint::read(const std::string& name, const Shape& shape) const {
@@ -179,9 +199,9 @@ Path find_checkpoint(const std::string& flag, const Path& given) {
     throw Error(fmt::format("{}: {} does not exist; a later run with its id moved it aside to {}",
                             flag, given.string(), aside(newest).string()));
   }
-  throw Error(fmt::format("{}: {} {}; name a model_id<id>.safetensors file that limn train wrote",
-                          flag, given.string(),
-                          is_directory(path, ignored) ? "is a folder" : "does not exist"));
+  throw Error(fmt::format(
+      "{}: {} {}; name a model_id<id>.safetensors file that limn train wrote, or NeuralTalk2's .t7",
+      flag, given.string(), is_directory(path, ignored) ? "is a folder" : "does not exist"));
 }
 
 void save_model(const Path& path, const Model& model, const TrainSettings& settings,

@@ -12,6 +12,8 @@
 namespace limn {
 namespace {
 
+constexpr int64_t kShuffledImages = 256;
+
 /// Sums the loss of a data set's captions, whose word indices need not be the model's.
 class LossMeter {
  public:
@@ -22,12 +24,14 @@ class LossMeter {
     }
   }
 
-  void add(std::span<const int64_t> images, const nn::Value& image_vectors) {
+  /// Each image's captions get the vector that is `shift` places further on.
+  void add(std::span<const int64_t> images, const nn::Value& image_vectors, int32_t shift = 0) {
     std::deque<std::vector<int32_t>> words;
     std::vector<BatchCaption> captions;
     for (int32_t row = 0; row < std::ssize(images); ++row) {
       for (int64_t i = 0; i < dataset_.caption_count(images[row]); ++i) {
-        captions.push_back({words.emplace_back(translate(dataset_.caption(images[row], i))), row});
+        captions.push_back({words.emplace_back(translate(dataset_.caption(images[row], i))),
+                            static_cast<int32_t>((row + shift) % images.size())});
       }
     }
     if (!measurable_) return;
@@ -84,12 +88,19 @@ Evaluation evaluate(const Model& model, const Dataset& dataset, std::span<const 
 
   ProgressScope task(progress, {"evaluating", "images", std::ssize(images)});
   LossMeter loss(model, dataset);
+  LossMeter shuffled(model, dataset);
+  std::optional<double> gain;
   std::vector<Prediction> predictions;
   for (int64_t index = 0; index < batches; ++index) {
     throw_if_interrupted();
     const std::span<const int64_t> batch = batch_of(images, index, options.batch_size);
     const nn::Value vectors = encode_images(model, prefetcher.next());
     loss.add(batch, vectors);
+    if (options.measure_image_gain && batch.size() > 1 &&
+        std::ssize(predictions) < kShuffledImages) {
+      shuffled.add(batch, vectors, 1);
+      gain = shuffled.mean().value() - loss.mean().value();
+    }
     const std::vector<Hypothesis> captions =
         decode(model, vectors, options.decoding, std::ssize(predictions));
     for (size_t i = 0; i < batch.size(); ++i) {
@@ -97,7 +108,23 @@ Evaluation evaluate(const Model& model, const Dataset& dataset, std::span<const 
     }
     task.update(std::ssize(predictions));
   }
-  return {loss.mean(), std::move(predictions)};
+  return {loss.mean(), std::move(predictions), gain};
+}
+
+void warn_if_trained_on(const Model& model, const Dataset& dataset,
+                        std::span<const int64_t> images) {
+  const std::vector<int64_t> known = model.trained_on.among(dataset, images);
+  if (known.empty()) return;
+  const std::string file = dataset.file_path(known.front());
+  warn_of_training_images(std::ssize(known), std::ssize(images),
+                          file.empty() ? to_string(dataset.id(known.front())) : file);
+}
+
+void warn_of_training_images(int64_t count, int64_t total, const std::string& example) {
+  log_warning(fmt::format(
+      "{} of these {} images, such as {}, were in the model's training set, going by their names; "
+      "that overlap flatters the scores, so use the split that it was trained with",
+      count, total, example));
 }
 
 std::span<const int64_t> first_images(const Dataset& dataset, Split split, int64_t limit) {

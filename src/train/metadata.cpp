@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
+#include "limn/formats/limits.h"
 
 namespace limn {
 namespace {
@@ -123,13 +124,20 @@ int size_in(const json& object, const char* key, int limit) {
   return static_cast<int>(size);
 }
 
+Tokenizer to_tokenizer(const json& root) {
+  const std::string name = root.value("tokenizer", "word");
+  if (const std::optional<Tokenizer> tokenizer = parse_tokenizer(name)) return *tokenizer;
+  throw Error(fmt::format("has the tokenizer '{}', which this limn lacks; upgrade limn", name));
+}
+
 CheckpointHeader to_header(const json& root) {
   constexpr int kLargestLayer = 65536;
-  CheckpointHeader header{
-      .vocabulary = Vocabulary(root.at("vocab").get<std::vector<std::string>>()),
-      .max_length = size_in(root, "max_length", kMaxCaptionLength),
-      .settings = to_settings(root.at("settings")),
-      .iteration = root.at("iter")};
+  CheckpointHeader header{.vocabulary = Vocabulary(root.at("vocab").get<std::vector<std::string>>(),
+                                                   to_tokenizer(root)),
+                          .max_length = size_in(root, "max_length", kMaxCaptionLength),
+                          .settings = to_settings(root.at("settings")),
+                          .iteration = root.at("iter"),
+                          .trained_on = TrainingImages::from_text(root.value("trained_on", ""))};
   const json& pixels = root.at("preprocessing");
   const json& layers = root.at("architecture");
   const int image_size = size_in(pixels, "image_size", kMaxImageSize);
@@ -155,6 +163,8 @@ std::string write_metadata(const CheckpointHeader& header,
   const Preprocessing& pixels = architecture.preprocessing;
   json root{{"format_version", kFormatVersion},
             {"vocab", header.vocabulary.words()},
+            {"tokenizer", to_string(header.vocabulary.tokenizer())},
+            {"trained_on", header.trained_on.to_text()},
             {"max_length", header.max_length},
             {"preprocessing",
              {{"image_size", pixels.image_size},
@@ -174,6 +184,7 @@ std::string write_metadata(const CheckpointHeader& header,
 }
 
 ParsedMetadata parse_metadata(const std::string& text) {
+  require_shallow_json(text, "is damaged: its description");
   try {
     json root = json::parse(text);
     if (const int64_t version = root.at("format_version"); version != kFormatVersion) {
@@ -190,8 +201,13 @@ ParsedMetadata parse_metadata(const std::string& text) {
   }
 }
 
-std::string write_report(const TrainSettings& settings, const RunState& state) {
+std::string write_report(const TrainSettings& settings, const RunState& state,
+                         const ScoreBasis& basis) {
   json report = from_histories(state);
+  report["val_basis"] = {{"split", basis.split},
+                         {"images", basis.images},
+                         {"decoding", basis.decoding},
+                         {"tokenizer", to_string(basis.tokenizer)}};
   report["opt"] = from_settings(values_of(settings));
   return dump(report) + "\n";
 }

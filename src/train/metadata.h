@@ -21,6 +21,7 @@ std::string write_metadata(const CheckpointHeader& header,
 ParsedMetadata parse_metadata(const std::string& text);
 
 /// NeuralTalk2's model_id<id>.json.
-std::string write_report(const TrainSettings& settings, const RunState& state);
+std::string write_report(const TrainSettings& settings, const RunState& state,
+                         const ScoreBasis& basis);
 
 }  // namespace limn

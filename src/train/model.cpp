@@ -48,7 +48,8 @@ Blueprint blueprint_for(Architecture architecture, const Dataset& dataset,
                       .decoder = static_cast<float>(settings.drop_prob_lm),
                       .embedding = static_cast<float>(settings.embedding_dropout)},
           .vocabulary = dataset.vocabulary(),
-          .max_length = dataset.max_length()};
+          .max_length = dataset.max_length(),
+          .trained_on = TrainingImages(dataset)};
 }
 
 /// For each class of `wanted`, the same word's class in `saved`. The last is START and END.
@@ -99,15 +100,16 @@ std::shared_ptr<const PretrainedEncoder> open_cnn_model(const std::string& name,
   try {
     return std::make_shared<PretrainedEncoder>(file);
   } catch (const Error& error) {
-    throw Error(fmt::format("--cnn_model: {}. It takes VGG weights in safetensors, such as {}",
-                            error.what(), kHubWeights));
+    throw Error(fmt::format("--cnn_model takes VGG weights, such as {}, but {}", kHubWeights,
+                            error.what()));
   }
 }
 
 }  // namespace
 
 Model Blueprint::build_blank(nn::Device& device) const {
-  return {std::make_unique<Captioner>(device, architecture, dropout), vocabulary, max_length};
+  return {std::make_unique<Captioner>(device, architecture, dropout), vocabulary, max_length,
+          trained_on};
 }
 
 Model Blueprint::build(nn::Device& device) const {
@@ -119,7 +121,7 @@ Model Blueprint::build(nn::Device& device) const {
 Model load_model(nn::Device& device, const Checkpoint& checkpoint) {
   const CheckpointHeader& header = checkpoint.header();
   Model model{std::make_unique<Captioner>(device, header.architecture), header.vocabulary,
-              header.max_length};
+              header.max_length, header.trained_on};
   load_weights(*model.captioner, checkpoint);
   return model;
 }
@@ -140,6 +142,12 @@ Blueprint adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint, const
                             architecture.preprocessing.image_size, dataset.image_size()));
   }
 
+  if (header.vocabulary.tokenizer() != dataset.vocabulary().tokenizer()) {
+    log_warning(fmt::format(
+        "the model learnt with the {} tokenizer, and goes on with the data's, {}",
+        to_string(header.vocabulary.tokenizer()), to_string(dataset.vocabulary().tokenizer())));
+  }
+
   ClassMap sources;
   if (dataset.vocabulary().words() != header.vocabulary.words()) {
     log_info("vocabulary matched by word: " +
@@ -147,6 +155,7 @@ Blueprint adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint, const
     sources = match_words(dataset.vocabulary(), header.vocabulary);
   }
   Blueprint blueprint = blueprint_for(architecture, dataset, settings);
+  blueprint.trained_on.add(header.trained_on);
   blueprint.fill_weights = [checkpoint, sources, seed = settings.seed](Captioner& captioner) {
     if (!sources.empty()) nn::initialize(captioner.decoder_group(), seed);
     load_weights(captioner, *checkpoint, sources);
@@ -169,6 +178,7 @@ Blueprint new_model(const Dataset& dataset, TrainSettings& settings, Progress& p
   const auto pretrained = open_cnn_model(settings.cnn_model, progress);
   architecture.encoder =
       pretrained ? pretrained->spec() : scaled_vgg16(settings.cnn_width, crop_size);
+  if (pretrained) pretrained->set_normalization(architecture.preprocessing);
 
   Blueprint blueprint = blueprint_for(architecture, dataset, settings);
   blueprint.fill_weights = [pretrained, seed = settings.seed](Captioner& captioner) {

@@ -1,20 +1,24 @@
 #pragma once
 
-#include "limn/formats/safetensors.h"
+#include "limn/formats/tensor_file.h"
 #include "limn/models/encoder.h"
 
 namespace limn {
 
-/// A publisher's weights file, recognised as one of limn's encoders.
+/// A publisher's weights file, in safetensors or Caffe's format, recognised as one of limn's
+/// encoders.
 class PretrainedEncoder {
  public:
   explicit PretrainedEncoder(const Path& path);
 
   const EncoderSpec& spec() const { return spec_; }
+  /// Sets the mean and deviation to those that the weights were trained with.
+  void set_normalization(Preprocessing& preprocessing) const;
   void load_into(nn::ParameterGroup& group) const;
 
  private:
-  SafetensorsReader file_;
+  WeightsFormat format_;
+  TensorFile file_;
   EncoderSpec spec_;
 };
 

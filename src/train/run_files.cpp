@@ -36,7 +36,7 @@ RunFiles::~RunFiles() {
   std::filesystem::remove(lock_->path(), ignored);
 }
 
-void RunFiles::move_all_aside() const { move_aside({kLast, kBest, kReport}); }
+void RunFiles::move_all_aside() const { move_aside({kLast, kBest, kReport, kPage, kEvents}); }
 
 void RunFiles::move_best_aside() const { move_aside({kBest}); }
 
@@ -47,7 +47,8 @@ void RunFiles::move_aside(std::initializer_list<const char*> endings) const {
   };
   if (!any_exists(stem(), endings)) return;
   std::string aside;
-  for (int n = 1; aside.empty() || any_exists(aside, {kLast, kBest, kReport}); ++n) {
+  for (int n = 1; aside.empty() || any_exists(aside, {kLast, kBest, kReport, kPage, kEvents});
+       ++n) {
     aside = fmt::format("{}.earlier{}", stem(), n);
   }
   for (const char* ending : endings) {

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "limn/core/error.h"
 #include "limn/core/log.h"
 #include "limn/data/references.h"
@@ -47,12 +50,28 @@ void warn_if_too_few(size_t images) {
   if (images != 1) return;
   log_warning(
       "CIDEr weighs words by how rare they are among the scored images, so for a single image it "
-      "is always 0 and means nothing");
+      "is always 0 and means nothing; limn score --document_frequencies takes the weights from "
+      "more images");
+}
+
+double distinct_share(std::span<const Prediction> predictions) {
+  std::unordered_set<std::string_view> captions;
+  for (const Prediction& prediction : predictions) captions.insert(prediction.caption);
+  return static_cast<double>(captions.size()) / static_cast<double>(predictions.size());
+}
+
+std::string one_caption_warning(std::span<const Prediction> predictions) {
+  const auto is_first = [&](const Prediction& p) { return p.caption == predictions[0].caption; };
+  if (predictions.size() < 3 || !std::ranges::all_of(predictions, is_first)) return "";
+  return fmt::format(
+      "all {} images get the same caption, \"{}\". That is usual in the first steps; if it lasts, "
+      "the model is not using the images: check the CNN's weights, train with --frequency_bias, or "
+      "lower the learning rate",
+      predictions.size(), predictions[0].caption);
 }
 
 Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images,
                const Path& reference_file) {
-  warn_if_too_few(images.size());
   if (!reference_file.empty()) {
     std::vector<ImageNames> names;
     for (const int64_t image : images)
@@ -63,25 +82,28 @@ Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images,
   } else {
     references_ = labels_as_text(dataset, images);
     comparable_ = false;
-    log_warning(
-        "the data has no raw captions, so scores are against its stored labels, which are cut "
-        "short and hold UNK: they are not comparable with published ones; --references FILE gives "
-        "real ones");
   }
 }
 
 Scorer::Scorer(std::span<const ImageNames> images, const Path& reference_file)
-    : references_(look_up(images, reference_file)) {
-  warn_if_too_few(images.size());
+    : references_(look_up(images, reference_file)) {}
+
+void Scorer::warn() const {
+  warn_if_too_few(references_.size());
+  if (comparable_) return;
+  log_warning(
+      "the data has no raw captions, so scores are against its stored labels, which are cut "
+      "short and hold UNK: they are not comparable with published ones; --references FILE gives "
+      "real ones");
 }
 
-Metrics Scorer::score(std::span<const Prediction> predictions) const {
+std::vector<ScoredCaption> Scorer::pair_with(std::span<const Prediction> predictions) const {
   std::vector<ScoredCaption> pairs;
   pairs.reserve(predictions.size());
   for (size_t i = 0; i < predictions.size(); ++i) {
     pairs.push_back({predictions[i].caption, references_.at(i)});
   }
-  return score_captions(pairs);
+  return pairs;
 }
 
 }  // namespace limn

@@ -30,8 +30,8 @@ std::vector<SettingField> data_fields() {
 std::vector<SettingField> model_fields() {
   return {
       {"cnn_model", &S::cnn_model,
-       "VGG weights: a safetensors file, a Hugging Face name, or random (default "
-       "timm/vgg16.tv_in1k)"},
+       "VGG weights: a safetensors or Caffe file, a Hugging Face name, or random (default "
+       "model/VGG_ILSVRC_16_layers.caffemodel if it exists, else timm/vgg16.tv_in1k)"},
       {"cnn_proto", &S::cnn_proto, "Ignored: the weights' shapes define the CNN"},
       {"start_from", &S::start_from,
        "Take the architecture and weights from this model, and train afresh"},
@@ -103,6 +103,8 @@ std::vector<SettingField> report_fields() {
        "Score the validation captions, and pick the best model by CIDEr, not loss"},
       {"references", &S::references,
        "Captions to score against, if not the data's own; implies --language_eval"},
+      {"meteor_jar", &S::meteor_jar,
+       "meteor-1.5.jar, to report METEOR too; implies --language_eval"},
       {"losses_log_every", &S::losses_log_every, "Steps between losses in the report; 0 is off"},
       {"checkpoint_path", &S::checkpoint_path, "The folder for checkpoints and the report"},
       {"id", &S::id, "Names this run's files: model_id<id>.safetensors"},

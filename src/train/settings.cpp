@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <type_traits>
 
@@ -42,17 +43,34 @@ SettingValues values_of(const TrainSettings& settings) {
   return values;
 }
 
+bool is_valid_setting(const std::string& name, const SettingValue& value) {
+  for (const SettingGroup& group : setting_fields()) {
+    const auto field = std::ranges::find(group.fields, name, &SettingField::name);
+    if (field == group.fields.end()) continue;
+    const bool takes_text = std::holds_alternative<std::string TrainSettings::*>(field->member);
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      return takes_text &&
+             (field->choices.empty() || std::ranges::count(field->choices, *text) > 0);
+    }
+    const auto* whole = std::get_if<int64_t>(&value);
+    const double number = whole != nullptr ? static_cast<double>(*whole) : std::get<double>(value);
+    return !takes_text && number >= field->lowest && number <= field->highest;
+  }
+  return false;
+}
+
 TrainSettings settings_from(const SettingValues& values) {
   TrainSettings settings;
   for_each_field([&]<class T>(const std::string& name, T TrainSettings::*member) {
     const auto found = values.find(name);
     if (found == values.end()) return;
+    if (!is_valid_setting(name, found->second)) {
+      throw Error(fmt::format("the saved setting {} cannot be {}", name, to_string(found->second)));
+    }
     std::visit(
         [&]<class Stored>(const Stored& value) {
           if constexpr (std::is_arithmetic_v<T> == std::is_arithmetic_v<Stored>) {
             settings.*member = static_cast<T>(value);
-          } else {
-            throw Error(fmt::format("the saved setting {} cannot be {}", name, value));
           }
         },
         found->second);

@@ -2,10 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "limn/core/log.h"
+
 namespace limn {
 namespace {
 
 std::string roughly(double seconds) {
+  if (seconds < 1) return fmt::format("{:.2f} s", seconds);
   if (seconds < 120) return fmt::format("{:.3g} s", seconds);
   if (seconds < 7200) return fmt::format("{:.0f} minutes", seconds / 60);
   return fmt::format("{:.1f} hours", seconds / 3600);
@@ -21,6 +26,22 @@ void StepTimes::add(std::chrono::duration<double> whole, double encoder_seconds)
   ++counted_;
   seconds_ += whole.count();
   encoder_seconds_ += encoder_seconds;
+  recent_seconds_ += whole.count();
+}
+
+void StepTimes::log_waiting(int64_t iteration) {
+  constexpr double kWorthMending = 10;  // Seconds.
+  const bool starved = recent_wait_ > std::max(kWorthMending, recent_seconds_ / 3);
+  const std::string fact =
+      fmt::format("iteration {}: {} of the last steps' {} went on waiting for data", iteration,
+                  roughly(recent_wait_), roughly(recent_seconds_));
+  if (starved) {
+    log_warning(fact +
+                "; put the HDF5 file, uncompressed, on a local disk, or use --feature_cache");
+  } else {
+    log_info(fact);
+  }
+  recent_seconds_ = recent_wait_ = 0;
 }
 
 double StepTimes::steps_per_second() const { return counted_ > 0 ? counted_ / seconds_ : 0; }

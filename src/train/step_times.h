@@ -14,6 +14,10 @@ class StepTimes {
   static constexpr int64_t kWarmUp = 2;
 
   void add(std::chrono::duration<double> whole, double encoder_seconds);
+  /// The part of the coming step that went on waiting for its batch.
+  void add_wait(std::chrono::duration<double> wait) { recent_wait_ += wait.count(); }
+  /// Since it was last called.
+  void log_waiting(int64_t iteration);
 
   int64_t steps() const { return steps_; }
   double steps_per_second() const;
@@ -25,6 +29,8 @@ class StepTimes {
   int64_t counted_ = 0;
   double seconds_ = 0;
   double encoder_seconds_ = 0;
+  double recent_seconds_ = 0;
+  double recent_wait_ = 0;
 };
 
 }  // namespace limn

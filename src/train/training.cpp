@@ -53,7 +53,9 @@ class TrainingRun {
     validator_.rehearse(cache_at(start));
     // Only now, when nothing is left to fail early, are an earlier run's files touched.
     if (job_.resumed == nullptr) job_.files.move_all_aside();
+    job_.watcher.started(state_);
     try {
+      add_meteor();
       // A signal may have cut the validation short that was due here.
       const bool was_due = start > 0 && start % settings_.save_checkpoint_every == 0;
       if (was_due && validator_.enabled() && !state_.val_loss_history.contains(start))
@@ -124,7 +126,9 @@ class TrainingRun {
       }
       const auto began = std::chrono::steady_clock::now();
       newest_ = started;
-      trainer_.start_step(batches.next(), started++);
+      const auto batch = batches.next();
+      times_.add_wait(std::chrono::steady_clock::now() - began);
+      trainer_.start_step(batch, started++);
       const bool saves = started % settings_.save_checkpoint_every == 0;
       const bool pauses = saves || started == end || started - start <= StepTimes::kWarmUp;
       finish_steps(pauses ? 0 : trainer_.lead());
@@ -134,6 +138,8 @@ class TrainingRun {
       if (times_.steps() == std::min(StepTimes::kWarmUp + 1, end - start)) suggest_cache();
       const double epochs = static_cast<double>(state_.images_seen) / epoch_size_;
       task.update(state_.iteration, fmt::format("epoch {:.2f}, loss {:.3f}", epochs, loss_));
+      job_.watcher.stepped(state_);
+      if (saves || started == end) times_.log_waiting(state_.iteration);
       if (saves) validate_and_save();
     }
   }
@@ -208,17 +214,31 @@ class TrainingRun {
     const double guessing = std::log(job_.model.vocabulary.size() + 1);
     require_sound("validation loss", evaluation.loss.value(),
                   std::max(guessing, state_.first_loss.value_or(0)));
-    const double score = validator_.record(std::move(evaluation), state_);
+    const std::optional<double> score = validator_.record(std::move(evaluation), state_);
     if (state_.best_score && state_.best_measure != validator_.measure()) {
       log_info(fmt::format("the best model was chosen by {}, which does not compare with {}",
                            state_.best_measure, validator_.measure()));
       job_.files.move_best_aside();
       state_.best_score.reset();
     }
-    const bool best = !state_.best_score || score > *state_.best_score;
+    const bool best = !state_.best_score || score > state_.best_score;
     if (best) state_.best_score = score;
     state_.best_measure = validator_.measure();
     save(best);
+    add_meteor();
+  }
+
+  /// Another program is trusted only once the checkpoint is safe. The next checkpoint has its
+  /// score, and a run that resumes from this one asks for it again.
+  void add_meteor() {
+    if (validator_.add_meteor(state_)) report();
+  }
+
+  void report() const {
+    write_file_atomically(
+        job_.files.report(),
+        write_report(settings_, state_, validation_basis(job_.dataset, settings_)));
+    job_.watcher.saved(state_);
   }
 
   /// The best model goes first: a run that dies between the two redoes the steps and finds it
@@ -228,8 +248,8 @@ class TrainingRun {
     const RunFiles& files = job_.files;
     if (as_best) save_model(files.best(), job_.model, settings_, state_.iteration);
     save_run(files.last(), job_.model, settings_, state_, trainer_.optimizers());
-    write_file_atomically(files.report(), write_report(settings_, state_));
     saved_at_ = state_.iteration;
+    report();
     log_info(fmt::format("iteration {}: saved {}{}", state_.iteration, files.last().string(),
                          as_best ? " and " + files.best().string() : ""));
   }

@@ -2,18 +2,50 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "limn/core/interrupt.h"
 #include "limn/core/log.h"
+#include "limn/text/meteor.h"
 
 namespace limn {
+namespace {
+
+/// In nats a token. Captioners that work gain half a nat or more from the right image.
+constexpr double kNegligibleGain = 0.005;
+
+bool try_scoring(const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::exception& error) {
+    log_warning(fmt::format("{}. Training goes on without that score", error.what()));
+    return false;
+  }
+}
+
+}  // namespace
+
+ScoreBasis validation_basis(const Dataset& dataset, const TrainSettings& settings) {
+  return {"val", std::ssize(first_images(dataset, Split::kVal, settings.val_images_use)),
+          to_string(SearchOptions()), dataset.vocabulary().tokenizer()};
+}
 
 Validator::Validator(const TrainingJob& job)
-    : job_(job), images_(first_images(job.dataset, Split::kVal, job.settings.val_images_use)) {
+    : job_(job),
+      images_(first_images(job.dataset, Split::kVal, job.settings.val_images_use)),
+      basis_(validation_basis(job.dataset, job.settings)) {
   if (!enabled() && job.settings.val_images_use != 0) {
     log_warning("the data has no val images, so there is no validation; see prepro's --num_val");
   }
-  if (enabled() && job.settings.language_eval) {
-    scorer_.emplace(job.dataset, images_, job.settings.references);
-  }
+  warn_if_trained_on(job.model, job.dataset, images_);
+  if (!enabled() || !job.settings.language_eval) return;
+  scorer_.emplace(job.dataset, images_, job.settings.references);
+  scorer_->warn();
+  if (!job.settings.meteor_jar.empty())
+    try_scoring([&] { require_meteor_jar(job.settings.meteor_jar); });
 }
 
 std::string Validator::measure() const {
@@ -24,26 +56,64 @@ void Validator::rehearse(const FeatureCache* cache) const {
   if (enabled()) evaluate_on(batch_of(images_, 0, job_.settings.images_at_once()), cache);
 }
 
-double Validator::record(Evaluation evaluation, RunState& state) const {
+std::optional<double> Validator::record(Evaluation evaluation, RunState& state) const {
   const double loss = evaluation.loss.value();
-  const Metrics metrics = scorer_ ? scorer_->score(evaluation.predictions) : Metrics();
+  Metrics metrics;
+  const bool scored =
+      scorer_ && try_scoring([&] {
+        metrics =
+            score_captions(scorer_->pair_with(evaluation.predictions), basis_.tokenizer).metrics;
+      });
+  log_info(fmt::format("iteration {}: validation loss {:.4f}{}{}  ({})", state.iteration, loss,
+                       scored ? "  " : "", to_string(metrics), to_string(basis_)));
+  check_use_of_images(evaluation, state);
   state.val_loss_history[state.iteration] = loss;
   state.val_predictions = std::move(evaluation.predictions);
-  const std::string line =
-      fmt::format("iteration {}: validation loss {:.4f}", state.iteration, loss);
-  if (!scorer_) {
-    log_info(line);
-    return -loss;
-  }
+  if (!scorer_) return -loss;
+  if (!scored) return std::nullopt;
   state.val_metrics_history[state.iteration] = metrics;
-  log_info(fmt::format("{}  {}", line, to_string(metrics)));
   return metrics.at("CIDEr");
+}
+
+bool Validator::add_meteor(RunState& state) const {
+  if (!scorer_ || job_.settings.meteor_jar.empty() || state.val_loss_history.empty()) return false;
+  const auto newest = state.val_metrics_history.find(state.val_loss_history.rbegin()->first);
+  if (newest == state.val_metrics_history.end() || newest->second.contains("METEOR")) return false;
+  // A resumed run may validate on other images than those that these captions are of.
+  const auto id_of = [&](int64_t image) { return job_.dataset.id(image); };
+  if (!std::ranges::equal(images_, state.val_predictions, {}, id_of, &Prediction::image_id))
+    return false;
+  return try_scoring([&] {
+    const double score = meteor(job_.settings.meteor_jar, scorer_->pair_with(state.val_predictions),
+                                basis_.tokenizer);
+    newest->second["METEOR"] = score;
+    log_info(
+        fmt::format("iteration {}: METEOR {:.3f}  ({})", newest->first, score, to_string(basis_)));
+  });
 }
 
 Evaluation Validator::evaluate_on(std::span<const int64_t> images,
                                   const FeatureCache* cache) const {
-  return evaluate(job_.model, job_.dataset, images,
-                  {.batch_size = job_.settings.images_at_once(), .cache = cache}, job_.progress);
+  return evaluate(
+      job_.model, job_.dataset, images,
+      {.batch_size = job_.settings.images_at_once(), .cache = cache, .measure_image_gain = true},
+      job_.progress);
+}
+
+void Validator::check_use_of_images(const Evaluation& evaluation, const RunState& state) const {
+  const std::optional<double>& gain = evaluation.image_gain;
+  log_info(
+      fmt::format("iteration {}: {:.0f}% of the captions are distinct{}", state.iteration,
+                  100 * distinct_share(evaluation.predictions),
+                  gain ? fmt::format("; shuffled images change the loss by {:+.3f}", *gain) : ""));
+  if (const std::string warning = one_caption_warning(evaluation.predictions); !warning.empty()) {
+    log_warning(warning);
+  }
+  const bool had_time = state.images_seen >= std::ssize(job_.dataset.images_in(Split::kTrain));
+  if (!had_time || !gain || *gain >= kNegligibleGain) return;
+  log_warning(
+      "after a whole epoch, the images make no difference: captions fit another image as well as "
+      "their own. Check that they belong to their images, and limn doctor with the same flags");
 }
 
 }  // namespace limn

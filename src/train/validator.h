@@ -9,7 +9,7 @@
 
 namespace limn {
 
-/// Measures a model on the val split while it trains.
+/// Measures a model on the val split while it trains. A scorer that fails costs only its score.
 class Validator {
  public:
   explicit Validator(const TrainingJob& job);
@@ -22,14 +22,18 @@ class Validator {
   void rehearse(const FeatureCache* cache) const;
   Evaluation evaluate_all(const FeatureCache* cache) const { return evaluate_on(images_, cache); }
   /// Adds to the state's histories, wholly or not at all. Returns a score for which higher is
-  /// better.
-  double record(Evaluation evaluation, RunState& state) const;
+  /// better, unless the scorer failed.
+  std::optional<double> record(Evaluation evaluation, RunState& state) const;
+  /// Adds it to the newest scores if it is wanted and missing there. Returns whether it did.
+  bool add_meteor(RunState& state) const;
 
  private:
   Evaluation evaluate_on(std::span<const int64_t> images, const FeatureCache* cache) const;
+  void check_use_of_images(const Evaluation& evaluation, const RunState& state) const;
 
   const TrainingJob& job_;
   std::span<const int64_t> images_;
+  ScoreBasis basis_;
   std::optional<Scorer> scorer_;
 };
 

@@ -14,7 +14,7 @@ TEST(Synth, WritesPicturesAndTheirCaptionsInCocosLayout) {
   const Outcome outcome = synth(folder / "new/set", {"--image_size", "40", "--json"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, AllOf(HasSubstr(R"("images":4)"), HasSubstr(R"("captions":20)")));
-  const auto images = read_caption_files(std::vector{folder / "new/set/captions.json"});
+  const auto images = read_caption_files(std::vector{folder / "new/set/captions.json"}).images;
   ASSERT_EQ(images.size(), 4U);
   for (const CaptionedImage& image : images) {
     EXPECT_EQ(image.captions.size(), 5U);

@@ -51,7 +51,7 @@ TEST_F(Train, WritesTheResultTheReportAndBothCheckpoints) {
   EXPECT_GT(result["images_per_s"], 0);
   EXPECT_EQ(result["best_checkpoint"], "out/runs/model_id7.safetensors");
   EXPECT_EQ(result["last_checkpoint"], "out/runs/model_id7.last.safetensors");
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "out/runs"), {}), 3);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "out/runs"), {}), 5);
 
   const Json report = read_json("out/runs/model_id7.json");
   EXPECT_EQ(report["iter"], 5);
@@ -222,7 +222,7 @@ TEST_F(Train, NamesBadInputAndLeavesEarlierFilesAlone) {
   EXPECT_THAT(error_with({"--start_from=shapes"}), HasSubstr("--start_from: shapes is a folder"));
   EXPECT_THAT(error_with({"--checkpoint_path=data.h5/x"}), HasSubstr("--checkpoint_path"));
   EXPECT_THAT(error_with({"--cnn_model=data.h5", "--cnn_width=1"}),
-              HasSubstr("not a safetensors file"));
+              HasSubstr("not a safetensors, Torch7 or Caffe file"));
   EXPECT_THAT(error_with({"--cnn_model=model_id.safetensors", "--cnn_width=1"}),
               HasSubstr("--start_from"));
   EXPECT_THAT(error_with({"--references=absent.json"}), HasSubstr("absent.json"));

@@ -125,6 +125,14 @@ TEST_F(Pair, ThreadsReadCompressedPixels) {
   expect_pixels();
 }
 
+TEST_F(Pair, PixelsMayBeOfAnyIntegerTypeIfTheyFitAByte) {
+  arrays["images"].type = H5T_STD_I32BE;
+  expect_pixels();
+  arrays["images"].values[13] = 256;
+  EXPECT_THAT(error_of([&] { open().read_image(1); }),
+              AllOf(HasSubstr("row 2 "), HasSubstr("256")));
+}
+
 TEST_F(Pair, TheFileIsNotLocked) {
   const Dataset dataset = open();
   EXPECT_EQ(flock(File(h5_file, File::Mode::kRead).descriptor(), LOCK_EX | LOCK_NB), 0);
@@ -185,12 +193,11 @@ TEST_F(Pair, ShapesAndTypesAreChecked) {
   EXPECT_THAT(refusal(), AllOf(HasSubstr("/labels"), HasSubstr("shape (12)")));
   arrays["labels"].type = H5T_IEEE_F32LE;
   EXPECT_THAT(refusal(), HasSubstr("not an array of integers"));
-  arrays["images"].type = H5T_STD_I32LE;
-  EXPECT_THAT(refusal(), HasSubstr("uint8"));
   arrays["images"].shape = {3, 2, 2, 3};
   EXPECT_THAT(refusal(), HasSubstr("shape (3, 2, 2, 3)"));
   arrays.erase("images");
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("has no /images"), HasSubstr("limn prepro")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("no /images"), HasSubstr("ImageCaptioning.pytorch"),
+                               HasSubstr("limn prepro --input_json")));
 }
 
 TEST_F(Pair, TheJsonIsChecked) {

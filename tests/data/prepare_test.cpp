@@ -83,6 +83,22 @@ TEST_F(Prepare, SplitsALongListAsNeuralTalk2Does) {
   EXPECT_THAT(ids_in(open(), Split::kVal), ElementsAre("4", "282", "938", "154", "945"));
 }
 
+TEST_F(Prepare, TakesFractionsForTheSplits) {
+  settings.splits = {.num_val = 0.01, .num_test = 0.38};
+  const PrepareSummary summary = run();
+  EXPECT_EQ(summary.splits.at(Split::kVal), 1);
+  EXPECT_EQ(summary.splits.at(Split::kTest), 4);
+}
+
+TEST_F(Prepare, FindsImagesBesideTheCaptionsByNamesWithoutEndings) {
+  settings.images_root.clear();
+  settings.splits = {.num_val = 0};
+  settings.caption_files = {folder.write("photos/a.csv", "image,caption\nall\\3,a dog\n")};
+  run();
+  EXPECT_EQ(open().file_path(0), "all/3.png");
+  EXPECT_EQ(open().id(0), ImageId("all/3.png"));
+}
+
 TEST_F(Prepare, RareWordsBecomeUnkAndOnlyLabelsAreCut) {
   records[7] = record(7, R"("The rare dog, the DOG!", "dog")");
   settings.word_count_threshold = 9;

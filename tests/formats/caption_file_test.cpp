@@ -7,7 +7,7 @@ namespace {
 
 std::vector<CaptionedImage> read(std::string_view contents) {
   const TempFolder folder;
-  return read_caption_files(std::vector{folder.write("input", contents)});
+  return read_caption_files(std::vector{folder.write("input", contents)}).images;
 }
 
 std::string refusal(std::string_view contents) {
@@ -40,7 +40,7 @@ TEST(CaptionFile, JoinsCocoFilesInTheOrderOfTheirImages) {
   const Path train = folder.write("captions_train2014_small.json", R"({
     "images": [{"id": 1, "file_name": "1.jpg"}, {"id": 1, "file_name": "copy.jpg"}],
     "annotations": [{"image_id": 1, "caption": "one"}]})");
-  const auto images = read_caption_files(std::vector{val, train});
+  const auto images = read_caption_files(std::vector{val, train}).images;
   ASSERT_EQ(images.size(), 4);
   EXPECT_EQ(images[0].file_path, "9.jpg");
   EXPECT_EQ(images[0].folder_hint, "val2017");
@@ -79,7 +79,6 @@ TEST(CaptionFile, ReadsFlickrsTokenFileAsWindowsSavesIt) {
       "b 1.jpg#0\tA dog .\r\n\r\n\"a.jpg#0\"\tBus #7\r\nb 1.jpg#1  A pup .\r\n");
   ASSERT_EQ(images.size(), 2);
   EXPECT_EQ(images[0].file_path, "b 1.jpg");
-  EXPECT_EQ(images[0].id, ImageId("b 1.jpg"));
   EXPECT_THAT(images[0].captions, ElementsAre("A dog .", "A pup ."));
   EXPECT_EQ(images[1].file_path, "a.jpg");
   EXPECT_THAT(images[1].captions, ElementsAre("Bus #7"));
@@ -122,13 +121,45 @@ TEST(CaptionFile, KeepsBadRecordsInPlace) {
                                     HasSubstr("an id"), ""));
 }
 
-TEST(CaptionFile, NamesBadLinesOfATokenFile) {
-  const auto images = read("a.jpg#0\tA dog\n\nno name here\nb.jpg#0\tA caf\xE9\nc.jpg\t0\tA hen");
-  ASSERT_EQ(images.size(), 4);
-  EXPECT_THAT(images[3].problem, HasSubstr("second tab"));
-  EXPECT_EQ(images[0].problem, "");
-  EXPECT_THAT(images[1].problem, HasSubstr("line 3"));
-  EXPECT_THAT(images[2].problem, AllOf(HasSubstr("line 4"), HasSubstr("UTF-8")));
+TEST(CaptionFile, JoinsRowsOfJsonWhateverTheirKeysAreCalled) {
+  for (const char* rows : {R"({"file_name": "a.jpg", "text": "one"}
+                              {"file_name": "b.jpg", "text": "two"}
+                              {"file_name": "a.jpg", "text": "three"})",
+                           R"([{"ID": 1, "Image": "a.jpg", "Caption": "one"},
+                               {"ID": 2, "Image": "b.jpg", "Caption": "two"},
+                               {"ID": 3, "Image": "a.jpg", "Caption": "three"}])"}) {
+    const auto images = read(rows);
+    ASSERT_EQ(images.size(), 2);
+    EXPECT_EQ(images[0].file_path, "a.jpg");
+    EXPECT_EQ(images[0].id, std::nullopt);
+    EXPECT_THAT(images[0].captions, ElementsAre("one", "three"));
+  }
+  EXPECT_THAT(read(R"({"file_name": "a.jpg", "text": "one"})").at(0).captions, ElementsAre("one"));
+  EXPECT_THAT(read(R"({"a.jpg": "one"})").at(0).captions, ElementsAre("one"));
+}
+
+TEST(CaptionFile, ReadsATextBesideEachImage) {
+  const TempFolder folder;
+  for (const char* name : {"a.jpg", "deep/b.png", "c.gif"}) folder.write(name, "");
+  folder.write("a.txt", "\xEF\xBB\xBFone\r\n\r\ntwo\r\n");
+  folder.write("deep/b.png.txt", "three");
+  const CaptionSet set = read_caption_files(std::vector{folder.path()});
+  ASSERT_EQ(set.images.size(), 2);
+  EXPECT_THAT(set.images[0].captions, ElementsAre("one", "two"));
+  EXPECT_EQ(set.images[1].file_path, "deep/b.png");
+  ASSERT_EQ(set.strays.size(), 1);
+  EXPECT_EQ(set.strays[0].file, "c.gif");
+}
+
+TEST(CaptionFile, TakesSplitsFromHuggingFacesFolders) {
+  const TempFolder folder;
+  folder.write("train/metadata.jsonl", R"({"file_name": "1.jpg", "text": "one"})");
+  folder.write("test/metadata.csv", "file_name,text\n1.jpg,two\n");
+  const auto images = read_caption_files(std::vector{folder.path()}).images;
+  ASSERT_EQ(images.size(), 2);
+  EXPECT_EQ(images[0].file_path, "train/1.jpg");
+  EXPECT_EQ(images[1].file_path, "test/1.jpg");
+  EXPECT_EQ(images[1].split, Split::kTest);
 }
 
 TEST(CaptionFile, GivesTheLineAndColumnOfASyntaxError) {
@@ -136,7 +167,7 @@ TEST(CaptionFile, GivesTheLineAndColumnOfASyntaxError) {
   const std::vector commented{folder.write("a.json", "// notes\n[]")};
   EXPECT_THAT(error_of([&] { read_caption_files(commented); }), HasSubstr("line 1, column 1"));
   EXPECT_THAT(refusal("\n[\n  {id: 1}]"), AllOf(HasSubstr("input"), HasSubstr("line 3, column 4")));
-  EXPECT_THAT(refusal("[\"caf\xE9\"]"),
+  EXPECT_THAT(refusal("[\"éé caf\xE9\"]"),
               AllOf(HasSubstr("line 1"), HasSubstr("save the file as UTF-8")));
 }
 

@@ -1,5 +1,6 @@
 #include "limn/formats/image.h"
 
+#include <hwy/targets.h>
 #include <png.h>
 
 #include <cstdio>  // jpeglib.h needs FILE and does not include it.
@@ -94,13 +95,22 @@ class ImageFile : public ::testing::Test {
 };
 
 // The checksums are of Pillow 13's `resize(size, BILINEAR)` on the same patterns.
-TEST(Resize, EqualsPillow) {
+void expect_pillows_checksums() {
   EXPECT_EQ(checksum(resize(pattern(67, 41), 16, 16).rgb), 438530681U);
   EXPECT_EQ(checksum(resize(pattern(5, 7), 16, 16).rgb), 276569726U);
   EXPECT_EQ(checksum(resize(pattern(40, 9), 13, 20).rgb), 2120025659U);
   EXPECT_EQ(checksum(resize(pattern(16, 50), 16, 16).rgb), 664869477U);
   EXPECT_EQ(checksum(resize(pattern(1, 1), 3, 3).rgb), 2740109685U);
   EXPECT_EQ(checksum(resize(pattern(3, 400), 8, 8).rgb), 913608265U);
+}
+
+TEST(Resize, EqualsPillowWithEveryInstructionSet) {
+  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    expect_pillows_checksums();
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST_F(ImageFile, PngKeepsEveryPixelWhateverTheFileIsCalled) {
@@ -171,7 +181,7 @@ TEST_F(ImageFile, AnEnormousDeclaredSizeIsRefused) {
 
 TEST_F(ImageFile, OtherThingsAreRefusedWithTheReason) {
   EXPECT_THAT(refusal(""), HasSubstr("empty"));
-  EXPECT_THAT(refusal("<html>Not found</html>"), HasSubstr("neither JPEG nor PNG"));
+  EXPECT_THAT(refusal("<html>Not found</html>"), HasSubstr("web page"));
   EXPECT_THAT(error_of([&] { read_image(folder.path()); }), HasSubstr("folder"));
   EXPECT_EQ(error_of([&] { read_image(folder / "absent.jpg"); }), "No such file or directory");
 }

@@ -30,7 +30,7 @@ TEST(Demo, NamesTheShapesAndColoursOfUnseenPictures) {
           .finish();
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out,
-              AllOf(HasSubstr("CIDEr"), HasSubstr((folder / "model_id.json").string())));
+              AllOf(HasSubstr("CIDEr"), HasSubstr((folder / "model_id.html").string())));
 
   std::map<int64_t, std::multiset<std::string>> drawn;
   const auto truth = nlohmann::json::parse(read_file(folder / "shapes/captions.json"));

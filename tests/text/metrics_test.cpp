@@ -14,7 +14,7 @@ using Corpus = std::vector<ScoredCaption>;
 /// The figures are pycocoevalcap's, in the order of `kNames`.
 void expect_scores(const Corpus& corpus, const std::array<double, 6>& expected) {
   constexpr std::array kNames{"Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "ROUGE_L", "CIDEr"};
-  const Metrics metrics = score_captions(corpus);
+  const Metrics metrics = score_captions(corpus).metrics;
   ASSERT_EQ(metrics.size(), kNames.size());
   for (size_t i = 0; i < kNames.size(); ++i) {
     EXPECT_NEAR(metrics.at(kNames[i]), expected[i], 1e-10) << kNames[i];
@@ -68,6 +68,20 @@ TEST(Metrics, AreZeroWhenThereAreNoWords) {
 
 TEST(Metrics, NeedAReferenceForEveryImage) {
   EXPECT_THAT(error_of([] { score_captions(Corpus{{"a dog", {}}}); }), HasSubstr("no references"));
+}
+
+TEST(Metrics, CompareTheTokenizersOwnTokens) {
+  const Corpus corpus{{"一只狗在跑", {"一只狗在跑。"}}, {"猫 在睡觉", {"猫在睡觉！"}}};
+  EXPECT_NEAR(score_captions(corpus, Tokenizer::kChar).metrics.at("CIDEr"), 10, 1e-9);
+  const Corpus cased{{"A dog .", {"a dog ."}}};
+  EXPECT_NEAR(score_captions(cased, Tokenizer::kPretokenized).metrics.at("Bleu_1"), 2.0 / 3, 1e-6);
+}
+
+TEST(Metrics, TakeCidersWeightsFromAnotherCorpus) {
+  const Corpus alone{{"a dog runs home", {"a dog runs home"}}};
+  const std::vector<std::vector<std::string>> corpus{{"a cat"}, {"a hen"}};
+  EXPECT_THAT(score_captions(alone, Tokenizer::kWord, corpus).cider,
+              ElementsAre(::testing::DoubleNear(10, 1e-9)));
 }
 
 TEST(Metrics, PrintToThreePlaces) {

@@ -65,7 +65,7 @@ TEST(PtbWords, KeepsCompoundsAndNumbers) {
   EXPECT_EQ(words_of("1,000 people at 10:30am on 12/25/2010 at -5 degrees"),
             "1,000 people at 10:30 am on 12/25/2010 at -5 degrees");
   EXPECT_EQ(words_of("A 4x4 with 1-1/2 or 2 1/2 or ½ tanks"),
-            "a 4x4 with 1-1/2 or 2 1/2 or 1/2 tanks");
+            "a 4x4 with 1-1/2 or 2\u00A01/2 or 1/2 tanks");
   EXPECT_EQ(words_of("one/two/three/four file_name snow- covered"),
             "one/two/three / four file_name snow covered");
   EXPECT_EQ(words_of("See site.com, http://site.org/a?b=c or me@site.org #dogs @home"),

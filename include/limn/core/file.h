@@ -34,6 +34,8 @@ class File {
   void write_at(uint64_t offset, std::span<const std::byte> bytes);
   void resize(uint64_t size);
   void sync();
+  /// Sends a part on its way to the disk, so that a later `sync` has little to wait for.
+  void start_sync(uint64_t offset, uint64_t bytes);
   /// Takes an exclusive lock that ends with this object or the process. False if another has it.
   bool try_lock();
   void unlock();
@@ -82,6 +84,8 @@ class TemporaryFolder {
 
 /// Reads to the end, so pipes work too.
 std::string read_file(const Path& path);
+/// Up to `count` bytes, for telling what a file is. Empty for a pipe.
+std::string read_start(const File& file, size_t count);
 void write_file_atomically(const Path& path, std::string_view contents);
 /// Makes a folder and its parents. An empty path is the current folder.
 void make_folder(const Path& folder);

@@ -8,6 +8,7 @@
 
 #include "limn/core/file.h"
 #include "limn/formats/caption_file.h"
+#include "limn/formats/image.h"
 #include "limn/text/vocabulary.h"
 
 namespace limn {
@@ -44,6 +45,8 @@ class Dataset {
 
   /// Fills `planes` with [3, size, size] bytes. Any thread may call it.
   void read_pixels(int64_t image, std::span<uint8_t> planes) const;
+  /// The same, for showing.
+  Image read_image(int64_t image) const;
 
   /// False for a pair that NeuralTalk2 made.
   bool has_raw_captions() const;

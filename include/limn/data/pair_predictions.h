@@ -9,9 +9,17 @@
 
 namespace limn {
 
-/// Each prediction with its image's captions, ready for `score_captions`. Throws one error that
-/// names the predictions that match no image, several images, a bad record, or an image twice.
-std::vector<ScoredCaption> pair_predictions(std::span<const PredictedCaption> predictions,
-                                            const References& references);
+struct Pairing {
+  std::vector<ScoredCaption> pairs;  ///< In the order of the predictions.
+  /// The one that the references put all of those images in, if they do.
+  std::optional<Split> split;
+  /// The references' images, of that split if there is one, that have no prediction.
+  std::vector<std::string> missing;
+};
+
+/// Warns of missing predictions. Throws one error that names those that match no image, several
+/// images, a bad record, or an image twice.
+Pairing pair_predictions(std::span<const PredictedCaption> predictions,
+                         const References& references);
 
 }  // namespace limn

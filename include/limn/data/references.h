@@ -23,12 +23,13 @@ class References {
   /// Whether more than one image goes by `name`.
   bool is_ambiguous(const std::string& name) const;
 
-  const std::vector<CaptionedImage>& images() const { return images_; }
+  const std::vector<CaptionedImage>& images() const { return set_.images; }
+  const CaptionSet& set() const { return set_; }
 
  private:
   std::optional<size_t> look_up(const std::string& name) const;
 
-  std::vector<CaptionedImage> images_;
+  CaptionSet set_;
   std::unordered_map<std::string, size_t> by_name_;
 };
 

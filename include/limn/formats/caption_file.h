@@ -35,8 +35,22 @@ struct CaptionedImage {
   std::string problem;
 };
 
-/// Reads files of any supported layout, told apart by content, and joins them in order.
-std::vector<CaptionedImage> read_caption_files(std::span<const Path> files);
+/// An image, a line or a single caption that could not be used.
+struct Skipped {
+  std::string file;
+  std::string reason;
+};
+
+struct CaptionSet {
+  std::vector<CaptionedImage> images;
+  /// What makes no record, and so takes no part in the split: a table's bad lines, and a folder's
+  /// images without captions.
+  std::vector<Skipped> strays;
+  std::string tokenizer;  ///< As a prepared file names it; else empty.
+};
+
+/// Reads files and folders of any supported layout, told apart by content, and joins them in order.
+CaptionSet read_caption_files(std::span<const Path> sources);
 
 /// A split list: one file name on each line.
 std::vector<std::string> read_name_list(const Path& file);

@@ -28,11 +28,12 @@ class Hdf5Array {
   const std::vector<int64_t>& shape() const;
   /// "(8, 3, 256, 256)", for messages.
   std::string shape_text() const;
-  bool holds_bytes() const;
+  /// How many rows are unpacked to read one. More than 1 only if it is compressed.
+  int64_t rows_packed_together() const;
 
   /// From any integer type. A value too large for the result becomes the largest that fits.
   std::vector<int64_t> read_rows(int64_t first, int64_t count) const;
-  /// For an array that `holds_bytes`.
+  /// From any integer type. Throws at a value outside 0 to 255.
   void read_row(int64_t row, std::span<uint8_t> bytes) const;
 
  private:

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "limn/core/file.h"
@@ -12,22 +14,36 @@ struct Image {
   int width = 0;
   int height = 0;
   std::vector<uint8_t> rgb;  ///< [height, width, 3]
+  /// What the file had that this does not: "grey", "CMYK", "palette", "alpha", "16-bit", "turned".
+  std::vector<std::string_view> conversions;
 };
 
-/// Picks the decoder by content. An Error's message is the reason alone; callers name the file.
+/// Picks the decoder by content, and turns the picture upright. An Error's message is the reason
+/// alone; callers name the file.
 Image read_image(const Path& file);
+Image decode_image(std::string_view bytes);
+/// Whether the bytes are in a format that web browsers show.
+bool is_web_image(std::string_view bytes);
 
 /// Equals Pillow's `resize` with its anti-aliased bilinear filter, byte for byte.
 Image resize(const Image& image, int width, int height);
 
 /// The one route from a file to a model's input: decodes, squashes to a square as Pillow's
 /// bilinear filter does, and writes `planes` as [3, size, size]. Throws as `read_image` does.
-void read_image_planes(const Path& file, int size, std::span<uint8_t> planes);
+/// Returns the conversions.
+std::vector<std::string_view> read_image_planes(const Path& file, int size,
+                                                std::span<uint8_t> planes);
 
+std::string encode_jpeg(const Image& image);
 void write_jpeg(const Path& file, const Image& image);
 void write_png(const Path& file, const Image& image);
 
-/// The files at any depth below `folder` whose names end as images' do, in sorted order.
+/// In lower case. Some are of formats that limn cannot decode, so that those are reported and not
+/// passed over.
+std::span<const std::string_view> image_endings();
+bool has_image_ending(std::string_view name);
+
+/// The files at any depth below `folder` that are named as images or start as images do, sorted.
 std::vector<Path> list_images(const Path& folder);
 
 }  // namespace limn

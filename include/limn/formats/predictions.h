@@ -13,9 +13,17 @@ struct PredictedCaption {
   std::string caption;
 };
 
+struct PredictionFile {
+  std::vector<PredictedCaption> predictions;
+  /// As far as the file says, which one of limn's does. Otherwise empty.
+  std::string split;
+  std::string decoding;
+  std::string tokenizer;
+};
+
 /// Reads COCO's result list of {"image_id", "caption"}, an object with such a list as "predictions"
 /// (`limn eval --json`), or one prediction on each line (`limn caption --json`). Throws on the
 /// first bad entry, since leaving it out would change the scores.
-std::vector<PredictedCaption> read_predictions(const Path& file);
+PredictionFile read_predictions(const Path& file);
 
 }  // namespace limn

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "limn/models/encoder.h"
 
@@ -10,6 +11,12 @@ namespace limn {
 
 /// By torchvision's names or timm's. Throws if the weights are a VGG's but do not fit together.
 std::optional<EncoderSpec> recognize_vgg(const TensorShapes& file);
+
+/// The names' prefixes for a VGG with this many layers of weights, fc6 and fc7 included, in order.
+/// Empty if there is no such VGG.
+std::vector<std::string> vgg_layer_prefixes(size_t layers);
+/// The smallest crop that fits its fc6.
+int vgg_crop_size(const EncoderSpec& spec);
 
 /// VGG-16 with its channels and fc sizes scaled by `width`, to be learnt from scratch.
 EncoderSpec scaled_vgg16(double width, int crop_size);

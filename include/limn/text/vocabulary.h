@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "limn/text/tokenizer.h"
+
 namespace limn {
 
 /// Words and their indices. In memory a word's index counts from 0, and `size()` itself is START as
@@ -18,17 +20,19 @@ class Vocabulary {
 
   Vocabulary() = default;
   /// Throws if a word is repeated.
-  explicit Vocabulary(std::vector<std::string> words);
+  explicit Vocabulary(std::vector<std::string> words, Tokenizer tokenizer = Tokenizer::kWord);
 
   int32_t size() const { return static_cast<int32_t>(words_.size()); }
   const std::vector<std::string>& words() const { return words_; }
   std::optional<int32_t> find(const std::string& word) const;
-  /// The words, joined by spaces.
+  Tokenizer tokenizer() const { return tokenizer_; }
+  /// Words are joined by spaces. Characters are joined by nothing, so UNK among them is U+FFFD.
   std::string decode(std::span<const int32_t> indices) const;
 
  private:
   std::vector<std::string> words_;
   std::unordered_map<std::string, int32_t> index_of_;
+  Tokenizer tokenizer_ = Tokenizer::kWord;
 };
 
 }  // namespace limn

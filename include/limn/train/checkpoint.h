@@ -4,7 +4,7 @@
 #include <list>
 #include <optional>
 
-#include "limn/formats/safetensors.h"
+#include "limn/formats/tensor_file.h"
 #include "limn/train/model.h"
 #include "limn/train/optimizer.h"
 #include "limn/train/run_state.h"
@@ -18,12 +18,13 @@ struct CheckpointHeader {
   int max_length = 0;
   SettingValues settings;
   int64_t iteration = 0;
+  TrainingImages trained_on;
   std::optional<RunState> run;  ///< Only in a checkpoint that can be resumed.
 };
 
 class Checkpoint {
  public:
-  /// Reads the whole file once, to verify its checksum.
+  /// limn's own, or NeuralTalk2's .t7. Reads the whole file once, to verify it.
   explicit Checkpoint(const Path& path);
 
   const Path& path() const { return file_.path(); }
@@ -33,13 +34,15 @@ class Checkpoint {
   std::vector<float> read(const std::string& name, const Shape& shape) const;
   void load_weights(nn::ParameterGroup& group, nn::Parameter& parameter) const;
   void load_state(Optimizer& optimizer) const;
+  /// Writes it again in today's format.
+  void save_as(const Path& path) const;
 
  private:
   void require(const std::string& name, const Shape& shape) const;
   void load(Backend& backend, const std::string& name, const nn::Parameter& parameter,
             const Tensor& tensor) const;
 
-  SafetensorsReader file_;
+  TensorFile file_;
   CheckpointHeader header_;
 };
 

@@ -21,6 +21,7 @@ struct EvaluationOptions {
   int64_t batch_size = 1;
   DecodingOptions decoding;
   const FeatureCache* cache = nullptr;
+  bool measure_image_gain = false;
 };
 
 struct Evaluation {
@@ -28,10 +29,18 @@ struct Evaluation {
   /// model cannot express, even as UNK.
   std::optional<double> loss;
   std::vector<Prediction> predictions;
+  /// How much higher the loss is when each caption gets another image of its batch, over the first
+  /// few hundred images. It is near 0 for a model that does not look at them.
+  std::optional<double> image_gain;
 };
 
 Evaluation evaluate(const Model& model, const Dataset& dataset, std::span<const int64_t> images,
                     const EvaluationOptions& options, Progress& progress);
+
+/// Warns if the model has learnt from any of these, which are held out.
+void warn_if_trained_on(const Model& model, const Dataset& dataset,
+                        std::span<const int64_t> images);
+void warn_of_training_images(int64_t count, int64_t total, const std::string& example);
 
 /// The first `limit` images of a split; all of them for -1.
 std::span<const int64_t> first_images(const Dataset& dataset, Split split, int64_t limit);

@@ -6,6 +6,7 @@
 
 #include "limn/core/progress.h"
 #include "limn/data/dataset.h"
+#include "limn/data/training_images.h"
 #include "limn/models/captioner.h"
 #include "limn/text/vocabulary.h"
 #include "limn/train/settings.h"
@@ -18,6 +19,7 @@ struct Model {
   std::unique_ptr<Captioner> captioner;
   Vocabulary vocabulary;
   int max_length = 0;
+  TrainingImages trained_on;
 
   const Preprocessing& preprocessing() const { return captioner->architecture().preprocessing; }
 };
@@ -28,6 +30,7 @@ struct Blueprint {
   DropoutRates dropout;
   Vocabulary vocabulary;
   int max_length = 0;
+  TrainingImages trained_on;
   std::function<void(Captioner&)> fill_weights;
 
   /// With every weight at zero.

@@ -15,11 +15,15 @@ class RunPaths {
   Path best() const { return stem_ + kBest; }
   Path last() const { return stem_ + kLast; }
   Path report() const { return stem_ + kReport; }
+  Path page() const { return stem_ + kPage; }
+  Path events() const { return stem_ + kEvents; }
 
  protected:
   static constexpr const char* kBest = ".safetensors";
   static constexpr const char* kLast = ".last.safetensors";
   static constexpr const char* kReport = ".json";
+  static constexpr const char* kPage = ".html";
+  static constexpr const char* kEvents = ".tensorboard";
 
   const std::string& stem() const { return stem_; }
 

@@ -13,6 +13,11 @@ namespace limn {
 /// That CIDEr means nothing for a single image.
 void warn_if_too_few(size_t images);
 
+/// The share of the captions that differ from each other.
+double distinct_share(std::span<const Prediction> predictions);
+/// Empty unless several images all have one caption.
+std::string one_caption_warning(std::span<const Prediction> predictions);
+
 /// The references of a fixed list of images, gathered before any time is spent on captioning.
 class Scorer {
  public:
@@ -27,8 +32,10 @@ class Scorer {
 
   /// False when scoring against labels, which are cut short and have UNK for rare words.
   bool comparable() const { return comparable_; }
+  /// Warns of whatever would make the scores mislead.
+  void warn() const;
   /// One prediction for each image, in order.
-  Metrics score(std::span<const Prediction> predictions) const;
+  std::vector<ScoredCaption> pair_with(std::span<const Prediction> predictions) const;
 
  private:
   std::vector<std::vector<std::string>> references_;

@@ -74,6 +74,7 @@ struct TrainSettings : DeviceSettings {
   int64_t save_checkpoint_every = 2500;
   bool language_eval = false;
   std::string references;
+  std::string meteor_jar;
   int64_t losses_log_every = 25;
   std::string checkpoint_path;
   std::string id;
@@ -118,6 +119,8 @@ using SettingValue = std::variant<int64_t, double, std::string>;
 using SettingValues = std::map<std::string, SettingValue>;
 
 SettingValues values_of(const TrainSettings& settings);
+/// Whether there is such a flag, and it takes such a value.
+bool is_valid_setting(const std::string& name, const SettingValue& value);
 /// A name that is missing keeps its default.
 TrainSettings settings_from(const SettingValues& values);
 

@@ -17,6 +17,16 @@ struct TrainingResult {
   double images_per_second = 0;
 };
 
+/// Is shown the run's state as it changes. It must not throw.
+class TrainingWatcher {
+ public:
+  virtual ~TrainingWatcher() = default;
+  /// Once, when the run has its files to itself.
+  virtual void started(const RunState& state) = 0;
+  virtual void stepped(const RunState& state) = 0;
+  virtual void saved(const RunState& state) = 0;
+};
+
 struct TrainingJob {
   const TrainSettings& settings;
   const Dataset& dataset;
@@ -25,7 +35,10 @@ struct TrainingJob {
   const Checkpoint* resumed;  ///< Null for a new run.
   size_t spare_bytes;         ///< What the device has beyond the run's needs.
   Progress& progress;
+  TrainingWatcher& watcher;
 };
+
+ScoreBasis validation_basis(const Dataset& dataset, const TrainSettings& settings);
 
 /// Trains, validates and saves until the last iteration. A signal saves, then throws Interrupted.
 TrainingResult run_training(const TrainingJob& job);

@@ -1,0 +1,57 @@
+// The two HTML pages. Each is one file that opens from the disk and fetches nothing but pictures
+// beside it. Every text here may hold anything, and is shown as text.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "limn/core/file.h"
+#include "limn/formats/image.h"
+
+namespace limn {
+
+struct Card {
+  std::string name;
+  std::string picture;  ///< Its address, or empty.
+  std::string caption;
+  std::vector<std::string> references;
+  std::optional<double> cider;
+};
+
+struct PageHead {
+  std::string title;
+  std::string subtitle;
+  std::vector<std::pair<std::string, double>> figures;
+  std::vector<std::string> warnings;
+};
+
+struct Curve {
+  std::string name;
+  std::map<int64_t, double> points;  ///< By iteration.
+};
+
+struct Chart {
+  std::string title;
+  std::vector<Curve> curves;
+};
+
+struct TrainingPage {
+  PageHead head;
+  bool running = false;  ///< The page then reloads itself.
+  std::vector<Chart> charts;
+  std::vector<Card> samples;
+  std::map<std::string, std::string> settings;
+};
+
+/// With a search box, and a choice of orders.
+void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards);
+void write_training_page(const Path& file, const TrainingPage& page);
+
+/// An address that holds a small copy of the picture itself.
+std::string inline_picture(const Image& image);
+
+}  // namespace limn

@@ -1,0 +1,29 @@
+// From the words of all captions to a vocabulary.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+#include "limn/text/vocabulary.h"
+
+namespace limn {
+
+using WordCounts = std::unordered_map<std::string, int64_t>;
+
+struct WordChoice {
+  Vocabulary vocabulary;
+  /// For every word that was counted.
+  std::unordered_map<std::string, int32_t> index_of;
+  double unknown_rate = 0;  ///< The share of all words that became UNK.
+};
+
+/// The words that occur more than `threshold` times, commonest first and ties in byte order, then
+/// UNK if any word was left out. Unless the text is pretokenized, spellings that fold to the same
+/// count as one word, which is written in its commonest spelling.
+WordChoice choose_words(const WordCounts& counts, int64_t threshold, Tokenizer tokenizer);
+
+/// With more UNK than this, a model says it often.
+constexpr double kHighUnknownRate = 0.1;
+
+}  // namespace limn

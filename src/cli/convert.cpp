@@ -1,0 +1,52 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "flags.h"
+#include "limn/core/error.h"
+#include "limn/train/checkpoint.h"
+#include "output.h"
+
+namespace limn::cli {
+
+void convert(const Arguments& arguments) {
+  std::vector<std::string> files;
+  std::string model;
+  std::string output;
+  bool json = false;
+  Flags flags("convert", "Rewrites a NeuralTalk2 checkpoint as a limn model in safetensors.");
+  flags.add("FILE", &files, "The same as --model, then --output").positional();
+  flags.add("model", &model, "The .t7 file").alias("input");
+  flags.add("output", &output, "The new file (default: the same name, ending in .safetensors)");
+  flags.add("json", &json, "Print the result as one JSON object");
+  flags.example("limn convert model_id1.t7");
+  if (!flags.parse(arguments)) return;
+  if (!model.empty()) files.insert(files.begin(), model);
+  if (!output.empty() && !files.empty()) files.push_back(output);
+  if (files.empty() || files.size() > 2) {
+    throw UsageError("convert takes a model, and may take the name of the new file");
+  }
+
+  const Checkpoint checkpoint(find_checkpoint("--model", files.front()));
+  const Path target = files.size() == 2 ? Path(files.back())
+                                        : Path(files.front()).replace_extension(".safetensors");
+  if (std::error_code ignored; exists(target, ignored)) {
+    throw Error(fmt::format("{} exists; remove it, or choose another --output", target.string()));
+  }
+  make_folder(target.parent_path());
+  checkpoint.save_as(target);
+
+  const CheckpointHeader& header = checkpoint.header();
+  if (json) {
+    return print_json({{"output", target.string()},
+                       {"vocab_size", header.vocabulary.size()},
+                       {"iter", header.iteration}});
+  }
+  print_line(fmt::format("Wrote {}: {} into an LSTM of {} units, {} words, iteration {}",
+                         target.string(), header.architecture.encoder.name,
+                         header.architecture.decoder.rnn_size, header.vocabulary.size(),
+                         header.iteration));
+}
+
+}  // namespace limn::cli

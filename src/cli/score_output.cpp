@@ -1,0 +1,42 @@
+#include "score_output.h"
+
+#include <nlohmann/json.hpp>
+
+#include "limn/core/error.h"
+#include "limn/text/meteor.h"
+
+namespace limn::cli {
+
+MeteorFlag::MeteorFlag(Flags& flags) {
+  flags.add("meteor_jar", &jar_, "meteor-1.5.jar, to report METEOR too; it needs java");
+}
+
+void MeteorFlag::check() const {
+  if (given()) require_meteor_jar(jar_);
+}
+
+void MeteorFlag::add_to(Metrics& metrics, std::span<const ScoredCaption> pairs,
+                        Tokenizer tokenizer) {
+  try {
+    if (given()) metrics.emplace("METEOR", meteor(jar_, pairs, tokenizer));
+  } catch (const Error&) {
+    failure_ = std::current_exception();
+  }
+}
+
+void MeteorFlag::throw_if_failed() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+nlohmann::json scores_as_json(const Metrics& metrics, const ScoreBasis& basis) {
+  const auto known = [](const std::string& text) {
+    return text.empty() ? nlohmann::json() : nlohmann::json(text);
+  };
+  return {{"images", basis.images},
+          {"split", known(basis.split)},
+          {"decoding", known(basis.decoding)},
+          {"tokenizer", to_string(basis.tokenizer)},
+          {"metrics", metrics}};
+}
+
+}  // namespace limn::cli

@@ -1,0 +1,103 @@
+#include "limn/core/conversation.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include "limn/core/error.h"
+#include "limn/core/interrupt.h"
+
+namespace limn {
+namespace {
+
+constexpr const char* kLogName = "stderr";
+constexpr size_t kLongestLine = 1 << 20;
+
+/// Returns an error number, or 0.
+int spawn(std::vector<std::string>& command, int socket, const Path& log, pid_t& child) {
+  std::vector<char*> arguments(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  const int error =
+      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+}  // namespace
+
+Conversation::Conversation(std::vector<std::string> command, std::chrono::seconds patience)
+    : name_(command.front()), patience_(patience) {
+  // Unlike a pipe, a socket can be written to without the risk of SIGPIPE.
+  std::array<int, 2> ends{-1, -1};
+  const int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0
+                        ? spawn(command, ends[1], folder_.path() / kLogName, child_)
+                        : errno;
+  close(ends[1]);
+  socket_ = ends[0];
+  if (error == 0) return;
+  close(socket_);
+  throw Error(fmt::format("cannot start {}: {}", name_, std::generic_category().message(error)));
+}
+
+Conversation::~Conversation() {
+  close(socket_);
+  kill(child_, SIGKILL);
+  waitpid(child_, nullptr, 0);
+}
+
+void Conversation::say(std::string line) {
+  line += '\n';
+  for (std::string_view unsaid = line; !unsaid.empty();) {
+    wait_for(POLLOUT);
+    const ssize_t count = send(socket_, unsaid.data(), unsaid.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (count < 0 && errno != EAGAIN) fail("ended early");
+    if (count > 0) unsaid.remove_prefix(count);
+  }
+}
+
+std::string Conversation::hear() {
+  while (unheard_.find('\n') == std::string::npos) {
+    if (unheard_.size() > kLongestLine) fail("wrote a line without end");
+    wait_for(POLLIN);
+    std::array<char, 4096> buffer{};
+    const ssize_t count = read(socket_, buffer.data(), buffer.size());
+    if (count <= 0) fail("ended early");
+    unheard_.append(buffer.data(), count);
+  }
+  std::string line = unheard_.substr(0, unheard_.find('\n'));
+  unheard_.erase(0, line.size() + 1);
+  return line;
+}
+
+void Conversation::wait_for(short event) const {
+  const auto deadline = std::chrono::steady_clock::now() + patience_;
+  for (pollfd watched{socket_, event, 0}; poll(&watched, 1, 100) <= 0;) {
+    throw_if_interrupted();
+    if (std::chrono::steady_clock::now() < deadline) continue;
+    fail(fmt::format("gave no answer in {} seconds", patience_.count()));
+  }
+}
+
+void Conversation::fail(std::string_view what) const {
+  // Ctrl-C reaches the child too.
+  throw_if_interrupted();
+  const std::string log = read_start(File(folder_.path() / kLogName, File::Mode::kRead), 300);
+  const std::string first_line = log.substr(0, log.find('\n'));
+  throw Error(fmt::format("{} {}{}{}", name_, what, log.empty() ? "" : ": ", first_line));
+}
+
+}  // namespace limn

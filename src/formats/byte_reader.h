@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "limn/core/error.h"
+
+namespace limn {
+
+inline constexpr const char* kCutShort = "the file is cut short";
+
+/// Takes bytes and little-endian numbers in order, and throws at the end.
+class ByteReader {
+ public:
+  explicit ByteReader(std::string_view bytes, uint64_t start = 0) : unread_(bytes) { take(start); }
+
+  std::string_view unread() const { return unread_; }
+
+  std::string_view take(uint64_t count, uint64_t width = 1) {
+    if (count > unread_.size() / width) throw Error(kCutShort);
+    const std::string_view taken = unread_.substr(0, count * width);
+    unread_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  template <class Number>
+  Number next() {
+    Number number{};
+    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    return number;
+  }
+
+ private:
+  std::string_view unread_;
+};
+
+}  // namespace limn

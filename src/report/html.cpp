@@ -1,0 +1,111 @@
+#include "html.h"
+
+#include <fmt/core.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+#include <array>
+
+#include "limn/core/log.h"
+
+namespace limn::html {
+namespace {
+
+constexpr std::string_view kOpening =
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+    "<meta name=\"generator\" content=\"limn\">\n";
+
+std::string card(const Card& card) {
+  std::string text = "<article class=\"card\"";
+  text += card.cider ? fmt::format(" data-cider=\"{}\">", *card.cider) : ">";
+  if (!card.picture.empty()) {
+    text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
+  }
+  text += fmt::format(R"(<p class="caption" dir="auto">{}</p>)", escape(card.caption));
+  text += fmt::format(R"(<p class="about"><bdi class="name">{}</bdi>)", escape(card.name));
+  if (card.cider) text += fmt::format(R"(<b class="cider">CIDEr {:.2f}</b>)", *card.cider);
+  text += "</p><ul class=\"references\">";
+  for (const std::string& reference : card.references) {
+    text += fmt::format(R"(<li dir="auto">{}</li>)", escape(reference));
+  }
+  return text + "</ul></article>\n";
+}
+
+std::string header(const PageHead& head) {
+  std::string text = fmt::format("<header>\n<h1>{}</h1>\n<p>{}</p>\n<dl class=\"figures\">",
+                                 escape(head.title), escape(head.subtitle));
+  for (const auto& [name, value] : head.figures) {
+    text += fmt::format("<div><dt>{}</dt><dd>{:.3f}</dd></div>", escape(name), value);
+  }
+  text += "</dl>\n";
+  for (const std::string& warning : head.warnings) {
+    text += fmt::format("<p class=\"warning\">Warning: {}.</p>\n", escape(warning));
+  }
+  return text + "</header>\n";
+}
+
+/// A second guard: the browser runs no script but this one, and fetches nothing from a network.
+std::string security_policy(std::string_view script) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(script.data()), script.size(), digest.data());
+  return fmt::format(
+      "default-src 'none'; img-src 'self' file: data:; style-src 'unsafe-inline'; script-src "
+      "'sha256-{}'",
+      base64({reinterpret_cast<const char*>(digest.data()), digest.size()}));
+}
+
+void move_stranger_aside(const Path& file) {
+  std::error_code ignored;
+  if (!is_regular_file(file, ignored)) return;
+  if (read_start(File(file, File::Mode::kRead), kOpening.size()) == kOpening) return;
+  Path aside;
+  for (int n = 1; aside.empty() || exists(aside, ignored); ++n) {
+    aside = Path(file).replace_extension(fmt::format(".earlier{}.html", n));
+  }
+  std::filesystem::rename(file, aside);
+  log_warning(fmt::format("{} was not limn's, and is moved to {}", file.string(), aside.string()));
+}
+
+}  // namespace
+
+std::string escape(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (std::string_view("&<>\"'").find(c) == std::string_view::npos) {
+      escaped += c;
+    } else {
+      escaped += fmt::format("&#{};", static_cast<int>(c));
+    }
+  }
+  return escaped;
+}
+
+std::string base64(std::string_view bytes) {
+  std::string text(bytes.size() / 3 * 4 + 5, '\0');
+  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                              reinterpret_cast<const unsigned char*>(bytes.data()),
+                              static_cast<int>(bytes.size())));
+  return text;
+}
+
+std::string cards(const std::vector<Card>& cards) {
+  std::string text = "<div id=\"cards\">\n";
+  for (const Card& each : cards) text += card(each);
+  return text + "</div>\n";
+}
+
+void write_page(const Path& file, const PageHead& head, std::string_view body,
+                const Extras& extras) {
+  std::string page(kOpening);
+  page += fmt::format("<meta http-equiv=\"Content-Security-Policy\" content=\"{}\">\n",
+                      security_policy(extras.script));
+  page += "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n";
+  if (extras.reloads) page += "<meta http-equiv=\"refresh\" content=\"30\">\n";
+  page += fmt::format("<title>{}</title>\n<style>\n{}</style>\n{}<main>\n{}</main>\n",
+                      escape(head.title), kStyle, header(head), body);
+  if (!extras.script.empty()) page += fmt::format("<script>{}</script>\n", extras.script);
+  move_stranger_aside(file);
+  write_file_atomically(file, page + "</html>\n");
+}
+
+}  // namespace limn::html

@@ -1,0 +1,34 @@
+// The pieces that both pages are made of.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "limn/report/pages.h"
+
+namespace limn::html {
+
+/// For an element's text, or an attribute in double quotes.
+std::string escape(std::string_view text);
+
+std::string cards(const std::vector<Card>& cards);
+/// As SVG. Empty if it has no points.
+std::string chart(const Chart& chart);
+
+struct Extras {
+  std::string_view script;
+  bool reloads = false;
+};
+
+/// Somebody else's file of that name, such as NeuralTalk2's own viewer, is moved aside first.
+void write_page(const Path& file, const PageHead& head, std::string_view body,
+                const Extras& extras);
+
+/// The files of src/report/assets.
+extern const std::string_view kStyle;
+extern const std::string_view kGalleryScript;
+
+std::string base64(std::string_view bytes);
+
+}  // namespace limn::html

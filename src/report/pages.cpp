@@ -1,0 +1,46 @@
+#include "limn/report/pages.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "html.h"
+
+namespace limn {
+
+void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards) {
+  const bool scored =
+      std::ranges::any_of(cards, [](const Card& card) { return card.cider.has_value(); });
+  const std::string controls = fmt::format(
+      R"(<nav><input id="search" type="search" aria-label="Search" )"
+      R"(placeholder="Search captions, references and names">)"
+      R"(<select id="order" aria-label="Order"{}><option value="0">In the data's order</option>)"
+      R"(<option value="1">Worst first</option><option value="-1">Best first</option></select>)"
+      R"(<output id="count"></output></nav>)",
+      scored ? "" : " hidden");
+  html::write_page(file, head, controls + html::cards(cards), {.script = html::kGalleryScript});
+}
+
+void write_training_page(const Path& file, const TrainingPage& page) {
+  std::string body = "<div id=\"charts\">";
+  for (const Chart& chart : page.charts) body += html::chart(chart);
+  body += "</div>\n";
+  if (!page.samples.empty()) {
+    body += "<h2>Captions from the latest validation</h2>\n" + html::cards(page.samples);
+  }
+  body += "<h2>Settings</h2>\n<dl id=\"settings\">";
+  for (const auto& [name, value] : page.settings) {
+    body +=
+        fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", html::escape(name), html::escape(value));
+  }
+  html::write_page(file, page.head, body + "</dl>\n", {.reloads = page.running});
+}
+
+std::string inline_picture(const Image& image) {
+  constexpr int kLargestSide = 256;
+  return "data:image/jpeg;base64," +
+         html::base64(encode_jpeg(resize(image, std::min(image.width, kLargestSide),
+                                         std::min(image.height, kLargestSide))));
+}
+
+}  // namespace limn

@@ -1,0 +1,97 @@
+// What limn says before a night is wasted, and what it shrugs off.
+#include <fmt/core.h>
+
+#include "cli/tiny_run.h"
+#include "limn/formats/image.h"
+
+namespace limn::test {
+namespace {
+
+class Warnings : public TinyRun {
+ protected:
+  std::string log_of(const Words& arguments) const {
+    const Outcome outcome = run(arguments);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.err;
+  }
+
+  /// A table with this caption, by number, for each of the shapes.
+  Words table(const std::function<std::string(int)>& caption) const {
+    std::string text;
+    for (int i = 1; i <= 20; ++i) text += fmt::format("{:06}.png,{}\n", i, caption(i));
+    folder.write("table.csv", text);
+    return {
+        "prepro",          "--captions=table.csv", "--images_root=shapes/images", "--num_val=0.25",
+        "--num_test=0.25", "--image_size=36",      "--word_count_threshold=0"};
+  }
+};
+
+TEST_F(Warnings, OfAHighUnknownRateInPreproAndTrain) {
+  const Words prepro = table([](int i) { return fmt::format("a shape n{}", i); });
+  EXPECT_THAT(run_limn(prepro + Words{"--word_count_threshold=5"}, launch).err,
+              HasSubstr("say UNK often"));
+  EXPECT_THAT(log_of(train_command({"--max_iters=0"})), HasSubstr("say UNK often"));
+}
+
+TEST_F(Warnings, OfAModelThatCannotSeeTheImages) {
+  EXPECT_THAT(log_of(train_command({"--max_iters=2"})),
+              AllOf(HasSubstr("of the captions are distinct; shuffled images change the loss"),
+                    HasSubstr("waiting for data"), Not(HasSubstr("no difference"))));
+  for (const Path& file : list_images(folder / "shapes/images")) write_png(file, {1, 1, {9, 9, 9}});
+  const Words prepro = table([](int i) { return i % 2 == 0 ? "a red circle" : "two squares"; });
+  EXPECT_THAT(run_limn(prepro, launch).err,
+              HasSubstr("10 of the val and test images have the very pixels"));
+  EXPECT_THAT(log_of(train_command({"--max_iters=5"})),
+              AllOf(HasSubstr("all 5 images get the same caption"), HasSubstr("no difference")));
+  EXPECT_THAT(log_of({"eval", "--model=model_id.safetensors"}), HasSubstr("the same caption"));
+}
+
+TEST_F(Warnings, OfTestImagesThatWereInAnyTrainingSet) {
+  const Words eval{"eval", "--model=model_id.safetensors"};
+  train({"--max_iters=1"});
+  EXPECT_THAT(log_of(eval), Not(HasSubstr("training set")));
+  prepare({"--num_test=9"});
+  EXPECT_THAT(log_of(eval), HasSubstr("4 of these 9 images"));
+  train({"--max_iters=1", "--start_from=model_id.safetensors"});
+  EXPECT_THAT(log_of(eval), HasSubstr("4 of these 9 images"));
+  EXPECT_THAT(log_of(eval + Words{"--image_folder=shapes/images", "--references=data.json"}),
+              HasSubstr("10 of these 20 images"));
+}
+
+TEST_F(Warnings, OfUnspacedTextWhichTheCharacterTokenizerThenLearns) {
+  const Words prepro =
+      table([](int i) { return i % 4 > 0 ? "一只狗在草地上跑。" : "两个人骑着红色自行车。"; });
+  EXPECT_THAT(run_limn(prepro, launch).err, HasSubstr("--tokenizer char"));
+  EXPECT_THAT(run_limn(prepro + Words{"--tokenizer=char"}, launch).err, Not(HasSubstr("warning")));
+  train({"--max_iters=80", "--drop_prob_lm=0"});
+  EXPECT_EQ(read_metadata("model_id.safetensors")["tokenizer"], "char");
+  const Json result = eval({"--language_eval"});
+  EXPECT_EQ(result["predictions"][0]["caption"], "一只狗在草地上跑");
+  EXPECT_GT(result["metrics"]["Bleu_4"], 0.3);
+
+  folder.write("result.json", result.dump());
+  const Json scored = Json::parse(
+      run_limn({"score", "--references=table.csv", "--predictions=result.json", "--json"}, launch)
+          .out);
+  for (const char* key : {"metrics", "images", "split", "decoding", "tokenizer"}) {
+    EXPECT_EQ(scored[key], result[key]) << key;
+  }
+  EXPECT_EQ(scored["missing"].size(), 15);
+}
+
+TEST_F(Warnings, OfAPageThatCannotBeWritten) {
+  make_folder(folder / "model_id.html.partial");
+  EXPECT_THAT(log_of(train_command({"--max_iters=2"})), HasSubstr("Training goes on"));
+  EXPECT_EQ(read_json("model_id.json")["iter"], 2);
+}
+
+TEST_F(Warnings, ThePageIsCurrentWhileTheRunLasts) {
+  Process process(limn_command(train_command({"--save_checkpoint_every=3"})), launch);
+  ASSERT_TRUE(process.wait_for_log("iteration 3: saved"));
+  EXPECT_THAT(
+      read_file(folder / "model_id.html"),
+      AllOf(HasSubstr("Training, at iteration"), HasSubstr("\"refresh\""), HasSubstr("<polyline")));
+}
+
+}  // namespace
+}  // namespace limn::test

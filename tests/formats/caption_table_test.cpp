@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+
+#include "limn/formats/caption_file.h"
+#include "support/support.h"
+
+namespace limn::test {
+namespace {
+
+using namespace std::string_view_literals;
+
+CaptionSet read(std::string_view contents) {
+  const TempFolder folder;
+  return read_caption_files(std::vector{folder.write("captions.csv", contents)});
+}
+
+/// "a.jpg 7 val: one / two; b.jpg: three"
+std::string summary(std::string_view contents) {
+  const CaptionSet set = read(contents);
+  std::vector<std::string> parts;
+  for (const CaptionedImage& image : set.images) {
+    const bool has_text_id = image.id && std::holds_alternative<std::string>(*image.id);
+    parts.push_back(fmt::format("{}{}{}{}: {}{}", image.file_path,
+                                image.id ? " " + to_string(*image.id) : "", has_text_id ? "'" : "",
+                                image.split ? " " + to_string(*image.split) : "",
+                                fmt::join(image.captions, " / "), image.problem));
+  }
+  for (const Skipped& stray : set.strays) parts.push_back(stray.reason);
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+TEST(CaptionTable, EveryWayOfSavingGivesItsCleanTwin) {
+  for (
+      const std::string_view table : {
+          "image,caption\na.jpg,\"Café, open\"\nb.jpg,A hen\na.jpg,A bar\n"sv,
+          "image,caption\na.jpg,Café, open\nb.jpg,A hen\na.jpg,A bar"sv,
+          "a.jpg,Café, open\nb.jpg,A hen\0\na.jpg,A bar"sv,
+          "sep=;\r\nCAPTION; File Name\r\nCafé, open; a.jpg\r\nA hen; b.jpg\r\nA bar; a.jpg\r\n"sv,
+          "image_name| comment_number| comment\na.jpg| 0| Café, open\nb.jpg| 0| A hen\na.jpg| 1| A bar"sv,
+          "a.jpg#0\tCafé, open\rb.jpg#0\tA hen\ra.jpg#1\tA bar\r"sv,
+          "a.jpg Café, open\nb.jpg A hen\na.jpg A bar"sv,
+          "a.jpg\t0\tCafé, open\nb.jpg\t0\tA hen\na.jpg\t1\tA bar"sv,
+          "My photos;;\n;;\nNr;Bild;Beschreibung\n1;a.jpg;Caf\xE9, open\n\n2;b.jpg;A hen\n3;a.jpg;A bar\n;;"sv,
+          "\xEF\xBB\xBF,id,text,file\n0,1, \"Café, open\" ,a.jpg\n1,2,A hen,b.jpg\n2,3,A bar,a.jpg"sv,
+          "image,Caption 1,Caption 2\na.jpg,\"Café, open\",A bar\nb.jpg,A hen,\n"sv,
+          "image,captions\na.jpg,\"['Café, open', \"\"A bar\"\"]\"\nb.jpg,\"[\"\"A hen\"\"]\"\n"sv,
+          "image_id,author,caption\na.jpg,J Doe,\"Café, open\"\nb.jpg,J Doe,A hen\n"
+          "image_id,author,caption\na.jpg,J Doe,A bar"sv,
+      }) {
+    EXPECT_EQ(summary(table), "a.jpg: Café, open / A bar; b.jpg: A hen") << table;
+  }
+}
+
+TEST(CaptionTable, ReadsUtf16WithOrWithoutAMark) {
+  for (const char* mark : {"\xFF\xFE", ""}) {
+    std::string text = mark;
+    for (const char c : "a.jpg\tCaf\xE9 bar\r\n"sv) text += {c, '\0'};
+    EXPECT_EQ(summary(text), "a.jpg: Café bar");
+  }
+}
+
+TEST(CaptionTable, TellsQuotedCellsFromCaptionsWithQuotes) {
+  EXPECT_EQ(
+      summary("a.jpg,\"A \"\"big\"\"\r\ndog\"\nb.jpg,\" Big \" dog\nc.jpg,\"Open\nd.jpg,shut\""),
+      "a.jpg: A \"big\"\ndog; b.jpg: \" Big \" dog; c.jpg: \"Open; d.jpg: shut\"");
+}
+
+TEST(CaptionTable, TakesIdsSplitsAndFolders) {
+  EXPECT_EQ(summary("filepath,filename,cocoid,set,raw\nx,a.jpg,7.0,Dev,one\nx,b.jpg,007,test,two"),
+            "x/a.jpg 7 val: one; x/b.jpg 007' test: two");
+  EXPECT_EQ(summary("id,caption\n42,one"), " 42: one");
+  EXPECT_EQ(summary("Nummer;Titel\n42;one\n43;two"), "42: one; 43: two");
+  EXPECT_THAT(summary("image,split,caption\na.jpg,val,one\na.jpg,test,two\nb.jpg,val,x"),
+              HasSubstr("both val and test"));
+}
+
+TEST(CaptionTable, NamesBadLinesAndKeepsTheRest) {
+  const CaptionSet set =
+      read("a.jpg#0\tA dog é é\n\nno name here\nb.jpg#0\tA caf\xE9\nc.jpg\tA\then\nd.jpg\tA cat");
+  EXPECT_EQ(set.images.size(), 2);
+  ASSERT_EQ(set.strays.size(), 3);
+  EXPECT_THAT(set.strays[0].reason, HasSubstr("line 3"));
+  EXPECT_THAT(set.strays[1].reason, AllOf(HasSubstr("line 4"), HasSubstr("UTF-8")));
+  EXPECT_THAT(set.strays[2].reason, AllOf(HasSubstr("line 5"), HasSubstr("3 cells")));
+}
+
+TEST(CaptionTable, RefusesWhatIsAmbiguousWithTheLine) {
+  EXPECT_THAT(error_of([] { read("Title\nBild;Wer;Was\na.jpg;J Doe;A hen\n"); }),
+              AllOf(HasSubstr("line 2"), HasSubstr("columns 2 and 3")));
+  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\xF1\xEE\xE1\xE0\xEA\xE0\n"); }),
+              AllOf(HasSubstr("line 2"), HasSubstr("encoding")));
+  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\n"); }), HasSubstr("rows below have none"));
+  EXPECT_THAT(error_of([] { read("PK\x03\x04\0"sv); }), HasSubstr("save it as CSV"));
+}
+
+}  // namespace
+}  // namespace limn::test
