@@ -11,6 +11,13 @@ case ${1:-} in -h | --help) print_help && exit ;; esac
 install_packages curl patchelf unzip zip
 "$root/scripts/build.sh" --tests "$@"
 
+# For tests/peers. Those that cannot have what they need report "skipped".
+install_packages python3-venv 'chromium|chromium-browser'
+venv=$build/test-venv
+[[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || true
+"$venv/bin/pip" install --quiet --requirement "$root/tests/peers/requirements.txt" ||
+  say "pip could not install tests/peers/requirements.txt"
+
 step "Testing"
 # Tests that train use every core each. Side by side, their idle threads must sleep and not spin.
 export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 limn_library(test_support FOLDERS tests/support USES core)
@@ -34,6 +35,22 @@ limn_test(search USES search cpu)
 limn_test(train USES train cpu)
 limn_test(doctor USES doctor cpu)
 limn_test(cli USES formats cpu)
+limn_test(fuzz USES train LINKS rapidcheck)
+# The fuzzer is linked only under LIMN_FUZZ, but its entry is always compiled.
+add_library(limn_fuzz_entry OBJECT fuzz/libfuzzer/entry.cpp)
+target_link_libraries(limn_fuzz_entry PRIVATE limn_options)
+
+# These set limn beside other programs, from Python. scripts/test.sh makes the environment.
+file(GLOB peer_tests CONFIGURE_DEPENDS peers/test_*.py)
+foreach(file ${peer_tests})
+  cmake_path(GET file STEM name)
+  add_test(NAME Peers.${name}
+           COMMAND sh -c "test -x \"$0\" || exit 77; exec \"$0\" -q -p no:cacheprovider \"$1\""
+                   ${PROJECT_BINARY_DIR}/test-venv/bin/pytest ${file})
+  set_tests_properties(Peers.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
+    ENVIRONMENT "LIMN=$<TARGET_FILE:limn>;PYTHONDONTWRITEBYTECODE=1")
+endforeach()
 
 # NVML's double, under the real one's name, for the tests of limn doctor.
 add_library(limn_nvml_double MODULE doctor/doubles/nvml.cpp)

@@ -1,0 +1,96 @@
+#include "targets.h"
+
+#include <sys/mman.h>
+
+#include <stdexcept>
+
+#include "../../src/data/catalogue.h"
+#include "../../src/train/pretrained.h"
+#include "limn/core/error.h"
+#include "limn/formats/predictions.h"
+#include "limn/text/word_choice.h"
+#include "limn/train/checkpoint.h"
+
+namespace limn::test {
+namespace {
+
+/// A file in memory, which each call fills anew.
+Path as_file(std::string_view bytes) {
+  static const Path path = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
+  File(path, File::Mode::kReplace).write_at(0, std::as_bytes(std::span(bytes)));
+  return path;
+}
+
+bool accepts(const std::function<void()>& parse) {
+  try {
+    parse();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void require(bool holds, const char* claim) {
+  if (!holds) throw std::logic_error(claim);
+}
+
+bool captions(std::string_view bytes) {
+  const Path path = as_file(bytes);
+  const bool as_captions = accepts([&] {
+    for (const CaptionedImage& image : read_caption_files({&path, 1}).images) {
+      const bool whole = !image.captions.empty() && (image.id || !image.file_path.empty());
+      require(whole || !image.problem.empty(), "a record is whole, or says why not");
+    }
+  });
+  const bool as_predictions = accepts([&] { read_predictions(path); });
+  const bool as_catalogue = accepts([&] {
+    const File file(path, File::Mode::kRead);
+    for (const CatalogueEntry& entry : read_catalogue(file).images)
+      read_entry_captions(file, entry);
+  });
+  return as_captions || as_predictions || as_catalogue;
+}
+
+bool image(std::string_view bytes) {
+  return accepts([&] {
+    const Image decoded = decode_image(bytes);
+    require(decoded.rgb.size() == size_t{3} * decoded.width * decoded.height, "the size is true");
+    // Larger ones reach nothing new, and take the time of thousands.
+    if (decoded.rgb.size() < 100'000) resize(decoded, 5, 7);
+  });
+}
+
+bool model(std::string_view bytes) {
+  return accepts([&] { settings_from(Checkpoint(as_file(bytes)).header().settings); });
+}
+
+bool encoder(std::string_view bytes) {
+  return accepts([&] { const PretrainedEncoder weights(as_file(bytes)); });
+}
+
+bool words(std::string_view bytes) {
+  bool accepted = false;
+  for (const Tokenizer tokenizer : {Tokenizer::kWord, Tokenizer::kChar, Tokenizer::kPretokenized}) {
+    const ScoredCaption pair{std::string(bytes), {std::string(bytes.substr(bytes.size() / 2))}};
+    const double rouge = score_captions({&pair, 1}, tokenizer).metrics.at("ROUGE_L");
+    require(rouge >= 0 && rouge <= 1 + 1e-9, "a score is in range");
+    WordCounts counts;
+    accepted = accepts([&] {
+      for (const std::string& word : training_words(bytes, tokenizer)) ++counts[word];
+    });
+    require(choose_words(counts, 1, tokenizer).index_of.size() == counts.size(),
+            "every word has an index");
+  }
+  return accepted;
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& fuzz_targets() {
+  static const std::map<std::string, FuzzTarget> targets{{"caffe", encoder}, {"captions", captions},
+                                                         {"image", image},   {"safetensors", model},
+                                                         {"torch7", model},  {"words", words}};
+  return targets;
+}
+
+}  // namespace limn::test

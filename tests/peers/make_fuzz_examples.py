@@ -1,0 +1,62 @@
+"""Writes data/fixtures/fuzz, the valid files that the fuzzers start from. It needs build/limn."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from conftest import Limn
+from image_files import every_kind
+from lua_files import Captioner, caffemodel, draw_cnn, torch7
+from safetensors import safe_open
+from safetensors.numpy import save
+
+TEXTS = {
+    "captions/table.csv": 'Title,,\nid,image,split,caption\n1,a.jpg,val,"A ""big"", dog"\n',
+    "captions/lists.csv": "Bild;Satz 1;Satz 2\r\na.jpg;Ein Hund;['a b', \"c\\n\"]\r\n",
+    "captions/tokens.txt": "a.jpg#0\tA dog .\na.jpg#1  A café .\n",
+    "captions/metadata.jsonl": '{"file_name": "a.jpg", "text": "A"}\n{"file": "b", "raw": "B"}\n',
+    "captions/coco.json": '{"images": [{"id": 1, "file_name": "a.jpg"}],'
+    ' "annotations": [{"image_id": 1, "caption": "A dog."}]}',
+    "captions/prepared.json": '{"ix_to_word": {"1": "a"}, "tokenizer": "char", "images":'
+    ' [{"split": "val", "filepath": "x", "filename": "a.jpg", "captions": ["A"]}]}',
+    "captions/results.json": '{"split": "val", "predictions": [{"image_id": 1, "caption": "a"}]}',
+    "words/english.txt": "Mr. O'Neil's 2 1/2 t-shirts (isn't it?) cost $5.50, a.m. <unk> a@b.c :)",
+    "words/scripts.txt": "ΣΚΥΛΟΣ Straße \uff44og e\u0301 一只狗。 ที่ 👩‍👩‍👧 \u200fכלב",
+}
+
+
+def without_checksum(checkpoint):
+    """So that mutations get past it."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "a.t7").write_bytes(checkpoint)
+        Limn(folder).run("convert", "a.t7")
+        with safe_open(folder / "a.safetensors", "np") as file:
+            facts = json.loads(file.metadata()["limn"])
+            tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
+    del facts["checksum"]
+    return save(tensors, {"limn": json.dumps(facts)})
+
+
+def main():
+    files = {name: text.encode() for name, text in TEXTS.items()}
+    files["captions/utf16.tsv"] = "a.jpg\tA café\n".encode("utf-16")
+    files["captions/western.csv"] = "a.jpg,A café\n".encode("cp1252")
+    for name, contents in every_kind(5, 3).items():
+        if not name.startswith("turned") or name.startswith("turned6"):
+            files[f"image/{name.lower()}"] = contents
+    checkpoint = torch7(Captioner(["a", "b"], channels=2, encoding=2, units=1).checkpoint("Cuda"))
+    files["torch7/model.t7"] = checkpoint
+    files["safetensors/model.safetensors"] = without_checksum(checkpoint)
+    for version in range(3):
+        layers = draw_cnn(np.random.default_rng(1), channels=2)
+        files[f"caffe/v{version}.caffemodel"] = caffemodel(layers, version)
+    for name, contents in files.items():
+        path = Path(__file__).resolve().parents[2] / "data/fixtures/fuzz" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(contents)
+
+
+if __name__ == "__main__":
+    main()
