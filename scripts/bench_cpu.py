@@ -2,7 +2,7 @@
 """Times whole `limn train` and `limn caption` commands on the CPU in turn with PyTorch's.
 
 Each job runs in a process of its own, at NeuralTalk2's defaults. The first round tries each of
-PyTorch's kinds of convolution, and the others use the fastest. It prints the medians and limn's peak
+PyTorch's kinds of convolution, and the others use the fastest. It prints the medians and the peak
 memory. It needs torch, safetensors, h5py and Pillow, 5 GB under $TMPDIR, and an idle machine.
 """
 
@@ -13,10 +13,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from lib.made_up_data import write_pair
+from lib.made_up_data import write_pair, write_photographs
 from lib.measure import LIMN, TUNED_MALLOC, Run, run
-from PIL import Image
 
 SCRIPTS = Path(__file__).resolve().parent
 BATCH = 16
@@ -36,15 +34,6 @@ class Timing(NamedTuple):
     seconds: float  # Of a batch; for one image, of the whole process.
     peak_gb: float
     captions: tuple[str, ...] = ()
-
-
-def write_photographs(folder: Path, count: int) -> None:
-    """Blurred noise, of a COCO image's size in pixels and about its size in bytes."""
-    folder.mkdir()
-    random = np.random.default_rng(123)
-    for index in range(count):
-        small = Image.fromarray(random.integers(256, size=(120, 160, 3), dtype=np.uint8))
-        small.resize((640, 480)).save(folder / f"{index:03}.jpg", quality=85)
 
 
 def time_captions(job: str, done: Run) -> Timing:

@@ -2,7 +2,7 @@
 """Shows how `limn train` on the CPU grows with its data: a tenth of COCO, COCO, and beyond.
 
 The pixels are a hole in a sparse file, so $TMPDIR must allow those and have 1 GB free. The
-CNN is a narrow random one, so that it hides little of the loader's cost. It needs h5py.
+CNN is a narrow random one, so that it hides little of the loader's cost. It needs h5py and Pillow.
 """
 
 import argparse

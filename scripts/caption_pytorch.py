@@ -24,7 +24,7 @@ class Captioner:
     def __init__(self, path: Path, nnpack: bool) -> None:
         with safe_open(path, "pt") as file:
             self.facts = json.loads(file.metadata()["limn"])
-            self.weights = {name: file.get_tensor(name) for name in file.keys()}
+            self.weights = {name: file.get_tensor(name) for name in file.offset_keys()}
         self.nnpack = nnpack
         self.layout = torch.contiguous_format if nnpack else torch.channels_last
         self.pool = SlicedMaxPool() if nnpack else torch.nn.MaxPool2d(2)
@@ -56,7 +56,9 @@ class Captioner:
 
     def step(self, x: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        return tuple(torch.lstm_cell(x, state, *(self.weights[f"decoder.lstm.{n}_l0"] for n in names)))
+        return tuple(
+            torch.lstm_cell(x, state, *(self.weights[f"decoder.lstm.{n}_l0"] for n in names))
+        )
 
     def caption(self, images: Tensor, beams: int) -> list[str]:
         vocabulary, count = self.facts["vocab"], len(images)

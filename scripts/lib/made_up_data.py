@@ -5,12 +5,22 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from PIL import Image
 
 WORDS = 9567
 MAX_LENGTH = 16
 SIDE = 256
 VAL_IMAGES = 16
 ROWS_AT_ONCE = 100_000
+
+
+def write_photographs(folder: Path, count: int) -> None:
+    """Blurred noise, of a COCO image's size in pixels and about its size in bytes."""
+    folder.mkdir()
+    random = np.random.default_rng(123)
+    for index in range(count):
+        small = Image.fromarray(random.integers(256, size=(120, 160, 3), dtype=np.uint8))
+        small.resize((640, 480)).save(folder / f"{index:03}.jpg", quality=85)
 
 
 def write_pair(folder: Path, images: int, captions: int, drawn_images: int) -> list[str]:
