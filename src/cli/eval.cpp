@@ -78,17 +78,12 @@ void add_scores(EvalResult& result, Scored& scored, bool wanted, MeteorFlag& met
 }
 
 void print_as_json(const EvalResult& result, const Scored& scored) {
-  nlohmann::json predictions = nlohmann::json::array();
-  for (const VisEntry& entry : result.entries) {
-    nlohmann::json& item = predictions.emplace_back(nlohmann::json{{"caption", entry.caption}});
-    std::visit([&](const auto& id) { item["image_id"] = id; }, entry.image_id);
-    if (!entry.file_name.empty()) item["file_name"] = entry.file_name;
-  }
+  const bool has_files = !result.entries.front().file_name.empty();
   nlohmann::json output = scores_as_json(scored.metrics, scored.basis);
   output.update({{"source", scored.basis.split},
                  {"loss", result.loss ? nlohmann::json(*result.loss) : nullptr},
                  {"metrics_comparable", scored.comparable},
-                 {"predictions", predictions}});
+                 {"predictions", nlohmann::json::parse(vis_json(result.entries, has_files))}});
   print_json(output);
 }
 

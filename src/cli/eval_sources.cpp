@@ -98,10 +98,11 @@ EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progr
           return log_warning(fmt::format("skipping {}: {}", image.file_path, caption.error));
         }
         result.entries.push_back({image.id, caption.caption, image.file_path, caption.file});
+        result.entries.back().counted = request.coco_json.empty();
         result.predictions.push_back({image.id, caption.caption});
         // A plain folder's numbers are ours, and say nothing about which references are an image's.
         scored.push_back(
-            {request.coco_json.empty() ? caption.file.stem().string() : image.id, image.file_path});
+            {request.coco_json.empty() ? caption.file.string() : image.id, image.file_path});
       });
   if (result.predictions.empty()) {
     throw Error(

@@ -21,15 +21,13 @@ namespace fs = std::filesystem;
 constexpr size_t kImagesTried = 16;
 constexpr size_t kSubfoldersTried = 64;
 
-/// The image's path below `root`. Its name may have Windows's backslashes, or lack its ending.
+/// The image's path below `root`. Its name may lack its ending.
 std::optional<Path> find_below(const Path& root, const CaptionedImage& image) {
   const auto is_there = [&](const Path& path) {
     std::error_code ignored;
     return fs::exists(root / path, ignored);
   };
-  std::string name = image.file_path;
-  if (is_there(name)) return name;
-  std::ranges::replace(name, '\\', '/');
+  const std::string& name = image.file_path;
   for (const Path& path : {Path(name), image.folder_hint / Path(name)}) {
     if (is_there(path)) return path;
     if (has_image_ending(name)) continue;
@@ -99,7 +97,8 @@ std::string describe_missing(std::span<const CaptionedImage> missing, size_t tot
 
 Path default_images_root(std::span<const CaptionedImage> images, const PrepareSettings& settings) {
   const Path& source = settings.caption_files.front();
-  if (std::error_code ignored; is_directory(source, ignored)) return source;
+  if (std::error_code ignored; settings.caption_files.size() == 1 && is_directory(source, ignored))
+    return source;
   if (count_found("", images) > 0) return "";
   // Above a split's own folder, too.
   for (const Path& root : {source.parent_path(), source.parent_path().parent_path()}) {

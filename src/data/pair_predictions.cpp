@@ -72,7 +72,8 @@ Pairing pair_predictions(std::span<const PredictedCaption> predictions,
   std::unordered_set<const CaptionedImage*> seen;
   Faults faults;
   for (const PredictedCaption& prediction : predictions) {
-    // The file goes first, since the ids that eval gives to a folder's pictures only count them.
+    // The file goes first, since the ids that NeuralTalk2 gives to a folder's pictures only count
+    // them.
     const std::string& name =
         references.find(prediction.file) ? prediction.file : prediction.image_id;
     const CaptionedImage* image = references.find(name);

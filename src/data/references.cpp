@@ -7,6 +7,7 @@
 
 #include "limn/core/error.h"
 #include "limn/core/log.h"
+#include "limn/formats/image.h"
 
 namespace limn {
 namespace {
@@ -53,7 +54,7 @@ const CaptionedImage* References::find(const std::string& name) const {
 
 bool References::is_ambiguous(const std::string& name) const { return look_up(name) == kAmbiguous; }
 
-std::optional<size_t> References::look_up(const std::string& name) const {
+std::optional<size_t> References::by_path(const std::string& name) const {
   // A prediction's path may start with folders that the references leave out.
   for (size_t start = 0;; ++start) {
     const auto entry = by_name_.find(name.substr(start));
@@ -61,6 +62,16 @@ std::optional<size_t> References::look_up(const std::string& name) const {
     start = name.find('/', start);
     if (start == std::string::npos) return std::nullopt;
   }
+}
+
+std::optional<size_t> References::look_up(const std::string& name) const {
+  if (const std::optional<size_t> found = by_path(name)) return found;
+  if (!has_image_ending(name)) return std::nullopt;
+  // The image whose id is 7 need not be 7.jpg, if it has a file of its own.
+  const std::optional<size_t> found = by_path(name.substr(0, name.rfind('.')));
+  const bool is_another =
+      found && *found != kAmbiguous && has_image_ending(images()[*found].file_path);
+  return is_another ? std::nullopt : found;
 }
 
 }  // namespace limn

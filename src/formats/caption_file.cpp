@@ -25,10 +25,10 @@ CaptionSet parse_captions(std::string_view text, const Path& file) {
   const std::string_view start = trim(text);
   if (start.empty()) return {};
   // A file's name may start with a bracket too.
-  const bool opens_json =
-      start.starts_with('{') ||
-      (start.starts_with('[') && trim(start.substr(1, 1000)).find_first_of(R"({[]")") == 0);
-  if (opens_json) return parse_json_captions(text, file);
+  const bool opens_list =
+      start.starts_with('[') &&
+      (start.ends_with(']') || trim(start.substr(1, 1000)).find_first_of(R"({[")") == 0);
+  if (opens_list || start.starts_with('{')) return parse_json_captions(text, file);
   const bool named_json =
       file.extension().native().starts_with(".json") && start.find('\t') == std::string_view::npos;
   if (named_json) return parse_json_captions(text, file);
@@ -46,30 +46,41 @@ std::optional<Path> metadata_in(const Path& folder) {
   return std::nullopt;
 }
 
-/// A folder stands for its metadata file, or else for those of its train, validation and test.
-std::vector<Path> expand(std::span<const Path> sources) {
-  std::vector<Path> files;
-  for (const Path& source : sources) {
-    const size_t before = files.size();
-    for (const char* part : {"", "train", "validation", "valid", "val", "dev", "test"}) {
-      const std::optional<Path> file = metadata_in(source / part);
-      if (file) files.push_back(*file);
-      if (file && *part == '\0') break;
-    }
-    if (files.size() == before) files.push_back(source);
+/// A file or folder of captions, and what its place says of its images.
+struct Source {
+  Path path;
+  Path prefix;  ///< Goes before their paths.
+  std::optional<Split> split;
+};
+
+/// Its metadata file, or else those of its train, validation and test, or else itself.
+std::vector<Source> sources_in(const Path& folder, const Path& prefix) {
+  if (const std::optional<Path> file = metadata_in(folder)) return {{*file, prefix}};
+  std::vector<Source> sources;
+  for (const char* part : {"train", "validation", "valid", "val", "dev", "test"}) {
+    if (const auto file = metadata_in(folder / part))
+      sources.push_back({*file, prefix / part, parse_split(part)});
   }
-  return files;
+  // With only train/, the splits are still to be made.
+  if (sources.size() == 1) sources[0].split.reset();
+  return sources.empty() ? std::vector<Source>{{folder, prefix}} : sources;
 }
 
-/// train/metadata.jsonl and test/metadata.jsonl may use the same names for different images.
-void place_in_split_folder(CaptionSet& set, const Path& file) {
-  const Path folder = file.parent_path().filename();
-  const std::optional<Split> split = parse_split(folder.native());
-  if (file.stem() != "metadata" || !split) return;
-  for (CaptionedImage& image : set.images) {
-    if (!image.file_path.empty()) image.file_path = folder / image.file_path;
-    if (!image.split) image.split = split;
+/// Several folders may use the same names for different images, so their own names are kept.
+std::vector<Source> expand(std::span<const Path> paths) {
+  const bool several = paths.size() > 1;
+  std::vector<Source> sources;
+  for (const Path& path : paths) {
+    const Path folder = path.parent_path().filename();
+    if (std::error_code ignored; is_directory(path, ignored)) {
+      std::ranges::move(sources_in(path, several ? path : ""), std::back_inserter(sources));
+    } else if (several && path.stem() == "metadata") {
+      sources.push_back({path, folder, parse_split(folder.native())});
+    } else {
+      sources.push_back({path});
+    }
   }
+  return sources;
 }
 
 CaptionSet read_source(const Path& source) {
@@ -110,16 +121,21 @@ std::optional<Split> parse_split(std::string_view name) {
 }
 
 CaptionSet read_caption_files(std::span<const Path> sources) {
-  const std::vector<Path> files = expand(sources);
-  CaptionSet all;
-  for (const Path& file : files) {
+  CaptionSet all{.in_rows = true};
+  for (const Source& source : expand(sources)) {
     throw_if_interrupted();
-    CaptionSet set = read_source(file);
-    if (files.size() > 1) place_in_split_folder(set, file);
+    CaptionSet set = read_source(source.path);
+    for (CaptionedImage& image : set.images) {
+      if (!image.file_path.empty()) image.file_path = source.prefix / image.file_path;
+      if (!image.split) image.split = source.split;
+    }
+    if (set.in_rows) join_rows(set.images);
+    all.in_rows &= set.in_rows;
     std::ranges::move(set.images, std::back_inserter(all.images));
     std::ranges::move(set.strays, std::back_inserter(all.strays));
     if (all.tokenizer.empty()) all.tokenizer = set.tokenizer;
   }
+  if (all.in_rows && sources.size() > 1) join_rows(all.images);
   return all;
 }
 

@@ -31,6 +31,13 @@ void check_captions(CaptionedImage& image) {
   });
 }
 
+std::string tidy_path(std::string path) {
+  std::ranges::replace(path, '\\', '/');
+  size_t start = 0;
+  while (path.compare(start, 3, ".//") != 0 && path.compare(start, 2, "./") == 0) start += 2;
+  return path.substr(start);
+}
+
 void join_rows(std::vector<CaptionedImage>& rows) {
   std::vector<CaptionedImage> images;
   std::unordered_map<std::string, size_t> position_of;

@@ -23,6 +23,9 @@ void set_split(CaptionedImage& image, std::string_view name);
 /// That it has some, and none is beyond the limit.
 void check_captions(CaptionedImage& image);
 
+/// With forward slashes, and no "./" before it.
+std::string tidy_path(std::string path);
+
 /// Makes one record of all that name the same image, where its first is.
 void join_rows(std::vector<CaptionedImage>& rows);
 

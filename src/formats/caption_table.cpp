@@ -1,10 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "caption_layouts.h"
-#include "json_input.h"
+#include "cell_lists.h"
 #include "limn/core/interrupt.h"
 #include "limn/formats/limits.h"
 #include "table_layout.h"
@@ -21,37 +22,16 @@ ImageId to_id(std::string_view cell) {
   return std::to_string(number) == digits ? ImageId(number) : ImageId(std::string(cell));
 }
 
-/// pandas writes a list as Python does: ['A dog', "It's wet"]. Empty for any other text.
-std::vector<std::string> python_list(std::string_view cell) {
-  std::vector<std::string> texts;
-  for (char before = '['; cell.starts_with(before); before = ',') {
-    cell = trim(cell.substr(1));
-    if (!cell.starts_with('\'') && !cell.starts_with('"')) return {};
-    std::string& text = texts.emplace_back();
-    size_t at = 1;
-    for (; at < cell.size() && cell[at] != cell.front(); ++at) {
-      const bool escaped = cell[at] == '\\' && at + 1 < cell.size();
-      at += escaped ? 1 : 0;
-      text += escaped && std::string_view("nrt").find(cell[at]) != std::string_view::npos
-                  ? ' '
-                  : cell[at];
-    }
-    cell = trim(cell.substr(std::min(at + 1, cell.size())));
-  }
-  return cell == "]" ? texts : std::vector<std::string>();
+/// What spreadsheets, R and pandas write for no value.
+bool is_missing(std::string_view cell) {
+  constexpr std::array kMarks{"", "NA", "N/A", "#N/A", "nan", "NaN", "NULL"};
+  return std::ranges::count(kMarks, cell) > 0;
 }
 
-std::vector<std::string> captions_in(std::string_view cell) {
-  if (!cell.starts_with('[')) return {std::string(cell)};
-  const auto list = nlohmann::json::parse(cell, nullptr, /*allow_exceptions=*/false);
-  if (is_list_of_texts(list)) return list.get<std::vector<std::string>>();
-  const std::vector<std::string> texts = python_list(cell);
-  return texts.empty() ? std::vector{std::string(cell)} : texts;
-}
-
-/// Extra cells can only belong to a caption that comes last, and no caption has a tab.
-bool caption_runs_on(const TableLayout& layout) {
-  return layout.delimiter != '\t' && layout.captions == std::vector{layout.columns - 1};
+/// Extra cells can only belong to an unquoted caption that comes last, and no caption has a tab.
+bool caption_runs_on(const Row& row, const TableLayout& layout) {
+  return layout.delimiter != '\t' && layout.captions == std::vector{layout.columns - 1} &&
+         !row.cells[layout.columns - 1].quoted;
 }
 
 /// Empty if the row can be used.
@@ -65,26 +45,31 @@ std::string fault_of(const Row& row, const TableLayout& layout) {
     return fmt::format("has more cells than the limit of {}", kMaxColumns);
   }
   if (!is_utf8(row.rest(0))) return "is not UTF-8, unlike the rest; save the file as UTF-8";
-  if (row.cells.size() > layout.columns && !caption_runs_on(layout)) {
-    return fmt::format("has {} cells where the table has {}; put its caption in double quotes",
-                       row.cells.size(), layout.columns);
+  if (row.cells.size() > layout.columns && !caption_runs_on(row, layout)) {
+    return fmt::format(
+        "has {} cells where the table has {}; put a caption in double quotes, and name every "
+        "column",
+        row.cells.size(), layout.columns);
   }
-  return "";
+  const auto lacks_caption = [&](size_t column) { return is_missing(row.at(column)); };
+  if (row.cells.size() > layout.columns || !std::ranges::all_of(layout.captions, lacks_caption))
+    return "";
+  return fmt::format("has no caption for {}", name);
 }
 
 CaptionedImage read_row(const Row& row, const TableLayout& layout) {
   CaptionedImage image;
   if (layout.file) {
     const Path folder = layout.folder ? row.at(*layout.folder) : "";
-    image.file_path = folder / without_caption_number(row.at(*layout.file));
+    image.file_path = tidy_path(folder / without_caption_number(row.at(*layout.file)));
   }
   if (layout.id && !row.at(*layout.id).empty()) image.id = to_id(row.at(*layout.id));
   if (layout.split) set_split(image, row.at(*layout.split));
   for (const size_t column : layout.captions) {
     const std::string_view cell =
         row.cells.size() > layout.columns ? row.rest(column) : row.at(column);
-    if (cell.empty() && layout.captions.size() > 1) continue;
-    for (std::string& caption : captions_in(cell)) image.captions.push_back(std::move(caption));
+    if (is_missing(cell)) continue;
+    for (std::string& caption : texts_in_cell(cell)) image.captions.push_back(std::move(caption));
   }
   return image;
 }
@@ -99,7 +84,7 @@ bool repeats_header(const Row& row, const TableLayout& layout) {
 std::optional<CaptionSet> parse_caption_table(std::string_view text, const Path& file) {
   const std::optional<TableLayout> layout = find_table_layout(text, file);
   if (!layout) return std::nullopt;
-  CaptionSet set;
+  CaptionSet set{.in_rows = true};
   RowReader reader(text, layout->delimiter);
   while (const std::optional<Row> row = reader.next()) {
     throw_if_interrupted();
@@ -113,7 +98,6 @@ std::optional<CaptionSet> parse_caption_table(std::string_view text, const Path&
     check_captions(image);
     if (!image.problem.empty()) image.problem = fmt::format("{} {}", place(), image.problem);
   }
-  join_rows(set.images);
   return set;
 }
 

@@ -17,13 +17,13 @@ Names known_names() {
     int rank = 0;
     for (const std::string_view name : names) known[name] = {field, rank++};
   };
-  add(Field::kFile, {"filepath", "filename", "imagepath", "imgpath", "imagefile", "imagefilename",
-                     "imagename", "imgname", "file", "path", "image", "img", "photo", "picture",
-                     "images", "filenames", "name"});
+  add(Field::kFile,
+      {"filepath", "filename", "imagepath", "imgpath", "imagefile", "imagefilename", "imagename",
+       "imgname", "file", "path", "image", "img", "photo", "picture", "images", "filenames"});
   add(Field::kId, {"cocoid", "imageid", "imgid", "photoid", "id"});
   add(Field::kCaption,
       {"captions", "sentences", "caption", "imagecaption", "captiontext", "raw", "sentence", "text",
-       "comment", "comments", "descriptions", "description", "alttext", "prompt"});
+       "comment", "comments", "descriptions", "description", "alttext", "prompt", "label"});
   add(Field::kSplit, {"split", "subset", "partition", "set"});
   return known;
 }
@@ -35,6 +35,11 @@ std::string bare_name(std::string_view name) {
   std::erase_if(bare, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });
   bare.erase(bare.find_last_not_of("0123456789") + 1);
   return bare;
+}
+
+bool names_a_folder(std::string_view name) {
+  const std::string bare = bare_name(name);
+  return bare == "folder" || bare == "directory" || bare == "dir" || bare == "filepath";
 }
 
 FieldName recognize_field(std::string_view name) {

@@ -17,6 +17,9 @@ struct FieldName {
 
 FieldName recognize_field(std::string_view name);
 
+/// Karpathy's filepath does, beside his filename.
+bool names_a_folder(std::string_view name);
+
 /// In lower case, without spaces, ASCII punctuation or a final number: "Caption #2" is "caption".
 std::string bare_name(std::string_view name);
 

@@ -168,6 +168,8 @@ std::vector<Path> list_images(const Path& folder) {
   for (; !error && entry != fs::end(entry); entry.increment(error)) {
     throw_if_interrupted();
     last = entry->path();
+    // Such as .git and .ipynb_checkpoints.
+    if (last.filename().native().starts_with('.')) entry.disable_recursion_pending();
     if (is_image(*entry)) files.push_back(last);
   }
   if (error) throw Error(fmt::format("cannot list {}: {}", last.string(), error.message()));

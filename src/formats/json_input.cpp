@@ -16,10 +16,34 @@ using nlohmann::json;
 
 namespace {
 
+/// Checks the depth. Returns how many keys the outermost object has.
+size_t scan(std::string_view text, std::string_view source) {
+  size_t keys = 0;
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') quoted = !quoted;
+    if (quoted) {
+      at += c == '\\' ? 1 : 0;
+    } else if (c == ':') {
+      keys += depth == 1 ? 1 : 0;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
+      throw Error(fmt::format("{} is nested deeper than the limit of {}", source, kMaxJsonDepth));
+    }
+  }
+  return keys;
+}
+
 json parse_value(std::string_view text, std::string_view source) {
-  require_shallow_json(text, source);
+  const size_t keys = scan(text, source);
   try {
-    return json::parse(text);
+    json value = json::parse(text);
+    if (!value.is_object() || value.size() == keys) return value;
+    throw Error(fmt::format(
+        "{} has a key twice, which would lose one of its values; put them in a list", source));
   } catch (const json::exception& error) {
     // The library starts with a code in brackets, and quotes what it last read, at any length.
     std::string_view reason = error.what();
@@ -40,29 +64,20 @@ bool is_json_lines(std::string_view text) {
 
 }  // namespace
 
-void require_shallow_json(std::string_view text, std::string_view source) {
-  int64_t depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '"') quoted = !quoted;
-    if (quoted) {
-      at += c == '\\' ? 1 : 0;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
-      throw Error(fmt::format("{} is nested deeper than the limit of {}", source, kMaxJsonDepth));
-    }
-  }
-}
+void require_shallow_json(std::string_view text, std::string_view source) { scan(text, source); }
 
-json parse_json(std::string_view text, const Path& file) {
+json parse_json(std::string_view text, const Path& file, std::vector<Skipped>* strays) {
   if (trim(text).empty()) throw Error(fmt::format("{} is empty", file.string()));
   if (!is_json_lines(text)) return parse_value(text, file.string());
   json values = json::array();
   for (const TextLine& line : filled_lines(text)) {
-    values.push_back(
-        parse_value(line.text, fmt::format("line {} of {}", line.number, file.string())));
+    try {
+      values.push_back(
+          parse_value(line.text, fmt::format("line {} of {}", line.number, file.string())));
+    } catch (const Error& error) {
+      if (strays == nullptr) throw;
+      strays->push_back({file, error.what()});
+    }
   }
   return values;
 }

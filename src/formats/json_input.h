@@ -11,8 +11,9 @@
 namespace limn {
 
 /// JSON Lines, an object on each line, gives a list of the objects. A syntax error is thrown with
-/// the file's name, the line and the column.
-nlohmann::json parse_json(std::string_view text, const Path& file);
+/// the file's name, the line and the column, except that bad lines go to `strays` if that is given.
+nlohmann::json parse_json(std::string_view text, const Path& file,
+                          std::vector<Skipped>* strays = nullptr);
 
 /// The value of the first of `keys` that `object` has and that is not null, or null.
 const nlohmann::json* find_member(const nlohmann::json& object,

@@ -21,7 +21,7 @@ PredictedCaption read_entry(const json& entry, size_t number, const Path& file) 
   };
   const json* path = find_member(entry, {"file", "file_name", "file_path"});
   const json* name = find_member(entry, {"image_id"});
-  if (!name) name = path;
+  if (!name || (path && entry.contains("counted"))) name = path;
   if (!name) throw fault("has no image_id");
   const std::optional<ImageId> id = as_image_id(*name);
   if (!id) throw fault("has an image_id that is neither a whole number nor text");

@@ -1,4 +1,4 @@
-// Works out how a table of captions is laid out, from its first rows.
+// Works out which of a table's columns are which.
 #pragma once
 
 #include <cstdint>

@@ -11,6 +11,10 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == kNowhere;
+}
+
 /// An editor may have turned a tab into spaces. The name's form still shows where it ends.
 void split_after_name(Row& row) {
   const std::string_view line = trim(row.cells.front().source);
@@ -33,7 +37,7 @@ std::string_view without_caption_number(std::string_view name) {
 }
 
 bool looks_like_image_name(std::string_view cell) {
-  if (cell.find_first_of("\t|;\n") != kNowhere) return false;
+  if (cell.find_first_of("\t|\n") != kNowhere) return false;
   const std::string_view name = without_caption_number(cell);
   return has_image_ending(name) || (name != cell && name.find(' ') == kNowhere);
 }
@@ -50,6 +54,7 @@ std::optional<Row> RowReader::next() {
   while (!unread_.empty()) {
     Row row{.line = line_};
     for (bool more = true; more;) {
+      row_starts_with_id_ = is_number(row.at(0));
       Cell cell = take_cell();
       if (row.cells.size() <= kMaxColumns) row.cells.push_back(std::move(cell));
       more = unread_.starts_with(delimiter_);
@@ -57,6 +62,7 @@ std::optional<Row> RowReader::next() {
     }
     ++line_;
     if (row.cells.size() == 1 && delimiter_ == '\t') split_after_name(row);
+    row.width = row.cells.size();
     while (!row.cells.empty() && row.cells.back().text.empty()) row.cells.pop_back();
     if (!row.cells.empty()) return row;
   }
@@ -94,7 +100,7 @@ std::optional<Cell> RowReader::take_quoted_cell() {
   std::erase(text, '\r');
   const std::string_view source = unread_.substr(0, at);
   unread_.remove_prefix(at);
-  return Cell{std::string(trim(text)), source};
+  return Cell{std::string(trim(text)), source, true};
 }
 
 /// A caption that only starts with a quote must not run on into one that only ends with one.
@@ -104,7 +110,8 @@ bool RowReader::swallows_a_row(std::string_view text) const {
     const size_t end = text.find_first_of(ends, at + 1);
     if (end == kNowhere) return false;
     const std::string_view piece = trim(text.substr(at + 1, end - at - 1));
-    if (text[end] == delimiter_ && looks_like_image_name(piece)) return true;
+    const bool is_id = row_starts_with_id_ && text[at] != delimiter_ && is_number(piece);
+    if (text[end] == delimiter_ && (is_id || looks_like_image_name(piece))) return true;
     at = end;
   }
   return false;

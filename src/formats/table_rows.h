@@ -14,11 +14,13 @@ namespace limn {
 struct Cell {
   std::string text;         ///< Trimmed and unquoted.
   std::string_view source;  ///< As it is written.
+  bool quoted = false;
 };
 
 struct Row {
   int64_t line = 0;         ///< From 1.
   std::vector<Cell> cells;  ///< Without empty ones at the end, and at most kMaxColumns + 1.
+  size_t width = 0;         ///< With them.
 
   /// Empty past the end.
   std::string_view at(size_t column) const;
@@ -42,6 +44,7 @@ class RowReader {
   std::string_view unread_;
   char delimiter_;
   int64_t line_ = 1;
+  bool row_starts_with_id_ = false;
 };
 
 /// "dog.jpg#3" gives "dog.jpg". Other names stay as they are.

@@ -81,7 +81,6 @@ void check_before_reading(const Path& path) {
 struct HighBytes {
   int64_t characters = 0;  ///< Of two bytes or more, and valid as UTF-8.
   int64_t strays = 0;
-  int64_t lone_strays = 0;  ///< Those that follow an ASCII character.
   size_t first_stray = 0;
 };
 
@@ -98,17 +97,37 @@ HighBytes count_high_bytes(std::string_view text) {
       continue;
     }
     if (counts.strays++ == 0) counts.first_stray = at;
-    if (at == 0 || bytes[at - 1] < 0x80) ++counts.lone_strays;
   }
   return counts;
 }
 
+/// Western accents stand among plain letters. Words that are mostly high bytes are another
+/// script's.
+bool looks_western(std::string_view text) {
+  int64_t high = 0;
+  int64_t letters = 0;
+  for (auto word = text.begin(); word != text.end();) {
+    // The second byte of a Chinese or Japanese character may be anything from here on.
+    const auto end = std::find_if(word, text.end(), [](unsigned char c) { return c < 0x40; });
+    const int64_t count = std::count_if(word, end, [](unsigned char c) { return c >= 0x80; });
+    if (count > 0 && end - word > 1) {
+      high += count;
+      letters += end - word;
+    }
+    word = end == text.end() ? end : end + 1;
+  }
+  return high < 6 || 100 * high < 55 * letters;
+}
+
 std::string from_single_bytes(std::string text, const Path& file) {
   const HighBytes counts = count_high_bytes(text);
-  if (counts.strays <= counts.characters) return text;
+  const auto is_plainly_utf8 = [](const TextLine& line) {
+    const HighBytes own = count_high_bytes(line.text);
+    return own.characters > own.strays;
+  };
+  if (counts.strays == 0 || std::ranges::any_of(filled_lines(text), is_plainly_utf8)) return text;
   const int64_t line = line_at(text, counts.first_stray);
-  // Western accents stand among plain letters. Whole words of high bytes are another script's.
-  if (counts.strays > 3 * counts.lone_strays) {
+  if (!looks_western(text)) {
     throw Error(
         fmt::format("line {} of {} is in an encoding that limn cannot tell; save the file "
                     "as UTF-8",

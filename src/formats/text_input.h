@@ -11,7 +11,7 @@
 namespace limn {
 
 /// The file's text as UTF-8, without a byte-order mark. It may be UTF-16, UTF-32 or Windows-1252.
-/// In a file that is mostly UTF-8, stray bytes stay as they are, to be reported with their record.
+/// In a file that is partly UTF-8, stray bytes stay as they are, to be reported with their record.
 std::string read_text(const Path& file);
 
 /// Of ASCII's white space and the no-break space.

@@ -29,16 +29,20 @@ std::string address_of(const Path& file, const Path& folder) {
 
 }  // namespace
 
-void write_vis_json(const Path& folder, std::span<const VisEntry> entries, bool with_file_names) {
+std::string vis_json(std::span<const VisEntry> entries, bool with_file_names) {
   nlohmann::json list = nlohmann::json::array();
   for (const VisEntry& entry : entries) {
     nlohmann::json& item = list.emplace_back(nlohmann::json{{"caption", entry.caption}});
     std::visit([&](const auto& id) { item["image_id"] = id; }, entry.image_id);
-    if (with_file_names) item["file_name"] = entry.file_name;
+    if (entry.counted) item["counted"] = true;
+    if (entry.counted || with_file_names) item["file_name"] = entry.file_name;
   }
+  return list.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+void write_vis_json(const Path& folder, std::span<const VisEntry> entries, bool with_file_names) {
   make_folder(folder);
-  write_file_atomically(folder / "vis.json",
-                        list.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  write_file_atomically(folder / "vis.json", vis_json(entries, with_file_names) + "\n");
 }
 
 bool write_vis_images(const Path& folder, std::span<const VisEntry> entries) {

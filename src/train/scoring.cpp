@@ -28,6 +28,7 @@ Captions look_up(std::span<const Scorer::ImageNames> images, const Path& file) {
       throw Error(fmt::format("--references: {} has no captions for image {} {}", file.string(),
                               to_string(image.id), image.file_path));
     }
+    if (!found->problem.empty()) throw Error("--references: " + found->problem);
     captions.push_back(found->captions);
   }
   return captions;

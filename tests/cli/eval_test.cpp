@@ -145,6 +145,18 @@ TEST_F(Eval, CaptionsAFolderAndSkipsWhatIsBroken) {
   EXPECT_EQ(result["predictions"][0]["image_id"], "1");
 }
 
+TEST_F(Eval, AFoldersNumbersAreNeverTakenForTheReferencesIds) {
+  const std::vector<Path> pictures = list_images(folder / "shapes/images");
+  folder.write("photos/2.png", read_file(pictures[0]));
+  folder.write("photos/3.png", read_file(pictures[1]));
+  folder.write("r.csv", "image_id,caption\n1,no words fit\n2,a red circle\n3,a large square\n");
+  const Json result = eval({"--image_folder=photos", "--references=r.csv"});
+  const Outcome scored =
+      run_limn({"score", "--references=r.csv", "--predictions=vis/vis.json", "--json"}, launch);
+  EXPECT_EQ(Json::parse(scored.out)["metrics"], result["metrics"]);
+  EXPECT_EQ(Json::parse(scored.out)["missing"], Json::array({"1"}));
+}
+
 TEST_F(Eval, TakesAFoldersIdsAndReferencesFromCoco) {
   const Words images{"--image_folder=shapes/images", "--num_images=6"};
   const Json listed = eval(images + Words{"--coco_json=shapes/captions.json", "--language_eval"});

@@ -59,13 +59,17 @@ TEST(Score, WarnsThatOneImageHasNoCider) {
   EXPECT_THAT(outcome.err, HasSubstr("single image"));
 }
 
-TEST(Score, WarnsOfReferencesThatWereLost) {
+TEST(Score, WarnsOfReferencesThatWereLostOrAreEmpty) {
   const TempFolder folder;
+  const Path predictions =
+      folder.write("p.json", R"({"file": "photos/a.jpg", "caption": "a hen"})");
   const Outcome outcome =
-      score_files(folder.write("tokens.txt", "a.jpg#0\tA hen\nin a yard\na.jpg#1\t\n"),
-                  folder.write("p.json", R"({"file": "a.jpg", "caption": "a hen"})"));
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("line 2 of"), HasSubstr("empty references (1 in all)")));
+      score_files(folder.write("tokens.txt", "a#0\tA hen\nin a yard\na#1\t\n"), predictions);
+  expect_scores(outcome, 1, {{"ROUGE_L", 1}}, 1e-9);
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("2 of the references' records"), HasSubstr("line 2 of")));
+  EXPECT_THAT(score_files(folder.write("r.json", R"({"a.jpg": ["A hen", ""]})"), predictions).err,
+              HasSubstr("empty references (1 in all)"));
 }
 
 TEST(Score, NamesEveryKindOfPredictionThatCannotBeScored) {

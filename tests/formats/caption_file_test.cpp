@@ -107,7 +107,7 @@ TEST(CaptionFile, ReadsAPreparedFileOnlyIfItKeepsRawCaptions) {
 TEST(CaptionFile, KeepsBadRecordsInPlace) {
   const auto images = read(R"([
     3, {"captions": ["a"]}, {"file_path": "c.jpg", "captions": []},
-    {"file_path": "d.jpg", "captions": ["a", null]}, {"file_path": 5, "captions": ["a"]},
+    {"file_path": "d.jpg", "captions": ["a", 5]}, {"file_path": 5, "captions": ["a"]},
     {"file_path": "f.jpg", "captions": ["a"], "split": "tset"},
     {"file_path": "g.jpg", "captions": ["a"], "id": 1.5},
     {"file_path": "h.jpg", "captions": ["a"]}])");
@@ -122,12 +122,22 @@ TEST(CaptionFile, KeepsBadRecordsInPlace) {
 }
 
 TEST(CaptionFile, JoinsRowsOfJsonWhateverTheirKeysAreCalled) {
-  for (const char* rows : {R"({"file_name": "a.jpg", "text": "one"}
+  for (const char* rows :
+       {R"({"file_name": "a.jpg", "text": "one"}
                               {"file_name": "b.jpg", "text": "two"}
                               {"file_name": "a.jpg", "text": "three"})",
-                           R"([{"ID": 1, "Image": "a.jpg", "Caption": "one"},
+        R"([{"ID": 1, "Image": "a.jpg", "Caption": "one"},
                                {"ID": 2, "Image": "b.jpg", "Caption": "two"},
-                               {"ID": 3, "Image": "a.jpg", "Caption": "three"}])"}) {
+                               {"ID": 3, "Image": "a.jpg", "Caption": "three"}])",
+        R"({"img_fn": "a.jpg", "caption": "one"}
+        {"img_fn": "b.jpg", "caption": "two"}
+        {"img_fn": "a.jpg", "caption": null, "comment": "to do"}
+        {"img_fn":
+        {"img_fn": "a.jpg", "caption": "three"})",
+        R"({"image": {"0": "a.jpg", "2": "b.jpg", "10": "a.jpg"},
+         "caption": {"0": "one", "2": "two", "10": "three"}})",
+        R"({"version": 1, "data": [{"filepath": "a.jpg", "filename": "a.jpg", "text": "one"},
+         {"image": "b.jpg", "text": "two"}, {"image": "a.jpg", "text": "three"}]})"}) {
     const auto images = read(rows);
     ASSERT_EQ(images.size(), 2);
     EXPECT_EQ(images[0].file_path, "a.jpg");
@@ -135,6 +145,8 @@ TEST(CaptionFile, JoinsRowsOfJsonWhateverTheirKeysAreCalled) {
     EXPECT_THAT(images[0].captions, ElementsAre("one", "three"));
   }
   EXPECT_THAT(read(R"({"file_name": "a.jpg", "text": "one"})").at(0).captions, ElementsAre("one"));
+  EXPECT_EQ(read(R"({"a.jpg": {"caption": "one"}})").at(0).file_path, "a.jpg");
+  EXPECT_THAT(refusal(R"({"a.jpg": "one", "a.jpg": "two"})"), HasSubstr("key twice"));
   EXPECT_THAT(read(R"({"a.jpg": "one"})").at(0).captions, ElementsAre("one"));
 }
 
@@ -151,9 +163,23 @@ TEST(CaptionFile, ReadsATextBesideEachImage) {
   EXPECT_EQ(set.strays[0].file, "c.gif");
 }
 
+TEST(CaptionFile, JoinsTablesByImageAndKeepsFoldersApart) {
+  const TempFolder folder;
+  const std::vector tables{folder.write("1.csv", "a.jpg,one"), folder.write("2.csv", "a.jpg,two")};
+  EXPECT_THAT(read_caption_files(tables).images.at(0).captions, ElementsAre("one", "two"));
+  for (const char* name : {"x/a.jpg", "x/a.txt", "y/a.jpg", "y/a.txt", "y/.old/a.jpg"})
+    folder.write(name, "text");
+  const CaptionSet set = read_caption_files(std::vector{folder / "x", folder / "y"});
+  EXPECT_EQ(set.images.at(1).file_path, folder / "y/a.jpg");
+  EXPECT_TRUE(set.strays.empty());
+}
+
 TEST(CaptionFile, TakesSplitsFromHuggingFacesFolders) {
   const TempFolder folder;
   folder.write("train/metadata.jsonl", R"({"file_name": "1.jpg", "text": "one"})");
+  const auto alone = read_caption_files(std::vector{folder.path()}).images;
+  EXPECT_EQ(alone.at(0).file_path, "train/1.jpg");
+  EXPECT_EQ(alone.at(0).split, std::nullopt);
   folder.write("test/metadata.csv", "file_name,text\n1.jpg,two\n");
   const auto images = read_caption_files(std::vector{folder.path()}).images;
   ASSERT_EQ(images.size(), 2);

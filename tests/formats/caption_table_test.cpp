@@ -50,6 +50,37 @@ TEST(CaptionTable, EveryWayOfSavingGivesItsCleanTwin) {
   }
 }
 
+TEST(CaptionTable, NeitherCutsCaptionsNorGluesOtherCellsOn) {
+  EXPECT_EQ(summary("a.jpg,A dog runs, happily\nb.jpg,1boy, short hair"),
+            "a.jpg: A dog runs, happily; b.jpg: 1boy, short hair");
+  EXPECT_EQ(summary("image,caption,\na.jpg,A dog,checked"), "a.jpg: A dog");
+  EXPECT_EQ(summary("\"image\",\"caption\"\n\"1\",\"a.jpg\",\"A dog\""), "a.jpg: A dog");
+  EXPECT_THAT(summary("image,caption\na.jpg,\"A dog\",note\nb.jpg,A cat"), HasSubstr("line 2"));
+  EXPECT_EQ(summary("a,A dog runs\nb,A pig runs\nc.jpg,A hen runs"),
+            "a: A dog runs; b: A pig runs; c.jpg: A hen runs");
+  EXPECT_EQ(summary("1,\"A dog\n2,A TV of 40\""), "1: \"A dog; 2: A TV of 40\"");
+}
+
+TEST(CaptionTable, ReadsWhatPandasWrites) {
+  EXPECT_EQ(summary(",image,label\n0,./a,dog\n1,b\\c,cat"), "a: dog; b/c: cat");
+  EXPECT_EQ(summary("image,captions\na.jpg,\"['caf\\xe9'\n 'two']\""), "a.jpg: café / two");
+  EXPECT_EQ(summary("image,caption_1,caption_2\na.jpg,one,nan\nb.jpg,two,NA"),
+            "a.jpg: one; b.jpg: two");
+  EXPECT_THAT(summary("image,caption\na.jpg,one\na.jpg,"),
+              AllOf(HasSubstr("a.jpg: one; line 3"), HasSubstr("no caption for a.jpg")));
+}
+
+TEST(CaptionTable, ChoosesAmongColumnsOnlyWhereTheirNamesSay) {
+  EXPECT_EQ(summary("mask,image_id,caption_en,comments\nc.jpg,a.jpg,A dog,ok"), "a.jpg: A dog");
+  EXPECT_EQ(summary("folder,filename,label,by\nx,a.jpg,dog,Ann Lee"), "x/a.jpg: dog");
+  for (const char* table :
+       {"small,large,caption\na.jpg,b.jpg,A dog",
+        "imagen,descripción,comment\na.jpg,Un perro corre,ok",
+        "image,caption_en,caption_de\na.jpg,A dog,Ein Hund", "a.jpg,A dog runs,happily"}) {
+    EXPECT_THAT(error_of([&] { read(table); }), HasSubstr("could both be")) << table;
+  }
+}
+
 TEST(CaptionTable, ReadsUtf16WithOrWithoutAMark) {
   for (const char* mark : {"\xFF\xFE", ""}) {
     std::string text = mark;
@@ -67,6 +98,8 @@ TEST(CaptionTable, TellsQuotedCellsFromCaptionsWithQuotes) {
 TEST(CaptionTable, TakesIdsSplitsAndFolders) {
   EXPECT_EQ(summary("filepath,filename,cocoid,set,raw\nx,a.jpg,7.0,Dev,one\nx,b.jpg,007,test,two"),
             "x/a.jpg 7 val: one; x/b.jpg 007' test: two");
+  EXPECT_EQ(summary("image,caption,kind\na.jpg,x,train\nb.jpg,y,train\nc.jpg,z,bus"),
+            "a.jpg: x; b.jpg: y; c.jpg: z");
   EXPECT_EQ(summary("id,caption\n42,one"), " 42: one");
   EXPECT_EQ(summary("Nummer;Titel\n42;one\n43;two"), "42: one; 43: two");
   EXPECT_THAT(summary("image,split,caption\na.jpg,val,one\na.jpg,test,two\nb.jpg,val,x"),
@@ -88,7 +121,7 @@ TEST(CaptionTable, RefusesWhatIsAmbiguousWithTheLine) {
               AllOf(HasSubstr("line 2"), HasSubstr("columns 2 and 3")));
   EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\xF1\xEE\xE1\xE0\xEA\xE0\n"); }),
               AllOf(HasSubstr("line 2"), HasSubstr("encoding")));
-  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\n"); }), HasSubstr("rows below have none"));
+  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\n"); }), HasSubstr("have no captions"));
   EXPECT_THAT(error_of([] { read("PK\x03\x04\0"sv); }), HasSubstr("save it as CSV"));
 }
 

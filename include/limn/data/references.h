@@ -18,7 +18,8 @@ class References {
   explicit References(std::span<const Path> files);
 
   /// `name` is an id (42 and "42" are the same), a path, a file name or a file name without its
-  /// ending. Null if no image, or more than one, goes by it. The image may have a `problem`.
+  /// ending; or any of those with an ending that the references leave out. Null if no image, or
+  /// more than one, goes by it. The image may have a `problem`.
   const CaptionedImage* find(const std::string& name) const;
   /// Whether more than one image goes by `name`.
   bool is_ambiguous(const std::string& name) const;
@@ -27,6 +28,7 @@ class References {
   const CaptionSet& set() const { return set_; }
 
  private:
+  std::optional<size_t> by_path(const std::string& name) const;
   std::optional<size_t> look_up(const std::string& name) const;
 
   CaptionSet set_;

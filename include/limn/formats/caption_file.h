@@ -46,6 +46,7 @@ struct CaptionSet {
   /// What makes no record, and so takes no part in the split: a table's bad lines, and a folder's
   /// images without captions.
   std::vector<Skipped> strays;
+  bool in_rows = false;   ///< The files have a record for each caption, not for each image.
   std::string tokenizer;  ///< As a prepared file names it; else empty.
 };
 

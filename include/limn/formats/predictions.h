@@ -8,7 +8,7 @@
 namespace limn {
 
 struct PredictedCaption {
-  std::string image_id;  ///< The file, if the entry has no id.
+  std::string image_id;  ///< The file, if the entry has no id, or one that only counts.
   std::string file;      ///< Empty if the entry names none.
   std::string caption;
 };

@@ -20,10 +20,13 @@ struct VisEntry {
   Path original;  ///< Where the picture's file should be.
   /// The stored pixels, for when it is not there. May be empty.
   std::function<Image()> stored_image;
+  bool counted = false;  ///< The id is only its place in a folder, so its file must name it.
   std::vector<std::string> references;
   std::optional<double> cider;
 };
 
+/// The list that vis.json holds, as JSON text.
+std::string vis_json(std::span<const VisEntry> entries, bool with_file_names);
 void write_vis_json(const Path& folder, std::span<const VisEntry> entries, bool with_file_names);
 /// False if it had to leave them where they are.
 bool write_vis_images(const Path& folder, std::span<const VisEntry> entries);
