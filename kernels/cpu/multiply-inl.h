@@ -9,6 +9,8 @@
 
 #include "cpu/simd-inl.h"
 
+// Offsets inside a block of registers are small.
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
 HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 
@@ -122,5 +124,6 @@ inline void pack_panel(const Columns& from, int64_t depth, int64_t width, float*
 
 }  // namespace limn::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
 
 #endif

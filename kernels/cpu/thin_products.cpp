@@ -25,7 +25,7 @@ HWY_NOINLINE void multiply_rows(const float* rows, const float* panel, int64_t d
 }
 
 /// How many rows of the weights a task takes, and how much of each at a time.
-constexpr int64_t kStreamedRows = 8 * kBlockRows;
+constexpr int64_t kStreamedRows = int64_t{8} * kBlockRows;
 constexpr int64_t kStreamedDepth = 2048;
 
 /// Multiplies `count` rows of the weights by a panel of `a`'s rows, into sums[count][its width].

@@ -38,6 +38,7 @@ References::References(std::span<const Path> files) : set_(read_caption_files(fi
   by_name_.erase("");
   // Any of these may have been one of a scored image's captions.
   std::vector<std::string> lost;
+  lost.reserve(set_.strays.size());
   for (const Skipped& stray : set_.strays) lost.push_back(stray.reason);
   for (const CaptionedImage& image : images()) {
     if (!image.id && image.file_path.empty()) lost.push_back(image.problem);

@@ -120,16 +120,16 @@ Image decode_image(std::string_view bytes) { return decodable_format(bytes).deco
 
 bool is_web_image(std::string_view bytes) { return find_format(bytes) != &kPnm; }
 
-Image read_image(const Path& path) {
-  require_readable_file(path);
-  const File file(path, File::Mode::kRead);
+Image read_image(const Path& file) {
+  require_readable_file(file);
+  const File opened(file, File::Mode::kRead);
   // The first bytes come first, so that a stray video is never read into memory.
-  const Format& format = decodable_format(read_start(file, kSignatureBytes));
-  if (file.size() > kMaxImageFileBytes) {
+  const Format& format = decodable_format(read_start(opened, kSignatureBytes));
+  if (opened.size() > kMaxImageFileBytes) {
     throw Error(
-        fmt::format("it has {} bytes, and the limit is {}", file.size(), kMaxImageFileBytes));
+        fmt::format("it has {} bytes, and the limit is {}", opened.size(), kMaxImageFileBytes));
   }
-  return format.decode(read_start(file, kMaxImageFileBytes));
+  return format.decode(read_start(opened, kMaxImageFileBytes));
 }
 
 std::vector<std::string_view> read_image_planes(const Path& file, int size,

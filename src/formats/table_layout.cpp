@@ -208,7 +208,7 @@ void log_layout(const TableLayout& layout, const TableSample& table, const Path&
 
 std::optional<TableLayout> find_table_layout(std::string_view text, const Path& file) {
   const TableSample table = sample_table(text);
-  const TableLayout layout = table.body.empty() ? TableLayout() : ColumnFinder(table, file).find();
+  TableLayout layout = table.body.empty() ? TableLayout() : ColumnFinder(table, file).find();
   if (!layout.captions.empty()) {
     log_layout(layout, table, file);
     return layout;

@@ -10,6 +10,9 @@
 namespace limn {
 namespace {
 
+/// Some patterns read to the next space before they fail, so a long run without one is quadratic.
+constexpr size_t kLongestToken = 400;
+
 /// Stanford's tokeniser drops what it does not know, emoji among them, and breaks words there.
 bool is_gap(char32_t c) {
   const bool invisible = (c >= U'\u200B' && c <= U'\u200F') || c == U'\uFE0F' || c == U'\uFEFF';
@@ -48,7 +51,7 @@ std::vector<std::string> ptb_words(std::string_view caption) {
 
   std::vector<std::string> words;
   for (size_t at = 0; (at = text.find_first_not_of(U' ', at)) != std::u32string::npos;) {
-    const std::u32string_view rest = std::u32string_view(text).substr(at);
+    const std::u32string_view rest = std::u32string_view(text).substr(at, kLongestToken);
     const size_t length = ptb::token_length(rest);
     std::string token = unicode::lower_case(rest.substr(0, length));
     if (const size_t gap = token.find(' '); gap != std::string::npos)

@@ -113,7 +113,7 @@ void Validator::check_use_of_images(const Evaluation& evaluation, const RunState
   if (!had_time || !gain || *gain >= kNegligibleGain) return;
   log_warning(
       "after a whole epoch, the images make no difference: captions fit another image as well as "
-      "their own. Check that they belong to their images, and limn doctor with the same flags");
+      "their own. Check that they belong to their images, and run limn doctor with the same flags");
 }
 
 }  // namespace limn

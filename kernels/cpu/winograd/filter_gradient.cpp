@@ -10,6 +10,8 @@
 
 #include "cpu/winograd/transforms-inl.h"
 
+// Offsets inside a block of registers are small.
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
 HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 namespace {
@@ -117,6 +119,7 @@ void filter_gradient(const ops::Conv2dBackwardFilter& op, const GradientPlan& pl
 
 }  // namespace limn::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
 
 #if HWY_ONCE
 namespace limn::cpu {

@@ -11,6 +11,8 @@
 #include "cpu/winograd/matrices.h"
 #include "cpu/winograd/plan.h"
 
+// The linter sees parentheses round each use of a template's reference parameter.
+// NOLINTBEGIN(readability-redundant-parentheses)
 HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 
@@ -152,5 +154,6 @@ HWY_NOINLINE void transform_square(const Tensor& images, winograd::Corner corner
 
 }  // namespace limn::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+// NOLINTEND(readability-redundant-parentheses)
 
 #endif
