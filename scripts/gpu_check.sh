@@ -36,7 +36,7 @@ small=(--cnn_width=0.01 --crop_size=32 --rnn_size=16 --input_encoding_size=16 --
 if [[ $device == gpu ]]; then
   export LIMN_TEST_GPU=1 LIMN_CUDA_MODULE=$build/liblimn-cuda.so
   demo_flags=(--gpuid=0)
-  least_cider=4 # The CPU reaches 4.8.
+  least_cider=4 # The CPU reaches 4.7.
   bench_flags=(--seconds=2)
 else
   export LIMN_CUDA_MODULE=$build/tests/liblimn-cuda-emulated.so
