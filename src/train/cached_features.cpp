@@ -41,7 +41,8 @@ std::vector<float> compute_features(Captioner& captioner, const ImageBatch& imag
 }  // namespace
 
 int64_t feature_batch_size(const TrainSettings& settings) {
-  // Fixed where memory allows, so that runs with other batch sizes compute the same features.
+  // The same for all batches of 16 or more, so that those runs compute the same features to the
+  // bit.
   return std::min<int64_t>(16, settings.images_at_once());
 }
 
