@@ -78,12 +78,15 @@ void add_scores(EvalResult& result, Scored& scored, bool wanted, MeteorFlag& met
 }
 
 void print_as_json(const EvalResult& result, const Scored& scored) {
-  const bool has_files = !result.entries.front().file_name.empty();
+  nlohmann::json predictions = nlohmann::json::parse(vis_json(result.entries, true));
+  for (nlohmann::json& item : predictions) {
+    if (item["file_name"].get_ref<const std::string&>().empty()) item.erase("file_name");
+  }
   nlohmann::json output = scores_as_json(scored.metrics, scored.basis);
   output.update({{"source", scored.basis.split},
                  {"loss", result.loss ? nlohmann::json(*result.loss) : nullptr},
                  {"metrics_comparable", scored.comparable},
-                 {"predictions", nlohmann::json::parse(vis_json(result.entries, has_files))}});
+                 {"predictions", predictions}});
   print_json(output);
 }
 

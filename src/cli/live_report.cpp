@@ -125,8 +125,7 @@ std::vector<Card> LiveReport::samples(const RunState& state) const {
   for (size_t i = 0; i < images.size(); ++i) {
     // A run may have been resumed on other data.
     if (state.val_predictions[i].image_id != dataset_.id(images[i])) continue;
-    const std::string file = dataset_.file_path(images[i]);
-    cards.push_back({.name = file.empty() ? to_string(dataset_.id(images[i])) : file,
+    cards.push_back({.name = dataset_.name(images[i]),
                      .picture = inline_picture(dataset_.read_image(images[i])),
                      .caption = std::move(pairs[i].candidate),
                      .references = std::move(pairs[i].references)});

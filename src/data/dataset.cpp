@@ -110,6 +110,11 @@ std::string Dataset::file_path(int64_t image) const {
   return contents_->catalogue.images[image].file_path;
 }
 
+std::string Dataset::name(int64_t image) const {
+  const std::string file = file_path(image);
+  return file.empty() ? to_string(id(image)) : file;
+}
+
 int64_t Dataset::caption_count(int64_t image) const {
   return contents_->labels.caption_count(image);
 }

@@ -18,17 +18,11 @@ uint64_t hash_of(const Path& file) {
   return hash_text(file.filename().native()) >> (64 - 4 * kDigits);
 }
 
-/// NeuralTalk2's pairs may have ids alone.
-Path name_of(const Dataset& dataset, int64_t image) {
-  const std::string file = dataset.file_path(image);
-  return file.empty() ? to_string(dataset.id(image)) : file;
-}
-
 }  // namespace
 
 TrainingImages::TrainingImages(const Dataset& dataset) {
   for (const int64_t image : dataset.images_in(Split::kTrain)) {
-    hashes_.push_back(hash_of(name_of(dataset, image)));
+    hashes_.push_back(hash_of(dataset.name(image)));
   }
   sort();
 }
@@ -44,12 +38,13 @@ bool TrainingImages::contains(const Path& file) const {
 
 std::vector<int64_t> TrainingImages::among(const Dataset& dataset,
                                            std::span<const int64_t> images) const {
-  const TrainingImages namesakes(dataset);
   std::vector<int64_t> found;
   for (const int64_t image : images) {
-    const Path name = name_of(dataset, image);
-    if (contains(name) && !namesakes.contains(name)) found.push_back(image);
+    if (contains(dataset.name(image))) found.push_back(image);
   }
+  if (found.empty()) return found;
+  const TrainingImages namesakes(dataset);
+  std::erase_if(found, [&](int64_t image) { return namesakes.contains(dataset.name(image)); });
   return found;
 }
 

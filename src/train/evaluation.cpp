@@ -115,9 +115,7 @@ void warn_if_trained_on(const Model& model, const Dataset& dataset,
                         std::span<const int64_t> images) {
   const std::vector<int64_t> known = model.trained_on.among(dataset, images);
   if (known.empty()) return;
-  const std::string file = dataset.file_path(known.front());
-  warn_of_training_images(std::ssize(known), std::ssize(images),
-                          file.empty() ? to_string(dataset.id(known.front())) : file);
+  warn_of_training_images(std::ssize(known), std::ssize(images), dataset.name(known.front()));
 }
 
 void warn_of_training_images(int64_t count, int64_t total, const std::string& example) {

@@ -11,7 +11,7 @@
 namespace limn {
 namespace {
 
-/// In nats a token. Captioners that work gain half a nat or more from the right image.
+/// In nats a token.
 constexpr double kNegligibleGain = 0.005;
 
 bool try_scoring(const std::function<void()>& action) {

@@ -38,6 +38,8 @@ class Dataset {
   ImageId id(int64_t image) const;
   /// Empty if the JSON gives none.
   std::string file_path(int64_t image) const;
+  /// The file path; failing that the id, which is all that some of NeuralTalk2's pairs have.
+  std::string name(int64_t image) const;
 
   /// At least 1.
   int64_t caption_count(int64_t image) const;
