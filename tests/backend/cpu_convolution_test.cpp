@@ -1,4 +1,5 @@
 #include "support/backends.h"
+#include "support/vgg_layers.h"
 
 namespace limn::test {
 namespace {
@@ -10,20 +11,14 @@ Tensor shaped(const Shape& shape) {
 
 // oneDNN falls back without a word to reference loops that are a hundred times slower.
 TEST(CpuConvolution, NoVggLayerFallsToAReferenceKernel) {
-  struct Layer {
-    int64_t side, inputs, outputs;
-  };
-  const std::vector<Layer> layers{{224, 3, 64},    {224, 64, 64},  {112, 64, 128},
-                                  {112, 128, 128}, {56, 128, 256}, {56, 256, 256},
-                                  {28, 256, 512},  {28, 512, 512}, {14, 512, 512}};
   struct Scale {
     int64_t images, narrower, smaller;
   };
   for (const Scale scale : {Scale{1, 1, 1}, Scale{16, 1, 1}, Scale{16, 8, 4}}) {
-    for (const Layer& layer : layers) {
-      const int64_t side = layer.side / scale.smaller;
-      const int64_t inputs = layer.inputs == 3 ? 3 : layer.inputs / scale.narrower;
-      const int64_t outputs = layer.outputs / scale.narrower;
+    for (const auto& [full_side, full_inputs, full_outputs] : vgg_layers(3)) {
+      const int64_t side = full_side / scale.smaller;
+      const int64_t inputs = full_inputs == 3 ? 3 : full_inputs / scale.narrower;
+      const int64_t outputs = full_outputs / scale.narrower;
       const Tensor x = shaped({scale.images, side, side, inputs});
       const Tensor w = shaped({outputs, 3, 3, inputs});
       const Tensor y = shaped({scale.images, side, side, outputs});

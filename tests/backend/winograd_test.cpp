@@ -6,6 +6,7 @@
 
 #include "backend/host_array.h"
 #include "support/backends.h"
+#include "support/vgg_layers.h"
 
 namespace limn::test {
 namespace {
@@ -176,15 +177,7 @@ LIMN_TEST_ON_EVERY_CPU_TARGET(Winograd);
 
 TEST(VggOnTheCpu, EachLayerIsCloseToFloat64) {
   const auto backend = open_backend("cpu");
-  for (const auto& [side, inputs, outputs] : std::vector<std::array<int64_t, 3>>{{224, 3, 64},
-                                                                                 {224, 64, 64},
-                                                                                 {112, 64, 128},
-                                                                                 {112, 128, 128},
-                                                                                 {56, 128, 256},
-                                                                                 {56, 256, 256},
-                                                                                 {28, 256, 512},
-                                                                                 {28, 512, 512},
-                                                                                 {14, 512, 512}}) {
+  for (const auto& [side, inputs, outputs] : vgg_layers(3)) {
     const Layer layer{16, side, side, inputs, outputs};
     const auto errors = sampled_errors(layer, Passes(*backend, layer));
     EXPECT_THAT(errors, ::testing::Each(::testing::Lt(kLimit))) << layer;

@@ -5,6 +5,7 @@
 
 #include "emulator/emulator_test.h"
 #include "limn/core/random.h"
+#include "support/vgg_layers.h"
 
 namespace limn::test {
 namespace {
@@ -180,17 +181,8 @@ TEST_F(CudaBackend, FallsBackWhereNothingFuses) {
 
 TEST_F(CudaBackend, VggGetsFusedPlansOnTensorCoresOnlyInBf16) {
   using Pass = cuda::ConvolutionProblem::Pass;
-  constexpr std::array<std::array<int64_t, 3>, 9> kLayers{{{224, 8, 64},
-                                                           {224, 64, 64},
-                                                           {112, 64, 128},
-                                                           {112, 128, 128},
-                                                           {56, 128, 256},
-                                                           {56, 256, 256},
-                                                           {28, 256, 512},
-                                                           {28, 512, 512},
-                                                           {14, 512, 512}}};
   cuda::Convolutions convolutions(backend_->stream(), false);
-  for (const auto& [side, in, out] : kLayers) {
+  for (const auto& [side, in, out] : vgg_layers(8)) {
     for (const Pass pass : {Pass::kForward, Pass::kBackwardData, Pass::kBackwardFilter}) {
       for (const auto& [type, batch] :
            {std::pair{kBf16, 1}, {kBf16, 16}, {kBf16, 256}, {kF32, 16}}) {
