@@ -8,7 +8,16 @@ target_include_directories(limn_cpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 # Without errno to set, square roots can be vectorised.
 target_compile_options(limn_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 limn_library(nn FOLDERS src/nn USES backend)
-limn_library(models FOLDERS src/models USES nn)
+limn_library(models FOLDERS src/models src/models/decoders src/models/encoders USES nn)
+# A file in models/encoders is all that a new encoder needs.
+file(GLOB encoder_files CONFIGURE_DEPENDS models/encoders/*.cpp)
+foreach(file ${encoder_files})
+  cmake_path(GET file STEM family)
+  string(APPEND family_declarations "EncoderFamily ${family}_family();\n")
+  string(APPEND family_calls "${family}_family(), ")
+endforeach()
+configure_file(models/encoder_families.cpp.in encoder_families.cpp @ONLY)
+target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.cpp)
 limn_library(search FOLDERS src/search USES models)
 limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
 limn_library(formats FOLDERS src/formats USES core LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
@@ -26,8 +35,9 @@ limn_library(report FOLDERS src/report USES core formats
 # The pages' style and script are built into the program.
 file(READ report/assets/page.css style)
 file(READ report/assets/gallery.js gallery_script)
+file(READ report/assets/attention.js attention_script)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/assets/page.css
-                                       report/assets/gallery.js)
+                                       report/assets/gallery.js report/assets/attention.js)
 configure_file(report/assets/assets.cpp.in report_assets.cpp @ONLY)
 target_sources(limn_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/report_assets.cpp)
 target_include_directories(limn_report PRIVATE report)

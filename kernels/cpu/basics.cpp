@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/basics.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd-inl.h"
+#include "cpu/exponential-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
@@ -20,6 +20,24 @@ void for_all_vectors(int64_t elements, const Body& body) {
   for_each_block(elements,
                  [&](int64_t first, int64_t end) { for_each_vector(first, end, Body(body)); });
 }
+
+/// The standard normal distribution at `x`.
+struct Normal {
+  Vec density;
+  Vec cumulative;
+
+  /// The tail is Abramowitz and Stegun's 26.2.17, which is good to 7.5e-8.
+  HWY_INLINE explicit Normal(Vec x)
+      : density(splat(0.3989422804F) * exponential(splat(-0.5F) * x * x)) {
+    const Vec t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.2316419F), splat(1));
+    Vec sum = splat(1.330274429F);
+    for (const float term : {-1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F}) {
+      sum = hn::MulAdd(sum, t, splat(term));
+    }
+    const Vec tail = density * sum * t;
+    cumulative = hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+  }
+};
 
 }  // namespace
 
@@ -49,8 +67,10 @@ void column_sum(const ops::ColumnSum& op) {
     float* sums = &partial[block * columns];
     for (int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row) {
       const float* values = op.in.as<float>() + row * columns;
+      const float* factors = op.factors ? op.factors.as<float>() + row * columns : nullptr;
       for_each_vector(0, columns, [=](int64_t c, auto lanes) {
-        lanes.put(lanes.get(sums + c) + lanes.get(values + c), sums + c);
+        const Vec factor = factors != nullptr ? lanes.get(factors + c) : splat(1);
+        lanes.put(hn::MulAdd(lanes.get(values + c), factor, lanes.get(sums + c)), sums + c);
       });
     }
   });
@@ -74,6 +94,26 @@ void relu_backward(const ops::ReluBackward& op) {
   auto* gradient = op.gradient.as<float>();
   for_all_vectors(op.output.elements(), [=](int64_t i, auto lanes) {
     lanes.put(hn::IfThenElseZero(lanes.get(output + i) > splat(0), lanes.get(gradient + i)),
+              gradient + i);
+  });
+}
+
+void gelu(const ops::Gelu& op) {
+  const auto* in = op.in.as<float>();
+  auto* out = op.out.as<float>();
+  for_all_vectors(op.in.elements(), [=](int64_t i, auto lanes) LIMN_INLINE {
+    const Vec x = lanes.get(in + i);
+    lanes.put(x * Normal(x).cumulative, out + i);
+  });
+}
+
+void gelu_backward(const ops::GeluBackward& op) {
+  const auto* input = op.input.as<float>();
+  auto* gradient = op.gradient.as<float>();
+  for_all_vectors(op.input.elements(), [=](int64_t i, auto lanes) LIMN_INLINE {
+    const Vec x = lanes.get(input + i);
+    const Normal normal(x);
+    lanes.put(lanes.get(gradient + i) * hn::MulAdd(x, normal.density, normal.cumulative),
               gradient + i);
   });
 }
@@ -117,6 +157,12 @@ void run(const ops::ReluBackward& op) { HWY_DYNAMIC_DISPATCH(relu_backward)(op);
 
 HWY_EXPORT(dropout);
 void run(const ops::Dropout& op) { HWY_DYNAMIC_DISPATCH(dropout)(op); }
+
+HWY_EXPORT(gelu);
+void run(const ops::Gelu& op) { HWY_DYNAMIC_DISPATCH(gelu)(op); }
+
+HWY_EXPORT(gelu_backward);
+void run(const ops::GeluBackward& op) { HWY_DYNAMIC_DISPATCH(gelu_backward)(op); }
 
 }  // namespace limn::cpu
 #endif

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "cpu/kernels.h"
+#include "math/average_pool.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/images.cpp"
@@ -119,6 +120,22 @@ void pool_backward(const ops::Pool2dBackward& op) {
   });
 }
 
+void average(const Tensor& from, const Tensor& to, bool backward) {
+  const math::Averaging how = math::averaging(from, to, backward);
+  const int64_t channels = to.columns();
+  for_each_index(to.rows(), std::max(from.elements(), to.elements()), [&](int64_t cell) {
+    const int64_t line = cell / how.to_width;
+    const float* image = row_of(from, line / how.to_height * how.from_height * how.from_width);
+    float* sums = row_of(to, cell);
+    std::fill_n(sums, channels, 0.0F);
+    how.for_each_source(line % how.to_height, cell % how.to_width,
+                        [&](int64_t source, float weight) {
+                          for (int64_t c = 0; c < channels; ++c)
+                            sums[c] += weight * image[source * channels + c];
+                        });
+  });
+}
+
 }  // namespace limn::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -133,6 +150,12 @@ void run(const ops::Pool2d& op) { HWY_DYNAMIC_DISPATCH(pool)(op); }
 
 HWY_EXPORT(pool_backward);
 void run(const ops::Pool2dBackward& op) { HWY_DYNAMIC_DISPATCH(pool_backward)(op); }
+
+HWY_EXPORT(average);
+void run(const ops::AveragePool& op) { HWY_DYNAMIC_DISPATCH(average)(op.input, op.out, false); }
+void run(const ops::AveragePoolBackward& op) {
+  HWY_DYNAMIC_DISPATCH(average)(op.grad_output, op.grad_input, true);
+}
 
 }  // namespace limn::cpu
 #endif

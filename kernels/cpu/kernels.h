@@ -9,11 +9,18 @@ namespace limn::cpu {
 
 void run(const ops::Fill& op);
 void run(const ops::Copy& op);
+void run(const ops::CopyColumns& op);
 void run(const ops::Transpose& op);
 void run(const ops::ColumnSum& op);
 void run(const ops::Relu& op);
 void run(const ops::ReluBackward& op);
+void run(const ops::Gelu& op);
+void run(const ops::GeluBackward& op);
 void run(const ops::Dropout& op);
+
+void run(const ops::ScaleColumns& op);
+void run(const ops::LayerNorm& op);
+void run(const ops::LayerNormBackward& op);
 
 void run(const ops::GatherRows& op);
 void run(const ops::SegmentSumRows& op);
@@ -21,11 +28,19 @@ void run(const ops::SegmentSumRows& op);
 void run(const ops::PrepareImages& op);
 void run(const ops::Pool2d& op);
 void run(const ops::Pool2dBackward& op);
+void run(const ops::AveragePool& op);
+void run(const ops::AveragePoolBackward& op);
+
+void run(const ops::Attention& op);
+void run(const ops::AttentionBackward& op);
 
 void run(const ops::LstmCell& op);
 void run(const ops::LstmCellBackward& op);
 
 void run(const ops::SoftmaxCrossEntropy& op);
+void run(const ops::MixLogProbs& op);
+void run(const ops::BanWords& op);
+void run(const ops::KeepLikeliest& op);
 void run(const ops::TopK& op);
 void run(const ops::Sample& op);
 void run(const ops::ExtendBeams& op);

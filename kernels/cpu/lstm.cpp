@@ -12,11 +12,6 @@ namespace {
 
 enum Gate { kInput, kForget, kCandidate, kOutput };
 
-HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
-
-/// tanh, to 2e-7.
-HWY_INLINE Vec squash(Vec x) { return hn::MulAdd(splat(2), sigmoid(x + x), splat(-1)); }
-
 template <class Lanes>
 HWY_INLINE Vec get_or_zeros(const Tensor& tensor, int64_t at, Lanes lanes) {
   return tensor ? lanes.get(tensor.as<float>() + at) : splat(0);

@@ -1,9 +1,18 @@
 #include <algorithm>
+#include <cstring>
 
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
 
 namespace limn::cpu {
+
+// Here and in GatherRows, an int32 moves as the bytes of a float.
+void run(const ops::CopyColumns& op) {
+  for_each_index(op.in.rows(), op.in.rows() * op.count, [&](int64_t row) {
+    std::memcpy(row_of(op.out, row) + op.out_first, row_of(op.in, row) + op.in_first,
+                op.count * sizeof(float));
+  });
+}
 
 void run(const ops::Transpose& op) {
   const int64_t rows = op.in.shape[1];
@@ -20,9 +29,9 @@ void run(const ops::GatherRows& op) {
   for_each_index(op.out.rows(), op.out.elements(), [&](int64_t row) {
     const int32_t index = op.indices.as<int32_t>()[row];
     if (index == ops::kNone) {
-      std::fill_n(row_of(op.out, row), columns, 0.0F);
+      std::memset(row_of(op.out, row), 0, columns * sizeof(float));
     } else {
-      std::copy_n(row_of(op.table, index), columns, row_of(op.out, row));
+      std::memcpy(row_of(op.out, row), row_of(op.table, index), columns * sizeof(float));
     }
   });
 }

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <functional>
+#include <vector>
 
 #include "cpu/kernels.h"
 #include "math/beam.h"
+#include "math/log_probs.h"
 #include "math/random.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,31 +18,9 @@ HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr float kLowest = -std::numeric_limits<float>::infinity();
-
-/// Turns logits into log-probabilities. The two terms stay apart because adding them would round
-/// away a small loss beside a large logit.
-struct Normalizer {
-  float largest;
-  float log_sum;
-
-  float log_prob(float logit) const { return logit - largest - log_sum; }
-};
-
-/// If `shifted` is given, it receives exp(logit - largest); it may be `logits`.
-Normalizer normalizer(const float* logits, int64_t classes, float* shifted = nullptr) {
-  Vec largest = splat(kLowest);
-  for_each_vector(0, classes, [&](int64_t c, auto lanes) LIMN_INLINE {
-    largest = hn::Max(largest, lanes.get(logits + c, kLowest));
-  });
-  largest = hn::MaxOfLanes(kFloats, largest);
-
-  const double total = sum_of(0, classes, [&](int64_t c, auto lanes) LIMN_INLINE {
-    const Vec terms = exponential(lanes.get(logits + c, kLowest) - largest);
-    if (shifted != nullptr) lanes.put(terms, shifted + c);
-    return terms;
-  });
-  return {hn::GetLane(largest), static_cast<float>(std::log(total))};
+template <class Op>
+Normalizer normalizer_for(const Op& op, const float* logits) {
+  return op.normalized ? Normalizer{} : normalizer(logits, op.classes);
 }
 
 /// Fills `best` with the classes of the `k` largest logits, in order. A NaN ranks lowest.
@@ -59,6 +39,30 @@ void find_best(const float* logits, int32_t classes, int64_t k, int32_t* best) {
       if (ahead(c, best[k - 1])) insert(c, k - 1);
     }
   });
+}
+
+/// The noise takes two logarithms, so most classes are ruled out without it: since -log(u) is at
+/// least 1 - u, a class can beat the best score only if 1 - u < exp(its own score - the best).
+int32_t draw(const float* logits, int64_t classes, float temperature, uint64_t stream) {
+  constexpr float kMargin = 1.01F;
+  int32_t chosen = 0;
+  float best = kLowest;
+  for_each_vector(0, classes, [&](int64_t first, auto lanes) LIMN_INLINE {
+    float gaps[kLanes];
+#pragma omp simd
+    for (int i = 0; i < kLanes; ++i) gaps[i] = 1 - math::uniform(stream, first + i);
+    const Vec reach =
+        exponential(lanes.get(logits + first, kLowest) / splat(temperature) - splat(best));
+    if (hn::AllTrue(kFloats, load(gaps) > reach * splat(kMargin))) return;
+    for (int32_t c = first; c < std::min(classes, first + kLanes); ++c) {
+      const float score = logits[c] / temperature + math::gumbel(stream, c);
+      if (score > best) {
+        best = score;
+        chosen = c;
+      }
+    }
+  });
+  return chosen;
 }
 
 }  // namespace
@@ -80,11 +84,27 @@ void cross_entropy(const ops::SoftmaxCrossEntropy& op) {
 
     const float weight = op.weights.as<float>()[row];
     const float scale = weight * std::exp(-norm.log_sum);
+    const float spread = weight * op.smoothing / static_cast<float>(op.classes);
     for_each_vector(0, op.classes, [=](int64_t c, auto lanes) {
-      lanes.put(lanes.get(logits + c) * splat(scale), logits + c);
+      lanes.put(hn::MulSub(lanes.get(logits + c), splat(scale), splat(spread)), logits + c);
     });
-    logits[target] -= weight;
+    logits[target] -= weight * (1 - op.smoothing);
     std::fill(logits + op.classes, logits + columns, 0.0F);
+  });
+}
+
+void mix_log_probs(const ops::MixLogProbs& op) {
+  for_each_index(op.logits.rows(), op.logits.elements(), [&](int64_t row) {
+    const float* logits = row_of(op.logits, row);
+    float* out = row_of(op.out, row);
+    Normalizer norm = normalizer(logits, op.classes);
+    norm.log_sum -= std::log(op.share);
+    if (op.add) {
+      for (int64_t c = 0; c < op.classes; ++c)
+        out[c] = math::log_add(out[c], norm.log_prob(logits[c]));
+    } else {
+      for (int64_t c = 0; c < op.classes; ++c) out[c] = norm.log_prob(logits[c]);
+    }
   });
 }
 
@@ -94,7 +114,7 @@ void top_k(const ops::TopK& op) {
     const float* logits = row_of(op.logits, row);
     int32_t* best = op.indices.as<int32_t>() + row * k;
     find_best(logits, op.classes, k, best);
-    const Normalizer norm = normalizer(logits, op.classes);
+    const Normalizer norm = normalizer_for(op, logits);
     for (int64_t i = 0; i < k; ++i) row_of(op.log_probs, row)[i] = norm.log_prob(logits[best[i]]);
   });
 }
@@ -104,17 +124,9 @@ void sample(const ops::Sample& op) {
     const float* logits = row_of(op.logits, row);
     const uint64_t stream = math::row_stream(op.random.key.as<int32_t>(), op.random.site,
                                              op.random.row_ids.as<int32_t>()[row]);
-    int32_t chosen = 0;
-    float best = kLowest;
-    for (int32_t c = 0; c < op.classes; ++c) {
-      const float score = logits[c] / op.temperature + math::gumbel(stream, c);
-      if (score > best) {
-        best = score;
-        chosen = c;
-      }
-    }
+    const int32_t chosen = draw(logits, op.classes, op.temperature, stream);
     op.indices.as<int32_t>()[row] = chosen;
-    op.log_probs.as<float>()[row] = normalizer(logits, op.classes).log_prob(logits[chosen]);
+    op.log_probs.as<float>()[row] = normalizer_for(op, logits).log_prob(logits[chosen]);
   });
 }
 
@@ -132,6 +144,36 @@ void run(const ops::TopK& op) { HWY_DYNAMIC_DISPATCH(top_k)(op); }
 
 HWY_EXPORT(sample);
 void run(const ops::Sample& op) { HWY_DYNAMIC_DISPATCH(sample)(op); }
+
+HWY_EXPORT(mix_log_probs);
+void run(const ops::MixLogProbs& op) { HWY_DYNAMIC_DISPATCH(mix_log_probs)(op); }
+
+void run(const ops::BanWords& op) {
+  const math::Ban ban(op);
+  for (int64_t row = 0; row < op.log_probs.rows(); ++row) ban.apply(row);
+}
+
+void run(const ops::KeepLikeliest& op) {
+  for_each_index(op.log_probs.rows(), op.log_probs.elements(), [&](int64_t row) {
+    float* log_probs = row_of(op.log_probs, row);
+    std::vector<float> sorted(log_probs, log_probs + op.classes);
+    std::ranges::replace_if(
+        sorted, [](float x) { return std::isnan(x); }, -INFINITY);
+    std::ranges::sort(sorted, std::greater());
+    float least = sorted[op.count - 1];
+    if (op.mass < 1) {
+      std::vector<double> sums{0};
+      for (size_t i = 0; i < sorted.size() && sorted[i] >= least; ++i) {
+        sums.push_back(sums.back() + std::exp((sorted[i] - sorted[0]) / op.temperature));
+      }
+      size_t kept = 1;
+      while (sums[kept] < op.mass * sums.back()) ++kept;
+      least = sorted[kept - 1];
+    }
+    std::replace_if(
+        log_probs, log_probs + op.classes, [&](float x) { return x < least; }, -INFINITY);
+  });
+}
 
 void run(const ops::ExtendBeams& op) {
   const math::BeamStep step(op);

@@ -23,14 +23,15 @@ void update(const ops::OptimizerStep& op) {
     constexpr ops::UpdateRule kUses{.optimizer = kOptimizer};
     ops::UpdateRule rule = op.rule;
     rule.optimizer = kOptimizer;
-    const float rate = *op.rate.as<float>();
+    const math::StepFactors step = math::step_factors(
+        rule, *op.rate.as<float>(), op.plain_rate.as<float>(), *op.guard.as<float>());
     const auto* gradient = op.gradient.as<float>();
     auto* weights = op.weights.as<float>();
     auto* momentum = op.momentum.as<float>();
     auto* squares = op.squares.as<float>();
     for (int64_t i = first; i < end; ++i) {
       const math::WeightState next =
-          math::update_weight(rule, rate, gradient[i],
+          math::update_weight(rule, step, gradient[i],
                               {weights[i], kUses.uses_momentum() ? momentum[i] : 0,
                                kUses.uses_squares() ? squares[i] : 0});
       weights[i] = next.weight;
@@ -71,6 +72,8 @@ void optimizer_step(const ops::OptimizerStep& op) {
       return update<kRmsprop>(op);
     case kAdam:
       return update<kAdam>(op);
+    case kAdamW:
+      return update<kAdamW>(op);
   }
 }
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
 #include "math/random.h"
@@ -62,6 +64,38 @@ struct ReluBackwardBody {
   }
 };
 
+__device__ float normal_cumulative(float x) { return 0.5F * erfcf(-0.70710678F * x); }
+
+template <class T>
+struct GeluBody {
+  const T* in;
+  T* out;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    Floats<N> x = load<N>(in + i);
+    for (int lane = 0; lane < N; ++lane) x[lane] *= normal_cumulative(x[lane]);
+    store(out + i, x);
+  }
+};
+
+template <class T>
+struct GeluBackwardBody {
+  const T* input;
+  T* gradient;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const Floats<N> x = load<N>(input + i);
+    Floats<N> g = load<N>(gradient + i);
+    for (int lane = 0; lane < N; ++lane) {
+      const float density = 0.39894228F * expf(-0.5F * x[lane] * x[lane]);
+      g[lane] *= normal_cumulative(x[lane]) + x[lane] * density;
+    }
+    store(gradient + i, g);
+  }
+};
+
 template <class T>
 struct DropoutBody {
   const T* in;
@@ -117,6 +151,22 @@ void run(Stream& stream, const ops::ReluBackward& op) {
     using T = ElementOf<decltype(gradient)>;
     const ReluBackwardBody<T> body{op.output.as<T>(), gradient};
     for_each_pack(stream, op.gradient.elements(), kFlat, body, body.output, gradient);
+  });
+}
+
+void run(Stream& stream, const ops::Gelu& op) {
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const GeluBody<T> body{op.in.as<T>(), out};
+    for_each_pack(stream, op.out.elements(), kFlat, body, body.in, out);
+  });
+}
+
+void run(Stream& stream, const ops::GeluBackward& op) {
+  with_real(op.gradient, [&](auto* gradient) {
+    using T = ElementOf<decltype(gradient)>;
+    const GeluBackwardBody<T> body{op.input.as<T>(), gradient};
+    for_each_pack(stream, op.gradient.elements(), kFlat, body, body.input, gradient);
   });
 }
 

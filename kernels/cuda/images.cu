@@ -3,6 +3,7 @@
 
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
+#include "math/average_pool.h"
 
 namespace limn::cuda {
 namespace {
@@ -188,7 +189,41 @@ struct PoolBackwardBody {
   }
 };
 
+template <class T>
+struct AverageBody {
+  const T* from;
+  T* to;
+  Layout layout;
+  math::Averaging how;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const Position at = layout.position(i);
+    const int64_t first_cell = at.image * how.from_height * how.from_width;
+    Floats<N> sums{};
+    how.for_each_source(at.y, at.x, [&](int64_t cell, float weight) {
+      const Floats<N> values = load<N>(from + (first_cell + cell) * layout.channels + at.channel);
+      for (int lane = 0; lane < N; ++lane) sums[lane] += weight * values[lane];
+    });
+    store(to + i, sums);
+  }
+};
+
+void average(Stream& stream, const Tensor& from, const Tensor& to, bool backward) {
+  with_real(to, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const AverageBody<T> body{from.as<T>(), out, Layout(to), math::averaging(from, to, backward)};
+    for_each_pack(stream, to.elements(), to.columns(), body, body.from, out);
+  });
+}
+
 }  // namespace
+
+void run(Stream& stream, const ops::AveragePool& op) { average(stream, op.input, op.out, false); }
+
+void run(Stream& stream, const ops::AveragePoolBackward& op) {
+  average(stream, op.grad_output, op.grad_input, true);
+}
 
 void run(Stream& stream, const ops::PrepareImages& op) {
   with_real(op.out, [&](auto* out) {

@@ -11,10 +11,17 @@ namespace limn::cuda {
 
 void run(Stream& stream, const ops::Fill& op);
 void run(Stream& stream, const ops::Copy& op);
+void run(Stream& stream, const ops::CopyColumns& op);
 void run(Stream& stream, const ops::Transpose& op);
 void run(Stream& stream, const ops::Relu& op);
 void run(Stream& stream, const ops::ReluBackward& op);
+void run(Stream& stream, const ops::Gelu& op);
+void run(Stream& stream, const ops::GeluBackward& op);
 void run(Stream& stream, const ops::Dropout& op);
+
+void run(Stream& stream, const ops::ScaleColumns& op);
+void run(Stream& stream, const ops::LayerNorm& op);
+void run(Stream& stream, const ops::LayerNormBackward& op);
 
 void run(Stream& stream, const ops::ColumnSum& op);
 void run(Stream& stream, const ops::SumSquares& op);
@@ -25,11 +32,19 @@ void run(Stream& stream, const ops::SegmentSumRows& op);
 void run(Stream& stream, const ops::PrepareImages& op);
 void run(Stream& stream, const ops::Pool2d& op);
 void run(Stream& stream, const ops::Pool2dBackward& op);
+void run(Stream& stream, const ops::AveragePool& op);
+void run(Stream& stream, const ops::AveragePoolBackward& op);
+
+void run(Stream& stream, const ops::Attention& op);
+void run(Stream& stream, const ops::AttentionBackward& op);
 
 void run(Stream& stream, const ops::LstmCell& op);
 void run(Stream& stream, const ops::LstmCellBackward& op);
 
 void run(Stream& stream, const ops::SoftmaxCrossEntropy& op);
+void run(Stream& stream, const ops::MixLogProbs& op);
+void run(Stream& stream, const ops::BanWords& op);
+void run(Stream& stream, const ops::KeepLikeliest& op);
 void run(Stream& stream, const ops::TopK& op);
 void run(Stream& stream, const ops::Sample& op);
 void run(Stream& stream, const ops::ExtendBeams& op);

@@ -17,18 +17,20 @@ struct UpdateBody {
   const float* rate;
   const float* guard;
   ops::UpdateRule rule;
+  const float* plain_rate;
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
     if (!isfinite(*guard)) return;
+    const math::StepFactors step = math::step_factors(rule, *rate, plain_rate, *guard);
     const Floats<N> g = load<N>(gradient + i);
     Floats<N> w = load<N>(weights + i);
-    Floats<N> m = momentum != nullptr ? load<N>(momentum + i) : Floats<N>{};
-    Floats<N> v = squares != nullptr ? load<N>(squares + i) : Floats<N>{};
+    Floats<N> m = load_or<N>(momentum, i, 0);
+    Floats<N> v = load_or<N>(squares, i, 0);
 #pragma unroll
     for (int lane = 0; lane < N; ++lane) {
       const math::WeightState next =
-          math::update_weight(rule, *rate, g[lane], {w[lane], m[lane], v[lane]});
+          math::update_weight(rule, step, g[lane], {w[lane], m[lane], v[lane]});
       w[lane] = next.weight;
       m[lane] = next.momentum;
       v[lane] = next.squares;
@@ -50,7 +52,8 @@ void run(Stream& stream, const ops::OptimizerStep& op) {
                         op.rounded.as<BFloat16>(),
                         op.rate.as<float>(),
                         op.guard.as<float>(),
-                        op.rule};
+                        op.rule,
+                        op.plain_rate.as<float>()};
   for_each_pack(stream, op.weights.elements(), kFlat, body, body.weights, body.gradient,
                 body.momentum, body.squares, body.rounded);
 }

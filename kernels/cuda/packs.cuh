@@ -45,6 +45,15 @@ __device__ Floats<N> load(const T* first) {
   return values;
 }
 
+/// For an optional argument.
+template <int N, class T>
+__device__ Floats<N> load_or(const T* data, int64_t first, float absent) {
+  if (data != nullptr) return load<N>(data + first);
+  Floats<N> values;
+  for (int lane = 0; lane < N; ++lane) values[lane] = absent;
+  return values;
+}
+
 template <int N, class T>
 __device__ void store(T* first, const Floats<N>& values) {
   Pack<T, N> pack;
@@ -85,7 +94,8 @@ void with_width(int64_t row_length, const Action& action, const T*... pointers) 
   }
 }
 
-/// Calls `action` with the data of a real tensor, as a pointer of its type.
+/// Calls `action` with the data of a real tensor, as a pointer of its type. An int32 passes for a
+/// float, whose bits a plain copy keeps.
 template <class Action>
 void with_real(const Tensor& tensor, const Action& action) {
   if (tensor.type == DType::kBFloat16) {

@@ -27,6 +27,20 @@ __device__ T warp_reduce(T value, Combine combine) {
   return value;
 }
 
+/// A warp for each row of a matrix, whose lanes take every 32nd pack.
+struct WarpRow {
+  int64_t index = thread_in_grid() / kWarpSize;
+  int lane = threadIdx.x % kWarpSize;
+
+  static int64_t blocks_for(int64_t rows) { return ceil_div(rows * kWarpSize, kBlockSize); }
+
+  /// Calls `visit(first_column)`. `columns` is a multiple of N.
+  template <int N, class Visit>
+  __device__ void for_my_packs(int64_t columns, const Visit& visit) const {
+    for (int64_t c = int64_t{lane} * N; c < columns; c += int64_t{kWarpSize} * N) visit(c);
+  }
+};
+
 /// For one-dimensional blocks of whole warps, up to kBlockSize threads. It is static because
 /// AddressSanitizer only guards arrays with internal linkage.
 template <class T, class Combine>

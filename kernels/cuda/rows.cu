@@ -1,5 +1,8 @@
+#include <numeric>
+
 #include "cuda/kernels.h"
 #include "cuda/reduce.cuh"
+#include "cuda/sorted_rows.cuh"
 
 namespace limn::cuda {
 namespace {
@@ -33,9 +36,19 @@ struct GatherBody {
   }
 };
 
-struct IndexedRow {
-  int32_t index;
-  int32_t row;
+template <class T>
+struct CopyColumnsBody {
+  const T* in;
+  T* out;
+  int64_t in_columns;
+  int64_t out_columns;
+  int64_t count;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    store(out + i / count * out_columns + i % count,
+          load<N>(in + i / count * in_columns + i % count));
+  }
 };
 
 /// A stable sort in one launch: a warp finds its row's place by counting the rows that precede it.
@@ -57,51 +70,54 @@ __global__ void sort_by_index(const int32_t* indices, int64_t rows, IndexedRow* 
 template <class In, class Out>
 struct SegmentSumBody {
   const In* in;
-  const IndexedRow* sorted;
+  SortedRows sorted;
   Out* out;
-  int rows;
   int64_t columns;
   bool add;
-
-  /// The first place, from `low` on, whose index is `index` or more.
-  __device__ int lower_bound(int low, int64_t index) const {
-    for (int high = rows; low < high;) {
-      const int middle = low + (high - low) / 2;
-      if (sorted[middle].index < index) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
-  }
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
     const int64_t entry = i / columns;
-    const int begin = lower_bound(0, entry);
-    const bool used = begin < rows && sorted[begin].index == entry;
+    const int begin = sorted.lower_bound(0, entry);
+    const bool used = begin < sorted.count && sorted.entries[begin].index == entry;
     if (add && !used) return;
     // With the end known, the loads for a frequent word overlap.
-    const int end = used ? lower_bound(begin, entry + 1) : begin;
+    const int end = used ? sorted.lower_bound(begin, entry + 1) : begin;
     Floats<N> sums{};
 #pragma unroll 8
     for (int place = begin; place < end; ++place) {
-      sums += load<N>(in + sorted[place].row * columns + i % columns);
+      sums += load<N>(in + sorted.entries[place].row * columns + i % columns);
     }
     store_or_add(out + i, sums, add);
   }
 };
 
 template <class In, class Out>
-void sum_segments(Stream& stream, const ops::SegmentSumRows& op, const IndexedRow* sorted) {
-  const SegmentSumBody<In, Out> body{op.in.as<In>(),   sorted,
-                                     op.out.as<Out>(), static_cast<int>(op.in.rows()),
-                                     op.out.columns(), op.add};
+void sum_segments(Stream& stream, const ops::SegmentSumRows& op, SortedRows sorted) {
+  const SegmentSumBody<In, Out> body{op.in.as<In>(), sorted, op.out.as<Out>(), op.out.columns(),
+                                     op.add};
   for_each_pack(stream, op.out.elements(), body.columns, body, body.in, body.out);
 }
 
 }  // namespace
+
+SortedRows sort_rows(Stream& stream, const Tensor& indices) {
+  const int64_t rows = indices.elements();
+  auto* sorted = stream.scratch<IndexedRow>(rows);
+  launch(stream, sort_by_index, ceil_div(rows * kWarpSize, kBlockSize), kBlockSize,
+         indices.as<int32_t>(), rows, sorted);
+  return {sorted, static_cast<int>(rows)};
+}
+
+void run(Stream& stream, const ops::CopyColumns& op) {
+  with_real(op.in, [&](auto* in) {
+    using T = ElementOf<decltype(in)>;
+    const CopyColumnsBody<T> body{in + op.in_first, op.out.as<T>() + op.out_first, op.in.columns(),
+                                  op.out.columns(), op.count};
+    const int64_t divisor = std::gcd(op.count, std::gcd(body.in_columns, body.out_columns));
+    for_each_pack(stream, op.in.rows() * op.count, divisor, body, body.in, body.out);
+  });
+}
 
 void run(Stream& stream, const ops::Transpose& op) {
   with_real(op.in, [&](auto* in) {
@@ -123,10 +139,7 @@ void run(Stream& stream, const ops::GatherRows& op) {
 }
 
 void run(Stream& stream, const ops::SegmentSumRows& op) {
-  const int64_t rows = op.in.rows();
-  auto* sorted = stream.scratch<IndexedRow>(rows);
-  launch(stream, sort_by_index, ceil_div(rows * kWarpSize, kBlockSize), kBlockSize,
-         op.indices.as<int32_t>(), rows, sorted);
+  const SortedRows sorted = sort_rows(stream, op.indices);
   if (op.in.type == DType::kFloat32) {
     sum_segments<float, float>(stream, op, sorted);
   } else if (op.out.type == DType::kFloat32) {

@@ -4,6 +4,7 @@
 #include "cuda/kernels.h"
 #include "cuda/reduce.cuh"
 #include "math/beam.h"
+#include "math/log_probs.h"
 #include "math/random.h"
 
 namespace limn::cuda {
@@ -50,7 +51,7 @@ struct Row {
 
 template <int N, class T>
 __global__ void cross_entropy(T* logits, int64_t columns, int64_t classes, const int32_t* targets,
-                              const float* weights, float* losses) {
+                              const float* weights, float smoothing, float* losses) {
   const Row<N, T> row(logits, columns, classes);
   const int32_t target = targets[blockIdx.x];
   const bool live = target != ops::kNone;
@@ -61,17 +62,74 @@ __global__ void cross_entropy(T* logits, int64_t columns, int64_t classes, const
   if (weights == nullptr) return;
 
   const float weight = weights[blockIdx.x];
+  const float spread = smoothing / static_cast<float>(classes);
   const int64_t live_columns = live ? classes : 0;
   for (int64_t first = int64_t{threadIdx.x} * N; first < columns;
        first += int64_t{blockDim.x} * N) {
     Floats<N> values = load<N>(row.logits + first);
     for (int lane = 0; lane < N; ++lane) {
       const int64_t column = first + lane;
-      const float error = expf(softmax.log_prob(values[lane])) - (column == target ? 1.0F : 0.0F);
+      const float wanted = spread + (column == target ? 1 - smoothing : 0.0F);
+      const float error = expf(softmax.log_prob(values[lane])) - wanted;
       values[lane] = column < live_columns ? weight * error : 0.0F;
     }
     store(row.logits + first, values);
   }
+}
+
+template <int N, class T>
+__global__ void mix_log_probs(const T* logits, int64_t columns, int64_t classes, float log_share,
+                              bool add, float* mixture) {
+  const Row<N, const T> row(logits, columns, classes);
+  const Softmax softmax = row.softmax();
+  float* out = mixture + blockIdx.x * columns;
+  row.for_my_classes([&](int64_t column, float logit) {
+    const float log_prob = softmax.log_prob(logit) + log_share;
+    out[column] = add ? math::log_add(out[column], log_prob) : log_prob;
+  });
+}
+
+struct BanBody {
+  math::Ban ban;
+
+  __device__ void operator()(Width<1>, int64_t row) const { ban.apply(row); }
+};
+
+/// A score as an integer of the same order. A NaN is 0, below every number.
+__device__ uint32_t order_of(float score) {
+  constexpr uint32_t kSign = 0x80000000U;
+  const uint32_t bits = __float_as_uint(score == 0 ? 0.0F : score);  // -0 ties with +0.
+  return isnan(score) ? 0 : (bits & kSign) != 0 ? ~bits : bits | kSign;
+}
+
+/// Finds each threshold one bit at a time, which takes no sort.
+__global__ void keep_likeliest(float* log_probs, int64_t columns, int64_t classes, float count,
+                               float mass, float temperature) {
+  const Row<1, float> row(log_probs, columns, classes);
+  const auto total_from = [&](uint32_t least, const auto& amount) {
+    float sum = 0;
+    row.for_my_classes([&](int64_t, float x) { sum += order_of(x) >= least ? amount(x) : 0.0F; });
+    return block_reduce(sum, Plus());
+  };
+  const auto highest_that_holds = [&](float needed, const auto& amount) {
+    uint32_t least = 0;
+    for (uint32_t bit = 1U << 31; bit != 0; bit >>= 1) {
+      if (total_from(least | bit, amount) >= needed) least |= bit;
+    }
+    return least;
+  };
+
+  uint32_t least = count < static_cast<float>(classes)
+                       ? highest_that_holds(count, [](float) { return 1.0F; })
+                       : 0;
+  if (mass < 1) {
+    const float largest = row.softmax().largest;
+    const auto share = [&](float x) { return expf((x - largest) / temperature); };
+    least = max(least, highest_that_holds(mass * total_from(least, share), share));
+  }
+  row.for_my_classes([&](int64_t column, float x) {
+    if (order_of(x) < least) row.logits[column] = -INFINITY;
+  });
 }
 
 /// A score and its column as one integer, larger for the better of two: the higher score, then the
@@ -79,19 +137,16 @@ __global__ void cross_entropy(T* logits, int64_t columns, int64_t classes, const
 using Rank = unsigned long long;
 
 __device__ Rank rank_of(float score, int64_t column) {
-  constexpr uint32_t kSign = 0x80000000U;
-  const uint32_t bits = __float_as_uint(score == 0 ? 0.0F : score);  // -0 ties with +0.
-  const uint32_t ordered = (bits & kSign) != 0 ? ~bits : bits | kSign;
-  return math::join(isnan(score) ? 0 : ordered, ~static_cast<uint32_t>(column));
+  return math::join(order_of(score), ~static_cast<uint32_t>(column));
 }
 
 __device__ int32_t column_of(Rank rank) { return static_cast<int32_t>(~rank); }
 
 template <int N, class T>
-__global__ void top_k(const T* logits, int64_t columns, int64_t classes, int64_t k,
+__global__ void top_k(const T* logits, int64_t columns, int64_t classes, bool normalized, int64_t k,
                       int32_t* indices, float* log_probs) {
   const Row<N, const T> row(logits, columns, classes);
-  const Softmax softmax = row.softmax();
+  const Softmax softmax = normalized ? Softmax{} : row.softmax();
   const auto my_best_below = [&](Rank limit) {
     Rank best = 0;
     row.for_my_classes([&](int64_t column, float logit) {
@@ -119,10 +174,10 @@ struct Noise {
 };
 
 template <int N, class T>
-__global__ void sample(const T* logits, int64_t columns, int64_t classes, Noise noise,
-                       int32_t* indices, float* log_probs) {
+__global__ void sample(const T* logits, int64_t columns, int64_t classes, bool normalized,
+                       Noise noise, int32_t* indices, float* log_probs) {
   const Row<N, const T> row(logits, columns, classes);
-  const Softmax softmax = row.softmax();
+  const Softmax softmax = normalized ? Softmax{} : row.softmax();
   const uint64_t draws = math::row_stream(noise.key, noise.site, noise.row_ids[blockIdx.x]);
   Rank best = 0;
   row.for_my_classes([&](int64_t column, float logit) {
@@ -141,12 +196,17 @@ struct ExtendBody {
   __device__ void operator()(Width<1>, int64_t choice) const { step.place(choice); }
 };
 
-/// Calls `start(width, data, threads)`. Short rows get fewer warps, which meet sooner.
+/// Short rows get fewer warps, which meet sooner.
+int64_t threads_for(const Tensor& logits) {
+  constexpr int64_t kLeastLogitsPerThread = 16;
+  return std::min<int64_t>(round_up(ceil_div(logits.columns(), kLeastLogitsPerThread), kWarpSize),
+                           kBlockSize);
+}
+
+/// Calls `start(width, data, threads)`.
 template <class Start>
 void with_rows(const Tensor& logits, const Start& start) {
-  constexpr int64_t kLeastLogitsPerThread = 16;
-  const int64_t threads = std::min<int64_t>(
-      round_up(ceil_div(logits.columns(), kLeastLogitsPerThread), kWarpSize), kBlockSize);
+  const int64_t threads = threads_for(logits);
   with_real(logits, [&](auto* data) {
     with_width(
         logits.columns(), [&](auto width) { start(width, data, threads); }, data);
@@ -159,14 +219,32 @@ void run(Stream& stream, const ops::SoftmaxCrossEntropy& op) {
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
     launch(stream, cross_entropy<decltype(width)::value, ElementOf<decltype(logits)>>,
            op.logits.rows(), threads, logits, op.logits.columns(), op.classes,
-           op.targets.as<int32_t>(), op.weights.as<float>(), op.losses.as<float>());
+           op.targets.as<int32_t>(), op.weights.as<float>(), op.smoothing, op.losses.as<float>());
   });
+}
+
+void run(Stream& stream, const ops::MixLogProbs& op) {
+  with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
+    launch(stream, mix_log_probs<decltype(width)::value, ElementOf<decltype(logits)>>,
+           op.logits.rows(), threads, logits, op.logits.columns(), op.classes, std::log(op.share),
+           op.add, op.out.as<float>());
+  });
+}
+
+void run(Stream& stream, const ops::BanWords& op) {
+  for_each(stream, Width<1>(), op.log_probs.rows(), BanBody{math::Ban(op)});
+}
+
+void run(Stream& stream, const ops::KeepLikeliest& op) {
+  launch(stream, keep_likeliest, op.log_probs.rows(), threads_for(op.log_probs),
+         op.log_probs.as<float>(), op.log_probs.columns(), op.classes, static_cast<float>(op.count),
+         op.mass, op.temperature);
 }
 
 void run(Stream& stream, const ops::TopK& op) {
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
     launch(stream, top_k<decltype(width)::value, ElementOf<decltype(logits)>>, op.logits.rows(),
-           threads, logits, op.logits.columns(), op.classes, op.indices.columns(),
+           threads, logits, op.logits.columns(), op.classes, op.normalized, op.indices.columns(),
            op.indices.as<int32_t>(), op.log_probs.as<float>());
   });
 }
@@ -176,8 +254,8 @@ void run(Stream& stream, const ops::Sample& op) {
                     op.temperature};
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
     launch(stream, sample<decltype(width)::value, ElementOf<decltype(logits)>>, op.logits.rows(),
-           threads, logits, op.logits.columns(), op.classes, noise, op.indices.as<int32_t>(),
-           op.log_probs.as<float>());
+           threads, logits, op.logits.columns(), op.classes, op.normalized, noise,
+           op.indices.as<int32_t>(), op.log_probs.as<float>());
   });
 }
 

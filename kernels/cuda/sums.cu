@@ -16,7 +16,8 @@ constexpr int kTileRows = kBlockSize / kTilePacks;
 
 /// Sums every gridDim.y-th tile of rows into row blockIdx.y of `out`.
 template <int N, class T>
-__global__ void sum_columns(const T* in, int64_t rows, int64_t columns, float* out, bool add) {
+__global__ void sum_columns(const T* in, const T* factors, int64_t rows, int64_t columns,
+                            float* out, bool add) {
   constexpr int kTileColumns = kTilePacks * N;
   __shared__ float tile[kTileRows][kTileColumns];
   const int64_t first_column = int64_t{blockIdx.x} * kTileColumns;
@@ -26,7 +27,9 @@ __global__ void sum_columns(const T* in, int64_t rows, int64_t columns, float* o
     const int64_t step = int64_t{gridDim.y} * kTileRows;
 #pragma unroll 4
     for (int64_t row = blockIdx.y * kTileRows + threadIdx.y; row < rows; row += step) {
-      sums += load<N>(in + row * columns + column);
+      const Floats<N> values = load<N>(in + row * columns + column);
+      const Floats<N> times = load_or<N>(factors, row * columns + column, 1);
+      for (int lane = 0; lane < N; ++lane) sums[lane] += values[lane] * times[lane];
     }
   }
   for (int lane = 0; lane < N; ++lane) tile[threadIdx.y][threadIdx.x * N + lane] = sums[lane];
@@ -42,14 +45,14 @@ __global__ void sum_columns(const T* in, int64_t rows, int64_t columns, float* o
 
 template <class T>
 void sum_slices(Stream& stream, const T* in, int64_t rows, int64_t columns, int64_t slices,
-                float* out, bool add) {
+                float* out, bool add, const T* factors = nullptr) {
   const auto start = [&](auto width) {
     constexpr int kWidth = decltype(width)::value;
     const dim3 grid(ceil_div(columns, int64_t{kTilePacks} * kWidth), slices);
-    launch(stream, sum_columns<kWidth, T>, grid, dim3(kTilePacks, kTileRows), in, rows, columns,
-           out, add);
+    launch(stream, sum_columns<kWidth, T>, grid, dim3(kTilePacks, kTileRows), in, factors, rows,
+           columns, out, add);
   };
-  with_width(columns, start, in);
+  with_width(columns, start, in, factors);
 }
 
 int64_t count_slices(const Tensor& in) {
@@ -77,9 +80,10 @@ void run(Stream& stream, const ops::ColumnSum& op) {
   const int64_t slices = count_slices(op.in);
   float* out = op.out.as<float>();
   with_real(op.in, [&](const auto* in) {
-    if (slices == 1) return sum_slices(stream, in, op.in.rows(), columns, 1, out, op.add);
+    const auto* factors = op.factors.as<ElementOf<decltype(in)>>();
+    if (slices == 1) return sum_slices(stream, in, op.in.rows(), columns, 1, out, op.add, factors);
     float* partial = stream.scratch<float>(slices * columns);
-    sum_slices(stream, in, op.in.rows(), columns, slices, partial, false);
+    sum_slices(stream, in, op.in.rows(), columns, slices, partial, false, factors);
     sum_slices(stream, partial, slices, columns, 1, out, op.add);
   });
 }

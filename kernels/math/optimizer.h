@@ -1,4 +1,4 @@
-// NeuralTalk2's optimisers, for one weight.
+// NeuralTalk2's optimisers and AdamW, for one weight.
 #pragma once
 
 #include <cmath>
@@ -14,9 +14,27 @@ struct WeightState {
   float squares;
 };
 
-LIMN_PORTABLE WeightState update_weight(const ops::UpdateRule& rule, float rate, float gradient,
-                                        WeightState s) {
-  const float decayed = gradient + rule.weight_decay * s.weight;
+/// What is the same for every weight of a step.
+struct StepFactors {
+  float rate;
+  float gradient_scale;
+  float kept;  ///< The share of a weight that AdamW's decay leaves.
+};
+
+/// `plain_rate` is read only for AdamW.
+LIMN_PORTABLE StepFactors step_factors(const ops::UpdateRule& rule, float rate,
+                                       const float* plain_rate, float squared_norm) {
+  const float norm = sqrtf(squared_norm);
+  return {rate, rule.max_norm > 0 && norm > rule.max_norm ? rule.max_norm / norm : 1.0F,
+          rule.optimizer == ops::Optimizer::kAdamW ? 1.0F - *plain_rate * rule.weight_decay : 1.0F};
+}
+
+LIMN_PORTABLE WeightState update_weight(const ops::UpdateRule& rule, const StepFactors& step,
+                                        float gradient, WeightState s) {
+  const float rate = step.rate;
+  const float l2 = rule.optimizer == ops::Optimizer::kAdamW ? 0.0F : rule.weight_decay;
+  const float l1 = s.weight == 0 ? 0.0F : copysignf(rule.l1_decay, s.weight);
+  const float decayed = (gradient * step.gradient_scale + l1) + l2 * s.weight;
   const float capped = decayed < rule.clip ? decayed : rule.clip;
   const float g = capped > -rule.clip ? capped : -rule.clip;
   const float a = rule.alpha;
@@ -42,6 +60,9 @@ LIMN_PORTABLE WeightState update_weight(const ops::UpdateRule& rule, float rate,
       s.squares = a * s.squares + (1.0F - a) * g * g;
       s.weight -= rate * g / (sqrtf(s.squares) + rule.epsilon);
       break;
+    case ops::Optimizer::kAdamW:
+      s.weight *= step.kept;
+      [[fallthrough]];
     case ops::Optimizer::kAdam:
       // Unlike PyTorch's Adam, epsilon joins the second moment before its bias correction.
       s.momentum = a * s.momentum + (1.0F - a) * g;

@@ -27,6 +27,12 @@ void check_indices(Backend& backend, const ops::Op& op) {
     require_range(backend, sum->indices, ops::kNone, sum->out.rows());
   } else if (const auto* loss = std::get_if<ops::SoftmaxCrossEntropy>(&op)) {
     require_range(backend, loss->targets, ops::kNone, loss->classes);
+  } else if (const auto* look = std::get_if<ops::Attention>(&op)) {
+    const ops::AttentionInputs& in = look->in;
+    if (in.groups) require_range(backend, in.groups, ops::kNone, in.keys.shape[0]);
+    if (in.last_seen) require_range(backend, in.last_seen, ops::kNone, in.keys.shape[1]);
+  } else if (const auto* ban = std::get_if<ops::BanWords>(&op)) {
+    if (ban->history) require_range(backend, ban->history, 0, ban->log_probs.columns());
   } else if (const auto* crop = std::get_if<ops::PrepareImages>(&op)) {
     require_range(backend, crop->corners, 0, crop->pixels.columns() - crop->out.shape[1] + 1);
   }

@@ -55,8 +55,10 @@ class Inspector {
 
 // What a tensor's type or shape would be if it were valid; `expect` then finds any difference.
 DType real(const Tensor& t) { return t.type == DType::kBFloat16 ? t.type : kF32; }
+DType real_or_int(const Tensor& t) { return t.type == kInt ? kInt : real(t); }
 DType real_or_f32(const Tensor& t, DType real_type) { return t.type == kF32 ? kF32 : real_type; }
 Shape matrix(const Tensor& t) { return {t.shape[0], t.shape[1]}; }
+Shape one_row(const Tensor& t) { return {t.shape.rank() > 0 ? t.columns() : 0}; }
 Shape images(const Tensor& t) { return {t.shape[0], t.shape[1], t.shape[2], t.shape[3]}; }
 
 Shape stepped(Inspector& in, const Shape& input, const Shape& filter, Stepping stepping) {
@@ -101,6 +103,15 @@ void inspect(Inspector& in, const Copy& op) {
   in.require(op.in.elements() == op.out.elements(), "the sizes must agree");
 }
 
+void inspect(Inspector& in, const CopyColumns& op) {
+  in.begin("copy_columns");
+  in.expect("in", op.in, real_or_int(op.in), matrix(op.in));
+  in.expect("out", op.out, real_or_int(op.in), {op.in.shape[0], op.out.shape[1]});
+  in.require(op.count > 0 && op.in_first >= 0 && op.in_first + op.count <= op.in.shape[1] &&
+                 op.out_first >= 0 && op.out_first + op.count <= op.out.shape[1],
+             "the columns must lie inside both");
+}
+
 void inspect(Inspector& in, const Transpose& op) {
   in.begin("transpose");
   const Shape& shape = op.in.shape;
@@ -123,7 +134,8 @@ void inspect(Inspector& in, const Gemm& op) {
 void inspect(Inspector& in, const ColumnSum& op) {
   in.begin("column_sum");
   in.expect("in", op.in, real(op.in), op.in.shape);
-  in.expect("out", op.out, kF32, {op.in.shape.rank() > 0 ? op.in.columns() : 0});
+  in.expect("out", op.out, kF32, one_row(op.in));
+  in.optional("factors", op.factors, real(op.in), op.in.shape);
 }
 
 void inspect(Inspector& in, const Relu& op) {
@@ -137,6 +149,18 @@ void inspect(Inspector& in, const ReluBackward& op) {
   in.expect("gradient", op.gradient, real(op.output), op.output.shape);
 }
 
+void inspect(Inspector& in, const Gelu& op) {
+  in.begin("gelu");
+  in.expect("in", op.in, real(op.in), op.in.shape);
+  in.expect("out", op.out, real(op.in), op.in.shape);
+}
+
+void inspect(Inspector& in, const GeluBackward& op) {
+  in.begin("gelu_backward");
+  in.expect("input", op.input, real(op.input), op.input.shape);
+  in.expect("gradient", op.gradient, real(op.input), op.input.shape);
+}
+
 void inspect(Inspector& in, const Dropout& op) {
   in.begin("dropout");
   in.expect("in", op.in, real(op.in), matrix(op.in));
@@ -145,11 +169,41 @@ void inspect(Inspector& in, const Dropout& op) {
   in.require(op.probability >= 0 && op.probability < 1, "the probability must be in [0, 1)");
 }
 
+void inspect(Inspector& in, const ScaleColumns& op) {
+  in.begin("scale_columns");
+  in.expect("in", op.in, real(op.in), op.in.shape);
+  in.optional("mean", op.mean, kF32, one_row(op.in));
+  in.optional("variance", op.variance, kF32, one_row(op.in));
+  in.optional("gain", op.gain, kF32, one_row(op.in));
+  in.optional("bias", op.bias, kF32, one_row(op.in));
+  in.optional("residual", op.residual, real(op.in), op.in.shape);
+  in.expect("out", op.out, real(op.in), op.in.shape);
+}
+
+void inspect(Inspector& in, const LayerNorm& op) {
+  in.begin("layer_norm");
+  in.expect("in", op.in, real(op.in), matrix(op.in));
+  in.expect("gain", op.gain, kF32, one_row(op.in));
+  in.expect("bias", op.bias, kF32, one_row(op.in));
+  in.expect("out", op.out, real(op.in), op.in.shape);
+}
+
+void inspect(Inspector& in, const LayerNormBackward& op) {
+  in.begin("layer_norm_backward");
+  const DType type = real(op.input);
+  in.expect("input", op.input, type, matrix(op.input));
+  in.expect("gain", op.gain, kF32, one_row(op.input));
+  in.expect("grad_output", op.grad_output, type, op.input.shape);
+  in.expect("grad_input", op.grad_input, type, op.input.shape);
+  in.expect("normalized", op.normalized, type, op.input.shape);
+}
+
 void inspect(Inspector& in, const GatherRows& op) {
   in.begin("gather_rows");
-  in.expect("table", op.table, real(op.table), matrix(op.table));
+  in.expect("table", op.table, real_or_int(op.table), matrix(op.table));
   in.expect("indices", op.indices, kInt, {op.indices.shape[0]});
-  in.expect("out", op.out, real(op.out), {op.indices.shape[0], op.table.shape[1]});
+  in.expect("out", op.out, op.table.type == kInt ? kInt : real(op.out),
+            {op.indices.shape[0], op.table.shape[1]});
 }
 
 void inspect(Inspector& in, const SegmentSumRows& op) {
@@ -211,6 +265,57 @@ void inspect(Inspector& in, const Pool2dBackward& op) {
   in.expect("grad_input", op.grad_input, real(op.input), op.input.shape);
 }
 
+Shape resized(const Tensor& input, const Tensor& to) {
+  return {input.shape[0], to.shape[1], to.shape[2], input.shape[3]};
+}
+
+void inspect(Inspector& in, const AveragePool& op) {
+  in.begin("average_pool");
+  in.expect("input", op.input, real(op.input), images(op.input));
+  in.expect("out", op.out, real(op.input), resized(op.input, op.out));
+}
+
+void inspect(Inspector& in, const AveragePoolBackward& op) {
+  in.begin("average_pool_backward");
+  in.expect("grad_input", op.grad_input, real(op.grad_input), images(op.grad_input));
+  in.expect("grad_output", op.grad_output, real(op.grad_input),
+            resized(op.grad_input, op.grad_output));
+}
+
+void inspect_attention(Inspector& in, const AttentionInputs& of, const Tensor& weights) {
+  const int64_t rows = of.queries.shape[0];
+  const Shape memory{of.keys.shape[0], of.keys.shape[1], of.queries.shape[1]};
+  in.expect("queries", of.queries, real(of.queries), matrix(of.queries));
+  in.expect("keys", of.keys, real(of.queries), memory);
+  in.expect("values", of.values, real(of.queries), memory);
+  in.optional("groups", of.groups, kInt, {rows});
+  in.optional("last_seen", of.last_seen, kInt, {rows});
+  in.optional("scorer", of.scorer, kF32, {memory[2]});
+  in.require(of.heads > 0 && memory[2] % of.heads == 0 && (of.heads == 1 || !of.scorer),
+             "the heads must share the width equally, and a scorer needs just one");
+  in.require(of.groups || (memory[0] > 0 && rows % memory[0] == 0),
+             "the groups must share the rows equally");
+  in.expect("weights", weights, kF32, {rows, of.heads, memory[1]});
+}
+
+void inspect(Inspector& in, const Attention& op) {
+  in.begin(op.in.scorer ? "additive_attention" : "attention");
+  inspect_attention(in, op.in, op.weights);
+  in.expect("out", op.out, real(op.in.queries), op.in.queries.shape);
+}
+
+void inspect(Inspector& in, const AttentionBackward& op) {
+  in.begin(op.in.scorer ? "additive_attention_backward" : "attention_backward");
+  const DType type = real(op.in.queries);
+  inspect_attention(in, op.in, op.weights);
+  in.expect("grad_output", op.grad_output, type, op.in.queries.shape);
+  in.expect("grad_scores", op.grad_scores, kF32, op.weights.shape);
+  in.expect("grad_queries", op.grad_queries, type, op.in.queries.shape);
+  in.expect("grad_keys", op.grad_keys, type, op.in.keys.shape);
+  in.expect("grad_values", op.grad_values, type, op.in.keys.shape);
+  if (op.in.scorer) in.expect("grad_scorer", op.grad_scorer, kF32, op.in.queries.shape);
+}
+
 void inspect(Inspector& in, const LstmCell& op) {
   in.begin("lstm_cell");
   const Shape units = matrix(op.cell);
@@ -239,6 +344,27 @@ void inspect(Inspector& in, const SoftmaxCrossEntropy& op) {
   in.expect("targets", op.targets, kInt, rows);
   in.optional("weights", op.weights, kF32, rows);
   in.expect("losses", op.losses, kF32, rows);
+}
+
+void inspect(Inspector& in, const MixLogProbs& op) {
+  in.begin("mix_log_probs");
+  inspect_logits(in, op.logits, op.classes);
+  in.expect("out", op.out, kF32, op.logits.shape);
+}
+
+void inspect(Inspector& in, const BanWords& op) {
+  in.begin("ban_words");
+  in.expect("log_probs", op.log_probs, kF32, matrix(op.log_probs));
+  in.optional("history", op.history, kInt, {op.log_probs.shape[0], op.history.shape[1]});
+  in.require(op.word >= kNone && op.word < op.log_probs.shape[1], "the word must be a column");
+}
+
+void inspect(Inspector& in, const KeepLikeliest& op) {
+  in.begin("keep_likeliest");
+  in.expect("log_probs", op.log_probs, kF32, matrix(op.log_probs));
+  in.require(op.count > 0 && op.count <= op.classes && op.classes <= op.log_probs.shape[1],
+             "the count must fit the classes, and they the columns");
+  in.require(op.mass > 0 && op.temperature > 0, "the mass and the temperature must be positive");
 }
 
 void inspect(Inspector& in, const TopK& op) {
@@ -291,6 +417,7 @@ void inspect(Inspector& in, const OptimizerStep& op) {
   in.optional("rounded", op.rounded, DType::kBFloat16, flat);
   in.expect("rate", op.rate, kF32, {1});
   in.expect("guard", op.guard, kF32, {1});
+  if (op.rule.optimizer == Optimizer::kAdamW) in.expect("plain_rate", op.plain_rate, kF32, {1});
 }
 
 Inspector inspected(const Op& op, bool describing) {
@@ -311,6 +438,9 @@ std::string describe(const Op& op) { return inspected(op, true).description(); }
 size_t bytes_touched(const Op& op) {
   const size_t all = inspected(op, false).bytes();
   if (const auto* gather = std::get_if<GatherRows>(&op)) return all - gather->table.bytes();
+  if (const auto* copy = std::get_if<CopyColumns>(&op)) {
+    return 2 * copy->in.rows() * copy->count * size_of(copy->in.type);
+  }
   const auto* sums = std::get_if<SegmentSumRows>(&op);
   return sums != nullptr && sums->add ? all - sums->out.bytes() : all;
 }

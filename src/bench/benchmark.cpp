@@ -15,6 +15,8 @@
 #include "limn/train/cached_features.h"
 #include "limn/train/captioning.h"
 #include "limn/train/memory_plan.h"
+#include "limn/train/reward.h"
+#include "limn/train/self_critic.h"
 #include "limn/train/trainer.h"
 
 namespace limn {
@@ -57,6 +59,7 @@ class Benchmark {
         progress_(progress) {
     // One trainer serves every job, and the iteration tells it whether to fine-tune.
     settings.finetune_cnn_after = std::ranges::count(options.jobs, "finetune") > 0 ? kEndless : -1;
+    settings.self_critical_after = std::ranges::count(options.jobs, "self_critical") > 0 ? 0 : -1;
     settings.max_iters = -1;
     settings.val_images_use = 0;
     settings.feature_cache.clear();
@@ -71,10 +74,16 @@ class Benchmark {
       trainer_.emplace(model_, settings_);
     }
     if (job == "caption") return time_captions();
-    if (job != "cached") return time_training(job == "finetune" ? kEndless : 0, {});
-    const FeatureCache cache = random_features();
-    trainer_->use_features(keep_on_device(cache, dataset_, device_, spare_bytes_));
-    return time_training(0, {&cache, trainer_->has_features()});
+    if (job == "frozen" || job == "finetune")
+      return time_training(job == "finetune" ? kEndless : 0, {});
+    if (!cache_) {
+      cache_.emplace(random_features());
+      trainer_->use_features(keep_on_device(*cache_, dataset_, device_, spare_bytes_));
+    }
+    const ImageSource source{&*cache_, trainer_->has_features()};
+    if (job == "cached") return time_training(0, source);
+    SelfCritic critic(model_, settings_, Reward(dataset_));
+    return time_training(0, source, &critic);
   }
 
  private:
@@ -109,7 +118,8 @@ class Benchmark {
     return measure([&] { batches.next(); }, [] {});
   }
 
-  JobResult time_training(int64_t iteration, const ImageSource& source) {
+  JobResult time_training(int64_t iteration, const ImageSource& source,
+                          SelfCritic* critic = nullptr) {
     BatchReader batches = reader(source);
     const auto finish_all_but = [&](int64_t count) {
       while (trainer_->steps_under_way() > count) {
@@ -119,7 +129,9 @@ class Benchmark {
       }
     };
     const auto step = [&] {
-      trainer_->start_step(batches.next(), iteration++);
+      Batch batch = batches.next();
+      if (critic != nullptr) critic->roll_out(batch, iteration, trainer_->features());
+      trainer_->start_step(batch, iteration++);
       finish_all_but(trainer_->lead());
     };
     JobResult result = measure(step, [&] { finish_all_but(0); });
@@ -133,7 +145,7 @@ class Benchmark {
   JobResult time_captions() const {
     BatchReader batches = reader({});
     const auto step = [&] {
-      decode(model_, encode_images(model_, batches.next().images),
+      decode({&model_, 1}, encode_images({&model_, 1}, batches.next().images),
              {{.beam_size = options_.beam_size}}, 0);
     };
     JobResult result = measure(step, [] {});
@@ -144,7 +156,8 @@ class Benchmark {
   /// Their values make no difference to the time, and computing real ones would take a CPU minutes.
   FeatureCache random_features() const {
     std::vector<float> features(model_.captioner->feature_size());
-    FeatureCache cache(options_.folder / "features", dataset_, std::ssize(features), {}, progress_);
+    FeatureCache cache(options_.folder / "features", dataset_, feature_sizes(*model_.captioner), {},
+                       progress_);
     Random random(0, "features");
     for (const int64_t image : cache.images()) {
       throw_if_interrupted();
@@ -163,6 +176,7 @@ class Benchmark {
   size_t spare_bytes_ = 0;
   Model model_;
   std::optional<Trainer> trainer_;
+  std::optional<FeatureCache> cache_;
 };
 
 }  // namespace
@@ -184,7 +198,8 @@ std::vector<OpTotal> add_up(const std::vector<OpTotal>& parts) {
 const std::vector<std::string>& benchmark_jobs() {
   // Captions come before training, which teaches the model to end them early. Fine-tuning comes
   // last, since an encoder that has been unfrozen stays so.
-  static const std::vector<std::string> jobs{"loader", "caption", "cached", "frozen", "finetune"};
+  static const std::vector<std::string> jobs{"loader",        "caption", "cached",
+                                             "self_critical", "frozen",  "finetune"};
   return jobs;
 }
 

@@ -17,16 +17,33 @@ namespace limn::cli {
 namespace {
 
 /// The flags of train that change what a step costs.
-constexpr std::array kTrainFlags{
-    "input_h5", "input_json",          "cnn_model",  "cnn_width",        "crop_size",
-    "rnn_size", "input_encoding_size", "batch_size", "micro_batch",      "seq_per_img",
-    "optim",    "learning_rate",       "cnn_optim",  "cnn_learning_rate"};
+constexpr std::array kTrainFlags{"input_h5",
+                                 "input_json",
+                                 "cnn_model",
+                                 "cnn_width",
+                                 "crop_size",
+                                 "rnn_size",
+                                 "input_encoding_size",
+                                 "batch_size",
+                                 "micro_batch",
+                                 "seq_per_img",
+                                 "optim",
+                                 "learning_rate",
+                                 "cnn_optim",
+                                 "cnn_learning_rate",
+                                 "decoder",
+                                 "num_layers",
+                                 "grid_size",
+                                 "num_heads",
+                                 "feedforward_size",
+                                 "augment",
+                                 "self_critical_samples"};
 
 void add_train_flags(Flags& flags, TrainSettings& settings) {
   SettingGroup chosen{"As for train"};
   for (const SettingGroup& group : setting_fields()) {
     for (SettingField field : group.fields) {
-      if (field.name == "cnn_model") field.help = "VGG weights, or random";
+      if (field.name == "cnn_model") field.help = "Weights, or random, or such as random:resnet50";
       if (std::ranges::count(kTrainFlags, field.name) > 0) chosen.fields.push_back(field);
     }
   }
@@ -67,7 +84,7 @@ void print_job(const JobResult& result, int64_t batch_size) {
       result.floor_seconds ? fmt::format(", floor {:.1f} ms ({:.0f}%)", 1e3 * *result.floor_seconds,
                                          100 * *result.floor_seconds / step)
                            : "";
-  print_line(fmt::format("{:<9}{:10.1f} images a second {:10.3f} ms a step{}", result.name,
+  print_line(fmt::format("{:<13}{:6.1f} images a second {:10.3f} ms a step{}", result.name,
                          batch_size / step, 1e3 * step, floor));
   print_ops(result);
 }
@@ -101,12 +118,12 @@ void bench(const Arguments& arguments) {
   settings.cnn_model = "random";
   BenchmarkOptions options{.seconds = 5};
   NoiseSet noise;
-  std::string jobs = fmt::format("{}", fmt::join(benchmark_jobs(), ","));
+  std::string jobs = "loader,caption,cached,frozen,finetune";
   int64_t beam_size = 3;
   bool json = false;
   Flags flags("bench",
               "Times the loader, captioning and each kind of training step, loading included.");
-  flags.add("jobs", &jobs, "What to time");
+  flags.add("jobs", &jobs, "What to time; there is also self_critical, from cached features");
   flags.add("seconds", &options.seconds, "For each job, after warming up").between(0, 86400);
   flags.add("by_op", &options.by_op, "Also time each operation of one step");
   flags.add("beam_size", &beam_size, "For the caption job").between(1, 1000);

@@ -4,15 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
-#include "device.h"
+#include "inference.h"
+#include "limn/core/error.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
 #include "limn/formats/image.h"
 #include "limn/report/progress_display.h"
-#include "limn/train/checkpoint.h"
 #include "limn/train/file_captioner.h"
 #include "output.h"
-#include "shared_flags.h"
 
 namespace limn::cli {
 namespace {
@@ -20,7 +19,8 @@ namespace {
 /// Captions what the user names, prints each result at once, and counts the failures.
 class CaptionPrinter {
  public:
-  CaptionPrinter(FileCaptioner& captioner, bool json) : captioner_(captioner), json_(json) {}
+  CaptionPrinter(FileCaptioner& captioner, const Vocabulary& vocabulary, bool json, bool lists)
+      : captioner_(captioner), vocabulary_(vocabulary), json_(json), lists_(lists) {}
 
   void caption(const std::vector<std::string>& names) {
     std::vector<Path> files;
@@ -61,12 +61,22 @@ class CaptionPrinter {
       if (json_) return print_json({{"file", file}, {"error", result.error}});
       return log_warning(fmt::format("{}: {}", file, result.error));
     }
-    if (!json_) return print_line(fmt::format("{}\t{}", file, result.caption));
-    print_json({{"file", file}, {"caption", result.caption}, {"logprob", result.log_prob}});
+    const auto& [caption, hypotheses, attention] = result.result;
+    if (json_) {
+      nlohmann::json line{
+          {"file", file}, {"caption", caption}, {"logprob", hypotheses[0].log_prob}};
+      if (lists_) line["n_best"] = list_as_json(hypotheses, vocabulary_);
+      return print_json(line);
+    }
+    if (!lists_) return print_line(fmt::format("{}\t{}", file, caption));
+    for (const Hypothesis& each : hypotheses)
+      print_line(fmt::format("{}\t{}", file, as_text(each, vocabulary_)));
   }
 
   FileCaptioner& captioner_;
+  const Vocabulary& vocabulary_;
   bool json_;
+  bool lists_;
   std::unique_ptr<Progress> progress_ = make_progress_display();
   int64_t total_ = 0;
   int64_t failed_ = 0;
@@ -87,15 +97,13 @@ void caption(const Arguments& arguments) {
   flags.add("json", &json, "Print one JSON object for each image");
   InferenceFlags inference(flags);
   flags.example("limn caption --model model_id.safetensors --beam_size 3 photos/");
+  flags.example(
+      "limn caption --model a.safetensors --model b.safetensors --n_best 3 --json dog.jpg");
   if (!flags.parse(arguments)) return;
 
-  const Path model_file = inference.model_file();
-  const std::unique_ptr<nn::Device> device = open_device(inference.device());
-  const Checkpoint checkpoint(model_file);
-  const Model model = load_model(*device, checkpoint);
-  FileCaptioner captioner(model, inference.decoding(), batch_size,
-                          static_cast<int>(inference.device().threads));
-  CaptionPrinter printer(captioner, json);
+  const Inference loaded = inference.load();
+  FileCaptioner captioner(loaded.models, loaded.decoding, batch_size, loaded.threads);
+  CaptionPrinter printer(captioner, loaded.models[0].vocabulary, json, inference.wants_lists());
 
   std::vector<std::string> waiting;
   for (const std::string& path : paths) {

@@ -1,18 +1,17 @@
 #include <fmt/core.h>
 
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
 
 #include "commands.h"
-#include "device.h"
 #include "eval_sources.h"
+#include "inference.h"
 #include "limn/core/error.h"
 #include "limn/core/log.h"
 #include "limn/report/progress_display.h"
-#include "limn/train/checkpoint.h"
 #include "output.h"
 #include "score_output.h"
-#include "shared_flags.h"
 
 namespace limn::cli {
 namespace {
@@ -77,10 +76,12 @@ void add_scores(EvalResult& result, Scored& scored, bool wanted, MeteorFlag& met
   meteor.add_to(scored.metrics, pairs, scored.basis.tokenizer);
 }
 
-void print_as_json(const EvalResult& result, const Scored& scored) {
+/// With a vocabulary, this and the next list all the hypotheses.
+void print_as_json(const EvalResult& result, const Scored& scored, const Vocabulary* lists) {
   nlohmann::json predictions = nlohmann::json::parse(vis_json(result.entries, true));
-  for (nlohmann::json& item : predictions) {
-    if (item["file_name"].get_ref<const std::string&>().empty()) item.erase("file_name");
+  for (size_t i = 0; i < predictions.size(); ++i) {
+    if (result.entries[i].file_name.empty()) predictions[i].erase("file_name");
+    if (lists != nullptr) predictions[i]["n_best"] = list_as_json(result.hypotheses[i], *lists);
   }
   nlohmann::json output = scores_as_json(scored.metrics, scored.basis);
   output.update({{"source", scored.basis.split},
@@ -90,9 +91,12 @@ void print_as_json(const EvalResult& result, const Scored& scored) {
   print_json(output);
 }
 
-void print_as_text(const EvalResult& result, const Scored& scored) {
-  for (const VisEntry& entry : result.entries) {
-    print_line(fmt::format("image {}: {}", to_string(entry.image_id), entry.caption));
+void print_as_text(const EvalResult& result, const Scored& scored, const Vocabulary* lists) {
+  for (size_t i = 0; i < result.entries.size(); ++i) {
+    print_line(fmt::format("image {}: {}", to_string(result.entries[i].image_id),
+                           result.entries[i].caption));
+    if (lists == nullptr) continue;
+    for (const Hypothesis& each : result.hypotheses[i]) print_line("  " + as_text(each, *lists));
   }
   print_line(to_string(scored.basis));
   if (result.loss) print_line(fmt::format("loss {:.4f}", *result.loss));
@@ -101,11 +105,11 @@ void print_as_text(const EvalResult& result, const Scored& scored) {
              (scored.comparable ? "" : "  (against labels: not comparable)"));
 }
 
-void write_vis_folder(const EvalResult& result, const Scored& scored, const Path& model,
+void write_vis_folder(const EvalResult& result, const Scored& scored, const std::string& title,
                       const Outputs& outputs) {
   if (outputs.dump_json) write_vis_json(outputs.vis_dir, result.entries, outputs.dump_path);
   const bool copied = outputs.dump_images && write_vis_images(outputs.vis_dir, result.entries);
-  PageHead head{.title = model.filename(), .subtitle = to_string(scored.basis)};
+  PageHead head{.title = title, .subtitle = to_string(scored.basis)};
   if (result.loss) head.figures.emplace_back("loss", *result.loss);
   head.figures.insert(head.figures.end(), scored.metrics.begin(), scored.metrics.end());
   if (std::string warning = one_caption_warning(result.predictions); !warning.empty()) {
@@ -143,31 +147,34 @@ void eval(const Arguments& arguments) {
   }
 
   meteor.check();
-  const Path model_file = inference.model_file();
-  const std::unique_ptr<nn::Device> device = open_device(inference.device());
-  const Checkpoint checkpoint(model_file);
-  const TrainSettings trained = settings_from(checkpoint.header().settings);
+  const Inference loaded = inference.load();
+  const TrainSettings& trained = loaded.trained;
+  const Vocabulary& vocabulary = loaded.models[0].vocabulary;
   if (request.input_h5.empty()) request.input_h5 = trained.input_h5;
   if (request.input_json.empty()) request.input_json = trained.input_json;
   if (request.batch_size == 0) request.batch_size = trained.images_at_once();
-  request.decoding = inference.decoding();
-  request.threads = static_cast<int>(inference.device().threads);
+  request.decoding = loaded.decoding;
+  request.threads = loaded.threads;
   const bool dumps = outputs.dump_json || outputs.dump_images;
-  if (dumps) make_folder(outputs.vis_dir);
+  if (dumps) {
+    make_folder(outputs.vis_dir);
+    request.decoding.mapped_images = std::numeric_limits<int64_t>::max();
+  }
 
-  const Model model = load_model(*device, checkpoint);
   const std::unique_ptr<Progress> progress = make_progress_display();
   const bool of_folder = !request.image_folder.empty();
-  EvalResult result = (of_folder ? evaluate_folder : evaluate_split)(model, request, *progress);
+  EvalResult result =
+      (of_folder ? evaluate_folder : evaluate_split)(loaded.models, request, *progress);
   Scored scored{{of_folder ? request.image_folder : request.split, std::ssize(result.entries),
-                 to_string(request.decoding.search), model.vocabulary.tokenizer()}};
+                 to_string(request.decoding.search), vocabulary.tokenizer()}};
   add_scores(result, scored, request.language_eval, meteor);
   if (const std::string warning = one_caption_warning(result.predictions); !warning.empty()) {
     log_warning(warning);
   }
 
-  (outputs.json ? print_as_json : print_as_text)(result, scored);
-  if (dumps) write_vis_folder(result, scored, model_file, outputs);
+  (outputs.json ? print_as_json : print_as_text)(result, scored,
+                                                 inference.wants_lists() ? &vocabulary : nullptr);
+  if (dumps) write_vis_folder(result, scored, loaded.title, outputs);
   meteor.throw_if_failed();
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "limn/core/error.h"
@@ -43,7 +44,7 @@ std::vector<Scorer::ImageNames> list_folder(const EvalRequest& request) {
 
 }  // namespace
 
-EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progress& progress) {
+EvalResult evaluate_split(Ensemble models, const EvalRequest& request, Progress& progress) {
   const auto dataset = std::make_shared<const Dataset>(request.input_h5, request.input_json);
   const Split split = parse_split(request.split).value();
   const std::span<const int64_t> images = first_images(*dataset, split, request.num_images);
@@ -52,18 +53,21 @@ EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progre
                             request.split));
   }
   note_if_partial(images.size(), dataset->images_in(split).size());
-  if (dataset->image_size() != model.preprocessing().image_size) {
+  if (dataset->image_size() != models[0].preprocessing().image_size) {
     log_warning(fmt::format("the model learnt from images of {} pixels, but these have {}",
-                            model.preprocessing().image_size, dataset->image_size()));
+                            models[0].preprocessing().image_size, dataset->image_size()));
   }
-  if (split != Split::kTrain) warn_if_trained_on(model, *dataset, images);
+  for (const Model& model : models) {
+    if (split != Split::kTrain) warn_if_trained_on(model, *dataset, images);
+  }
   EvalResult result{.scorer = Scorer(*dataset, images, request.references)};
 
   const Evaluation evaluation =
-      evaluate(model, *dataset, images,
+      evaluate(models, *dataset, images,
                {.batch_size = request.batch_size, .decoding = request.decoding}, progress);
   result.loss = evaluation.loss;
   result.predictions = evaluation.predictions;
+  result.hypotheses = evaluation.hypotheses;
   for (size_t i = 0; i < images.size(); ++i) {
     const std::string file = dataset->file_path(images[i]);
     result.entries.push_back(
@@ -71,12 +75,13 @@ EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progre
          .caption = evaluation.predictions[i].caption,
          .file_name = file,
          .original = Path(request.image_root) / file,
-         .stored_image = [dataset, image = images[i]] { return dataset->read_image(image); }});
+         .stored_image = [dataset, image = images[i]] { return dataset->read_image(image); },
+         .attention = evaluation.predictions[i].attention});
   }
   return result;
 }
 
-EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progress& progress) {
+EvalResult evaluate_folder(Ensemble models, const EvalRequest& request, Progress& progress) {
   const Path references = request.references.empty() ? request.coco_json : request.references;
   if (request.language_eval && references.empty()) {
     throw UsageError("--language_eval on a folder needs people's captions: add --references FILE");
@@ -90,16 +95,18 @@ EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progr
   std::vector<Scorer::ImageNames> scored;
   ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
   int64_t done = 0;
-  FileCaptioner(model, request.decoding, request.batch_size, request.threads)
+  FileCaptioner(models, request.decoding, request.batch_size, request.threads)
       .caption(files, [&](const FileCaption& caption) {
         const Scorer::ImageNames& image = listed[done];
         task.update(++done);
         if (!caption.error.empty()) {
           return log_warning(fmt::format("skipping {}: {}", image.file_path, caption.error));
         }
-        result.entries.push_back({image.id, caption.caption, image.file_path, caption.file});
+        result.entries.push_back({image.id, caption.result.caption, image.file_path, caption.file});
+        result.entries.back().attention = caption.result.attention;
+        result.hypotheses.push_back(caption.result.hypotheses);
         result.entries.back().counted = request.coco_json.empty();
-        result.predictions.push_back({image.id, caption.caption});
+        result.predictions.push_back({image.id, caption.result.caption});
         // A plain folder's numbers are ours, and say nothing about which references are an image's.
         scored.push_back(
             {request.coco_json.empty() ? caption.file.string() : image.id, image.file_path});
@@ -110,7 +117,10 @@ EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progr
   }
   if (!request.language_eval) return result;
   result.scorer.emplace(scored, references);
-  std::erase_if(files, [&](const Path& file) { return !model.trained_on.contains(file); });
+  std::erase_if(files, [&](const Path& file) {
+    return std::ranges::none_of(
+        models, [&](const Model& model) { return model.trained_on.contains(file); });
+  });
   if (!files.empty()) warn_of_training_images(std::ssize(files), std::ssize(listed), files.front());
   return result;
 }

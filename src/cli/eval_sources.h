@@ -30,13 +30,14 @@ struct EvalRequest {
 struct EvalResult {
   std::vector<VisEntry> entries;
   std::vector<Prediction> predictions;
+  std::vector<std::vector<Hypothesis>> hypotheses;
   std::optional<double> loss;
   std::optional<Scorer>
       scorer;  ///< Wherever there are references, whether scores are wanted or not.
 };
 
-EvalResult evaluate_split(const Model& model, const EvalRequest& request, Progress& progress);
+EvalResult evaluate_split(Ensemble models, const EvalRequest& request, Progress& progress);
 /// Images that cannot be read are named and left out.
-EvalResult evaluate_folder(const Model& model, const EvalRequest& request, Progress& progress);
+EvalResult evaluate_folder(Ensemble models, const EvalRequest& request, Progress& progress);
 
 }  // namespace limn::cli

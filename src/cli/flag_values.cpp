@@ -88,7 +88,7 @@ std::string value_text(const Flag& flag) { return std::visit(AsText(), flag.targ
 
 std::string value_placeholder(const Flag& flag) {
   constexpr std::array kByType{"[0|1]", "N", "X", "TEXT", "TEXT..."};
-  return kByType.at(flag.target.index());
+  return flag.is_repeated ? "TEXT" : kByType.at(flag.target.index());
 }
 
 }  // namespace limn::cli

@@ -71,7 +71,9 @@ void declare(CLI::App& app, Flag& flag) {
   CLI::Option* option = app.add_option((flag.is_positional ? "" : "--") + flag.name,
                                        CLI::callback_t(receive), help_of(flag));
   option->group(flag.group)->option_text(value_placeholder(flag));
-  if (is_list(flag)) {
+  if (flag.is_repeated) {
+    option->take_all();
+  } else if (is_list(flag)) {
     option->expected(1, -1)->allow_extra_args()->take_all();
   } else {
     option->take_last();
@@ -105,6 +107,11 @@ Flag& Flag::required() {
 
 Flag& Flag::positional() {
   is_positional = true;
+  return *this;
+}
+
+Flag& Flag::repeated() {
+  is_repeated = true;
   return *this;
 }
 

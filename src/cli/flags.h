@@ -25,6 +25,7 @@ struct Flag {
   double highest = kLargest;
   bool is_required = false;
   bool is_positional = false;
+  bool is_repeated = false;
   bool was_given = false;  ///< On the command line or in --config.
 
   Flag& alias(std::string other_name);
@@ -34,6 +35,8 @@ struct Flag {
   Flag& required();
   /// Takes the words that belong to no other flag.
   Flag& positional();
+  /// For a list: takes one word each time that it is given.
+  Flag& repeated();
 };
 
 /// One command's flags, in every spelling that limn accepts, with --config and --help.

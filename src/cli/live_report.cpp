@@ -10,7 +10,6 @@ namespace limn::cli {
 namespace {
 
 constexpr std::chrono::seconds kInterval{10};
-constexpr int64_t kSamples = 10;
 
 std::map<std::string, Curve> metric_curves(const RunState& state) {
   std::map<std::string, Curve> curves;
@@ -26,6 +25,7 @@ std::vector<Chart> charts_of(const RunState& state) {
   std::map<std::string, Curve> curves = metric_curves(state);
   return {
       {"Loss", {{"training", state.loss_history}, {"validation", state.val_loss_history}}},
+      {"Reward", {{"self-critical samples", state.reward_history}}},
       {"CIDEr", {{"validation", curves["CIDEr"].points}}},
       {"Other scores", {curves["Bleu_1"], curves["Bleu_4"], curves["ROUGE_L"], curves["METEOR"]}}};
 }
@@ -90,6 +90,7 @@ void LiveReport::add_events(const RunState& state) {
     }
   };
   add("train/loss", state.loss_history);
+  add("train/reward", state.reward_history);
   add("val/loss", state.val_loss_history);
   for (const auto& [name, curve] : metric_curves(state)) add("val/" + name, curve.points);
 }
@@ -118,7 +119,7 @@ void LiveReport::write_page(bool running) {
 
 std::vector<Card> LiveReport::samples(const RunState& state) const {
   const std::span<const int64_t> images = first_images(
-      dataset_, Split::kVal, std::min<int64_t>(kSamples, std::ssize(state.val_predictions)));
+      dataset_, Split::kVal, std::min<int64_t>(kShownCaptions, std::ssize(state.val_predictions)));
   std::vector<ScoredCaption> pairs =
       Scorer(dataset_, images, "").pair_with(std::span(state.val_predictions).first(images.size()));
   std::vector<Card> cards;
@@ -128,7 +129,8 @@ std::vector<Card> LiveReport::samples(const RunState& state) const {
     cards.push_back({.name = dataset_.name(images[i]),
                      .picture = inline_picture(dataset_.read_image(images[i])),
                      .caption = std::move(pairs[i].candidate),
-                     .references = std::move(pairs[i].references)});
+                     .references = std::move(pairs[i].references),
+                     .attention = state.val_predictions[i].attention});
   }
   return cards;
 }

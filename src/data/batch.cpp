@@ -19,7 +19,7 @@ int64_t Batch::token_count() const {
   for (const std::vector<Caption>& of_image : captions) {
     for (const Caption& caption : of_image) tokens += std::ssize(caption) + 1;
   }
-  return tokens;
+  return tokens - std::ranges::count(verdicts, false, &Verdict::ended);
 }
 
 ImageBatch read_images(const Dataset& dataset, std::span<const int64_t> images, int corner,

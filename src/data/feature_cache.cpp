@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <thread>
 #include <utility>
 
 #include "limn/core/error.h"
+#include "limn/core/half.h"
 #include "limn/core/hash.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
@@ -53,13 +55,15 @@ uint64_t hash_pixels(const Dataset& dataset, const std::vector<int64_t>& images,
 
 }  // namespace
 
-FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, int64_t feature_size,
+FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes,
                            const Origin& origin, Progress& progress)
-    : images_(dataset.images_in(Split::kTrain)), row_of_image_(dataset.image_count(), -1) {
+    : images_(dataset.images_in(Split::kTrain)),
+      row_of_image_(dataset.image_count(), -1),
+      wanted_(sizes) {
   const std::vector<int64_t>& val = dataset.images_in(Split::kVal);
   images_.insert(images_.end(), val.begin(), val.end());
   for (int64_t row = 0; row < std::ssize(images_); ++row) row_of_image_[images_[row]] = row;
-  header_.feature_size = feature_size;
+  header_.sizes = sizes;
   header_.origin = origin;
   header_.file_stamp = stamp_of(dataset.h5_file(), images_);
 
@@ -71,6 +75,7 @@ FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, int64_t fea
   std::optional<Header> stored = read_header();
   const bool same_file = stored && stored->file_stamp == header_.file_stamp;
   header_.pixels = same_file ? stored->pixels : hash_pixels(dataset, images_, progress);
+  if (stored) adopt_grids(*stored);
   while (stored && !difference_from(*stored).empty()) {
     log_info(fmt::format("rebuilding the feature cache {}, which was made from {}", path.string(),
                          difference_from(*stored)));
@@ -85,23 +90,46 @@ bool FeatureCache::may_replace(const Path& path) {
   return is_empty_or_cache(File(path, File::Mode::kRead));
 }
 
-bool FeatureCache::has(int64_t image) const {
-  std::vector<float> features(feature_size());
-  return try_read(image, features);
-}
+bool FeatureCache::has(int64_t image) const { return read_row(image).has_value(); }
 
 void FeatureCache::write(int64_t image, std::span<const float> features) {
-  const uint64_t offset = offset_of(image);
-  file_->write_at(offset, std::as_bytes(features));
-  file_->write_at(offset + features.size_bytes(), bytes_of(checksum(image, features)));
+  std::vector<uint16_t> grid(wanted_.grid);
+  std::ranges::transform(features.subspan(wanted_.vector), grid.begin(), to_half);
+  std::vector<std::byte> row;
+  const auto append = [&](std::span<const std::byte> part) {
+    std::ranges::copy(part, std::back_inserter(row));
+  };
+  append(std::as_bytes(features.first(wanted_.vector)));
+  append(std::as_bytes(std::span(grid)));
+  append(bytes_of(hash_bytes(row, offset_of(image))));
+  file_->write_at(offset_of(image), row);
 }
 
 void FeatureCache::finish() { file_->unlock(); }
 
 void FeatureCache::read(int64_t image, std::span<float> features) const {
-  if (try_read(image, features)) return;
-  throw Error(fmt::format("the feature cache {} was damaged while in use; --resume mends it",
-                          file_->path().string()));
+  const std::optional<std::vector<std::byte>> row = read_row(image);
+  if (!row) {
+    throw Error(fmt::format("the feature cache {} was damaged while in use; --resume mends it",
+                            file_->path().string()));
+  }
+  const std::span<float> vector = features.first(wanted_.vector);
+  std::memcpy(vector.data(), row->data(), vector.size_bytes());
+  const std::byte* next = row->data() + vector.size_bytes();
+  for (float& value : features.subspan(wanted_.vector)) {
+    uint16_t half = 0;
+    std::memcpy(&half, next, sizeof half);
+    next += sizeof half;
+    value = from_half(half);
+  }
+}
+
+void FeatureCache::adopt_grids(const Header& stored) {
+  if (wanted_.grid > 0 || stored.sizes.grid <= 0) return;
+  header_.sizes.grid = stored.sizes.grid;
+  const auto is_there = [&](int64_t image) { return has(image); };
+  if (!difference_from(stored).empty() || !std::ranges::all_of(images_, is_there))
+    header_.sizes = wanted_;
 }
 
 void FeatureCache::open_locked(const Path& path) {
@@ -137,12 +165,13 @@ std::optional<FeatureCache::Header> FeatureCache::read_header() const {
 std::string FeatureCache::difference_from(const Header& stored) const {
   if (std::memcmp(stored.magic, header_.magic, sizeof stored.magic) != 0) return "another format";
   if (stored.origin.weights != header_.origin.weights ||
-      stored.feature_size != header_.feature_size) {
+      stored.sizes.vector != header_.sizes.vector) {
     return "other weights";
   }
   if (stored.origin.preprocessing != header_.origin.preprocessing) {
     return "other preprocessing or precision";
   }
+  if (stored.sizes.grid != header_.sizes.grid) return "another --grid_size or --decoder";
   return stored.pixels != header_.pixels ? "other images" : "";
 }
 
@@ -153,20 +182,20 @@ int64_t FeatureCache::row_of(int64_t image) const {
 }
 
 uint64_t FeatureCache::offset_of(int64_t image) const {
-  return sizeof(Header) + row_of(image) * (feature_size() * sizeof(float) + sizeof(uint64_t));
+  return sizeof(Header) + row_of(image) * (header_.sizes.row_bytes() + sizeof(uint64_t));
 }
 
-uint64_t FeatureCache::checksum(int64_t image, std::span<const float> features) const {
-  return hash_bytes(std::as_bytes(features), offset_of(image));
-}
-
-bool FeatureCache::try_read(int64_t image, std::span<float> features) const {
+/// Nothing unless it matches the checksum that follows it.
+std::optional<std::vector<std::byte>> FeatureCache::read_row(int64_t image) const {
   const uint64_t offset = offset_of(image);
+  const uint64_t bytes = header_.sizes.row_bytes();
   uint64_t stored = 0;
-  if (offset + features.size_bytes() + sizeof stored > file_->size()) return false;
-  file_->read_at(offset, std::as_writable_bytes(features));
-  file_->read_at(offset + features.size_bytes(), std::as_writable_bytes(std::span(&stored, 1)));
-  return stored == checksum(image, features);
+  if (offset + bytes + sizeof stored > file_->size()) return std::nullopt;
+  std::vector<std::byte> row(bytes);
+  file_->read_at(offset, row);
+  file_->read_at(offset + bytes, std::as_writable_bytes(std::span(&stored, 1)));
+  if (stored != hash_bytes(row, offset)) return std::nullopt;
+  return row;
 }
 
 }  // namespace limn

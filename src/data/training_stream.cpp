@@ -5,8 +5,8 @@
 namespace limn {
 
 Batch TrainingStream::read(int64_t position, int64_t count, const ImageSource& source) {
-  Batch batch{.images = {.count = count}};
-  const std::vector<int64_t> images = images_at(position, count);
+  Batch batch{.images = {.count = count}, .sources = images_at(position, count)};
+  const std::vector<int64_t>& images = batch.sources;
   for (int64_t i = 0; i < count; ++i)
     batch.captions.push_back(draw_captions(images[i], position + i));
   if (source.on_device) {
@@ -15,15 +15,34 @@ Batch TrainingStream::read(int64_t position, int64_t count, const ImageSource& s
     return batch;
   }
   batch.images = read_images(dataset_, images, options_.fixed_corner, source.cache);
-  if (source.cache != nullptr || !options_.random_crops) return batch;
-
-  const int64_t choices = dataset_.image_size() - options_.crop_size + 1;
-  for (int64_t i = 0; i < count; ++i) {
-    Random random(options_.seed, "crop", position + i);
-    batch.images.corners[2 * i] = random.below(choices);
-    batch.images.corners[2 * i + 1] = random.below(choices);
-  }
+  if (source.cache != nullptr) return batch;
+  for (int64_t i = 0; i < count; ++i) augment(batch.images, i, images[i], position + i);
   return batch;
+}
+
+void TrainingStream::augment(ImageBatch& batch, int64_t index, int64_t image,
+                             int64_t position) const {
+  const Augmentation& wanted = options_.augmentation;
+  if (wanted.crop) {
+    Random random(options_.seed, "crop", position);
+    const int64_t choices = batch.size - options_.crop_size + 1;
+    batch.corners[2 * index] = random.below(choices);
+    batch.corners[2 * index + 1] = random.below(choices);
+  }
+  if (wanted.flip && Random(options_.seed, "flip", position).below(2) == 1 && may_flip(image))
+    flip(batch.planes(index), batch.size);
+  if (wanted.distort) {
+    Random random(options_.seed, "distort", position);
+    distort(batch.planes(index), batch.size, draw_distortion(random));
+  }
+}
+
+/// All of its captions count, not only those drawn, since a reward compares with them all.
+bool TrainingStream::may_flip(int64_t image) const {
+  for (int64_t i = 0; i < dataset_.caption_count(image); ++i) {
+    if (mentions_a_side(dataset_.vocabulary().decode(dataset_.caption(image, i)))) return false;
+  }
+  return true;
 }
 
 std::vector<int64_t> TrainingStream::images_at(int64_t position, int64_t count) {

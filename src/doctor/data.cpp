@@ -144,7 +144,7 @@ Check check_output(const RunPaths& paths, const MemoryPlan& plan, bool resuming)
   return check;
 }
 
-Check check_feature_cache(const Path& file, const Dataset& dataset, int64_t feature_size) {
+Check check_feature_cache(const Path& file, const Dataset& dataset, size_t bytes_each) {
   Check check{"feature_cache"};
   const std::string advice = "give --feature_cache another file";
   std::error_code error;
@@ -158,7 +158,7 @@ Check check_feature_cache(const Path& file, const Dataset& dataset, int64_t feat
   }
   const size_t images =
       dataset.images_in(Split::kTrain).size() + dataset.images_in(Split::kVal).size();
-  const size_t bytes = images * feature_size * sizeof(float);
+  const size_t bytes = images * bytes_each;
   check.note(fmt::format("{} takes {}", file.string(), describe_bytes(bytes)));
   const std::optional<size_t> room = free_space(place);
   if (!room || bytes <= *room + (made ? file_size(file) : 0)) return check;

@@ -9,7 +9,6 @@
 #include "limn/doctor/data.h"
 #include "limn/doctor/machine.h"
 #include "limn/hub/weights.h"
-#include "limn/models/vgg.h"
 #include "limn/nn/transfer.h"
 #include "limn/train/rehearsal.h"
 #include "probe.h"
@@ -21,7 +20,7 @@ namespace {
 Blueprint small_model() {
   constexpr int kSide = 32;
   return {.architecture = {.preprocessing = {kSide, kSide},
-                           .encoder = scaled_vgg16(0.03, kSide),
+                           .encoder = make_up_encoder("vgg16", 0.03, kSide),
                            .decoder = {.input_encoding_size = 32, .rnn_size = 32, .classes = 4}},
           .dropout = {0.5F, 0.5F},
           .vocabulary = Vocabulary({"a", "b", "c"}),
@@ -139,10 +138,16 @@ class Doctor {
                            architecture.preprocessing.crop_size));
     if (saved) compare_with_data(check, saved->header());
     report_(check);
+    // Captions that are too long for a table have been refused by now.
+    const DecoderSpec& decoder = architecture.decoder;
     report_(Check{"positions"}.note(
-        fmt::format("a caption takes up to {} positions, with the image and START, and the {} "
-                    "decoder has no table of them to overflow",
-                    dataset_->max_length() + 2, architecture.decoder.name)));
+        decoder.positions > 0
+            ? fmt::format("a caption takes up to {} positions, with START, of the {} in the table",
+                          dataset_->max_length() + 1, decoder.positions)
+            : fmt::format(
+                  "a caption takes up to {} positions, with the image and START, and the {} "
+                  "decoder has no table of them to overflow",
+                  dataset_->max_length() + 2, decoder.name)));
   }
 
   void compare_with_data(Check& check, const CheckpointHeader& header) const {
@@ -177,7 +182,7 @@ class Doctor {
     const MemoryPlan plan = plan_memory(*device, blueprint_, *dataset_, settings_);
     parent.report(check_output(paths_, plan, resumed_ != nullptr));
     if (!settings_.feature_cache.empty()) {
-      parent.report(check_feature_cache(settings_.feature_cache, *dataset_, plan.feature_size));
+      parent.report(check_feature_cache(settings_.feature_cache, *dataset_, plan.feature_bytes));
     }
     Check check{"memory_plan"};
     check.note("the run needs " + plan.summary());

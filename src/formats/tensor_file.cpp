@@ -7,19 +7,12 @@
 #include <cmath>
 
 #include "limn/core/error.h"
+#include "limn/core/half.h"
 
 namespace limn {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "so are all of these formats");
-
-float from_half(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  float size = std::ldexp(exponent > 0 ? fraction + 1024 : fraction, std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return (bits >> 15) != 0 ? -size : size;
-}
 
 float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 

@@ -56,18 +56,18 @@ void learn(Facts& facts, const Response& response) {
   if (!facts.size && has_file) facts.size = parse_size(response.header("content-length"));
 }
 
-std::string explain_refusal(long status) {
+std::string explain_refusal(long status, const std::string& file) {
   // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
   if (status == 401 || status == 403) {
     return "check the name, and set HF_TOKEN to a valid token if the model is private or gated";
   }
-  if (status == 404)
-    return fmt::format("check the name, and that the model has a {}", kWeightsFile);
+  if (status == 404) return fmt::format("check the name, and that the model has a {}", file);
   return "try again later";
 }
 
 /// GET and never HEAD, which some mirrors refuse.
 Answer ask(std::string url, const Settings& settings) {
+  const std::string file = url.substr(url.rfind('/') + 1);
   Facts facts;
   for (int hop = 0; hop <= kMostRedirects; ++hop) {
     auto response = std::make_unique<Response>(url, 0, settings);
@@ -76,7 +76,8 @@ Answer ask(std::string url, const Settings& settings) {
     if (status == kOk) return {facts, url, std::move(response)};
     url = response->redirect();
     if (url.empty()) {
-      throw Error(fmt::format("the server answered HTTP {}; {}", status, explain_refusal(status)));
+      throw Error(
+          fmt::format("the server answered HTTP {}; {}", status, explain_refusal(status, file)));
     }
   }
   throw Error("the server's redirects never end; check HF_ENDPOINT and any proxy");
@@ -187,10 +188,27 @@ class Download {
   bool gained_ = false;  ///< Whether the last attempt left more to build on than it found.
 };
 
+std::string url_of(const std::string& name, const std::string& file, const Settings& settings) {
+  return fmt::format("{}/{}/resolve/main/{}", settings.endpoint, name, file);
+}
+
 }  // namespace
 
 std::string weights_url(const std::string& name, const Settings& settings) {
-  return fmt::format("{}/{}/resolve/main/{}", settings.endpoint, name, kWeightsFile);
+  return url_of(name, kWeightsFile, settings);
+}
+
+std::string download_text(const std::string& name, const std::string& file,
+                          const Settings& settings) {
+  constexpr size_t kMostBytes = 16 << 20;
+  const Answer answer = ask(url_of(name, file, settings), settings);
+  std::string text;
+  for (std::string piece; !(piece = answer.response->read()).empty();) {
+    if ((text += piece).size() > kMostBytes) throw Error("it is far too large");
+  }
+  // A proxy's page of its own must not be kept in the file's place.
+  if (!trimmed(text).starts_with('{')) throw Error("what arrived is not JSON");
+  return text;
 }
 
 Path download(const std::string& name, const ModelCache& cache, const Settings& settings,

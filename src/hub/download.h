@@ -14,4 +14,8 @@ std::string weights_url(const std::string& name, const Settings& settings);
 Path download(const std::string& name, const ModelCache& cache, const Settings& settings,
               Progress& progress);
 
+/// Another of the model's files, which is small.
+std::string download_text(const std::string& name, const std::string& file,
+                          const Settings& settings);
+
 }  // namespace limn::hub

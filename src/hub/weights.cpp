@@ -99,6 +99,25 @@ Path find_weights(const std::string& name, Progress& progress) {
                   name, error.message()));
 }
 
+std::optional<Path> find_companion(const std::string& name, const Path& weights,
+                                   const std::string& file) {
+  if (weights.filename() != hub::kWeightsFile) return std::nullopt;
+  const Path companion = weights.parent_path() / file;
+  std::error_code ignored;
+  if (fs::is_regular_file(companion, ignored)) return companion;
+  const hub::Settings settings = hub::settings_from_environment();
+  if (fs::exists(name, ignored) || settings.offline) return std::nullopt;
+  try {
+    write_file_atomically(companion, hub::download_text(name, file, settings));
+    return companion;
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const Error& error) {
+    log_warning(fmt::format("cannot download {}'s {}: {}", name, file, error.what()));
+    return std::nullopt;
+  }
+}
+
 bool needs_download(const std::string& name) {
   std::error_code ignored;
   if (fs::exists(name, ignored) || !is_hub_name(name)) return false;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "limn/nn/shaping.h"
+
 namespace limn {
 
 Captioner::Captioner(nn::Device& device, const Architecture& architecture, DropoutRates dropout)
@@ -15,10 +17,16 @@ Captioner::Captioner(nn::Device& device, const Architecture& architecture, Dropo
           {.crop_size = architecture.preprocessing.crop_size, .dropout = dropout.encoder},
           encoder_group_)),
       projection_(projection_group_, "",
-                  {.inputs = encoder_->feature_size(),
+                  {.inputs = vector_size(),
                    .outputs = architecture.decoder.input_encoding_size,
                    .activation = nn::Activation::kRelu}),
-      decoder_(make_lstm_decoder(architecture.decoder, dropout, decoder_group_)) {
+      decoder_(make_decoder(architecture.decoder, dropout, decoder_group_)) {
+  if (grid_side() > 0) {
+    grid_projection_.emplace(
+        projection_group_, "grid.",
+        nn::Linear::Options{encoder_->sizes().grid_channels,
+                            architecture.decoder.input_encoding_size, nn::Activation::kRelu});
+  }
   for (nn::ParameterGroup* group : groups()) group->allocate();
 }
 
@@ -38,12 +46,23 @@ nn::Value Captioner::features(nn::Tape& tape, const ImageTensors& images) {
   std::ranges::copy(preprocessing.mean, prepare.mean.begin());
   std::ranges::copy(preprocessing.deviation, prepare.deviation.begin());
   device().run(prepare);
-  return encoder_->forward(tape, input, images.ids);
+  const Encoder::Features found = encoder_->forward(tape, input, images.ids);
+  if (!grid_projection_) return found.vector;
+  return nn::concat_columns(tape, {found.vector, nn::average_pool(tape, found.grid, grid_side())});
 }
 
-nn::Value Captioner::project(nn::Tape& tape, const nn::Value& features,
-                             const Tensor& image_ids) const {
-  return projection_(tape, nn::dropout(tape, features, dropout_.encoder, kAfterEncoder, image_ids));
+ImageVectors Captioner::project(nn::Tape& tape, const nn::Value& features,
+                                const Tensor& image_ids) const {
+  const nn::Value kept = nn::dropout(tape, features, dropout_.encoder, kAfterEncoder, image_ids);
+  const nn::Value vector = projection_(tape, nn::slice_columns(tape, kept, 0, vector_size()));
+  if (!grid_projection_) return {vector};
+  const nn::Value grid = nn::slice_columns(tape, kept, vector_size(), grid_elements());
+  return {vector, (*grid_projection_)(tape, grid), grid_side() * grid_side()};
+}
+
+ImageVectors Captioner::encode(const ImageTensors& images) {
+  nn::Tape tape(device());
+  return project(tape, features(tape, images), images.ids);
 }
 
 void Captioner::set_encoder_aside() {

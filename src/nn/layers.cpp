@@ -8,13 +8,13 @@ namespace {
 
 /// What linear and convolution layers share: back through the ReLU, then the bias's gradient.
 void activation_and_bias_backward(Tape& tape, Activation activation, const Tensor& output,
-                                  const Tensor& gradient, Parameter& bias) {
+                                  const Tensor& gradient, Parameter* bias) {
   if (activation == Activation::kRelu) {
     tape.device().run(ops::ReluBackward{.output = output, .gradient = gradient});
   }
-  if (tape.trains(bias)) {
+  if (bias != nullptr && tape.trains(*bias)) {
     tape.device().run(
-        ops::ColumnSum{.in = gradient, .out = bias.gradient, .add = bias.add_to_gradient()});
+        ops::ColumnSum{.in = gradient, .out = bias->gradient, .add = bias->add_to_gradient()});
   }
 }
 
@@ -41,7 +41,7 @@ Linear::Linear(ParameterGroup& group, const std::string& name, const Options& o)
 
 Value Linear::operator()(Tape& tape, const Value& input) const {
   Device& device = tape.device();
-  const int64_t rows = input.shape()[0];
+  const int64_t rows = input.shape().elements() / weight_.device_shape[1];
   const Tensor x = input.tensor().reshape({rows, weight_.device_shape[1]});
   Value output(device.activation({rows, weight_.device_shape[0]}));
   const Tensor y = output.tensor();
@@ -51,7 +51,7 @@ Value Linear::operator()(Tape& tape, const Value& input) const {
 
   if (!input.needs_gradient() && !tape.trains(weight_)) return output;
   tape.record(output, [this, &tape, &device, input, x, y](const Temporary& gradient) {
-    activation_and_bias_backward(tape, activation_, y, gradient, bias_);
+    activation_and_bias_backward(tape, activation_, y, gradient, &bias_);
     if (tape.trains(weight_)) {
       device.run(ops::Gemm{.a = gradient,
                            .b = x,
@@ -73,14 +73,14 @@ Conv2d::Conv2d(ParameterGroup& group, const std::string& name, const Options& o)
                          .initializer = he_normal(o.inputs * o.window * o.window),
                          .device_shape = {o.outputs, o.window, o.window, o.padded_inputs},
                          .positions = o.window * o.window})),
-      bias_(group.add({.name = name + "bias", .file_shape = {o.outputs}})),
+      bias_(o.bias ? &group.add({.name = name + "bias", .file_shape = {o.outputs}}) : nullptr),
       stepping_(o.stepping),
       activation_(o.activation) {}
 
 ops::Conv2d Conv2d::op_for(const Value& input) const {
   return {.input = input.tensor(),
           .filter = weight_.value,
-          .bias = bias_.value,
+          .bias = bias_ != nullptr ? bias_->value : Tensor(),
           .stepping = stepping_,
           .relu = activation_ == Activation::kRelu};
 }
@@ -153,6 +153,38 @@ Value Embedding::operator()(Tape& tape, const Tensor& indices) const {
   return output;
 }
 
+Value Embedding::add_entry(Tape& tape, const Value& input, int64_t index) const {
+  Value output(tape.device().activation(input.shape()));
+  const Tensor entry = weight_.master.slice(index, 1).reshape({weight_.device_shape[1]});
+  tape.device().run(ops::ScaleColumns{.in = input.tensor(), .bias = entry, .out = output.tensor()});
+  return output;
+}
+
+Value add(Tape& tape, const Value& a, const Value& b) {
+  Value output(tape.device().activation(a.shape()));
+  tape.device().run(
+      ops::ScaleColumns{.in = a.tensor(), .residual = b.tensor(), .out = output.tensor()});
+
+  if (!a.needs_gradient() && !b.needs_gradient()) return output;
+  tape.record(output, [&tape, a, b](const Temporary& gradient) {
+    tape.add_copy_of_gradient(a, gradient);
+    tape.add_gradient(b, gradient);
+  });
+  return output;
+}
+
+Value gelu(Tape& tape, const Value& input) {
+  Value output(tape.device().activation(input.shape()));
+  tape.device().run(ops::Gelu{.in = input.tensor(), .out = output.tensor()});
+
+  if (!input.needs_gradient()) return output;
+  tape.record(output, [&tape, input](const Temporary& gradient) {
+    tape.device().run(ops::GeluBackward{.input = input.tensor(), .gradient = gradient});
+    tape.add_gradient(input, gradient);
+  });
+  return output;
+}
+
 Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling) {
   Device& device = tape.device();
   const Shape& in = input.shape();
@@ -172,19 +204,17 @@ Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling) {
   return output;
 }
 
-Value flatten(Tape& tape, const Value& input) {
+Value average_pool(Tape& tape, const Value& input, int64_t side) {
+  const Shape shape = input.shape().with(1, side).with(2, side);
+  if (shape == input.shape()) return input;
   Device& device = tape.device();
-  const Shape& in = input.shape();
-  const Shape by_pixel{in[0], in[1] * in[2], in[3]};
-  const Shape by_channel{in[0], in[3], in[1] * in[2]};
-  Value output(device.activation({in[0], in.with(0, 1).elements()}));
-  device.run(ops::Transpose{.in = input.tensor().reshape(by_pixel),
-                            .out = output.tensor().reshape(by_channel)});
+  Value output(device.activation(shape));
+  device.run(ops::AveragePool{.input = input.tensor(), .out = output.tensor()});
 
   if (!input.needs_gradient()) return output;
-  tape.record(output, [&tape, &device, input, by_pixel, by_channel](const Temporary& gradient) {
-    const Temporary grad_input = device.activation(by_pixel);
-    device.run(ops::Transpose{.in = gradient.reshape(by_channel), .out = grad_input});
+  tape.record(output, [&tape, &device, input](const Temporary& gradient) {
+    const Temporary grad_input = device.activation(input.shape());
+    device.run(ops::AveragePoolBackward{.grad_output = gradient, .grad_input = grad_input});
     tape.add_gradient(input, grad_input);
   });
   return output;
@@ -192,7 +222,7 @@ Value flatten(Tape& tape, const Value& input) {
 
 Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
               const Tensor& row_ids) {
-  if (!tape.training() || probability == 0) return input;
+  if (!tape.drops() || probability == 0) return input;
   Device& device = tape.device();
   const ops::RandomSource random{.key = tape.random_key(), .row_ids = row_ids, .site = site};
   Value output(device.activation(input.shape()));
@@ -209,60 +239,17 @@ Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
   return output;
 }
 
-Value in_slices(Tape& tape, const Value& images, int64_t count,
-                const std::function<Value(const Value&)>& layers) {
-  const int64_t total = images.shape()[0];
-  if (count >= total) return layers(images);
-  Temporary joined;
-  for (int64_t first = 0; first < total; first += count) {
-    const int64_t size = std::min(count, total - first);
-    const Value part = layers(Value(Temporary{images.tensor().slice(first, size)}));
-    if (!joined) joined = tape.device().activation(part.shape().with(0, total));
-    tape.device().run(ops::Copy{.in = part.tensor(), .out = joined.slice(first, size)});
-  }
-  return Value(joined);
-}
-
-Value gather_rows(Tape& tape, const Value& table, const Tensor& indices) {
-  Device& device = tape.device();
-  Value output(device.activation(table.shape().with(0, indices.shape[0])));
-  device.run(ops::GatherRows{.table = table.tensor(), .indices = indices, .out = output.tensor()});
-
-  if (!table.needs_gradient()) return output;
-  tape.record(output, [&tape, &device, table, indices](const Temporary& gradient) {
-    const Temporary grad_table = device.activation(table.shape());
-    device.run(ops::SegmentSumRows{.in = gradient, .indices = indices, .out = grad_table});
-    tape.add_gradient(table, grad_table);
-  });
-  return output;
-}
-
-Value concat_rows(Tape& tape, const Value& top, const Value& bottom) {
-  Device& device = tape.device();
-  const int64_t split = top.shape()[0];
-  const int64_t rest = bottom.shape()[0];
-  Value output(device.activation(top.shape().with(0, split + rest)));
-  device.run(ops::Copy{.in = top.tensor(), .out = output.tensor().slice(0, split)});
-  device.run(ops::Copy{.in = bottom.tensor(), .out = output.tensor().slice(split, rest)});
-
-  if (!top.needs_gradient() && !bottom.needs_gradient()) return output;
-  tape.record(output, [&tape, top, bottom, split, rest](const Temporary& gradient) {
-    tape.add_gradient(top, {gradient.slice(0, split), gradient.lease});
-    tape.add_gradient(bottom, {gradient.slice(split, rest), gradient.lease});
-  });
-  return output;
-}
-
 Temporary cross_entropy(Tape& tape, const Value& logits, int64_t classes, const Tensor& targets,
-                        const Tensor& weights) {
+                        const Tensor& weights, float smoothing) {
   Temporary losses = tape.device().temporary(DType::kFloat32, targets.shape);
   tape.device().run(
       ops::SoftmaxCrossEntropy{.logits = logits.tensor(),
                                .targets = targets,
                                .weights = logits.needs_gradient() ? weights : Tensor(),
                                .losses = losses,
-                               .classes = classes});
-  if (logits.needs_gradient()) tape.add_gradient(logits, logits.tensor());
+                               .classes = classes,
+                               .smoothing = smoothing});
+  tape.add_gradient(logits, logits.tensor());
   return losses;
 }
 

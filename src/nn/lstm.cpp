@@ -1,10 +1,21 @@
-// Only the recurrent product is inside the time loop. The input product comes before it, and the
-// weight gradients after it, each as one large product over all steps.
+// Over whole sequences, only the recurrent product is inside the time loop. The input product comes
+// before it, and the weight gradients after it, each as one large product over all steps.
 #include "limn/nn/lstm.h"
 
 #include "limn/nn/layers.h"
 
 namespace limn::nn {
+
+namespace {
+
+void pass_back(Tape& tape, const Tensor& grad_gates, const Parameter& weight, const Value& input) {
+  if (!input.needs_gradient()) return;
+  const Temporary grad_input = tape.device().activation(input.shape());
+  tape.device().run(ops::Gemm{.a = grad_gates, .b = weight.value, .out = grad_input});
+  tape.add_gradient(input, grad_input);
+}
+
+}  // namespace
 
 /// What the forward pass leaves for the backward pass.
 struct Lstm::Trace {
@@ -26,14 +37,15 @@ struct Lstm::Trace {
   }
 };
 
-Lstm::Lstm(ParameterGroup& group, const std::string& name, int64_t inputs, int64_t units,
-           float forget_bias)
-    : units_(units),
-      weight_ih_(group.add({name + "weight_ih_l0", {4 * units, inputs}, torch_uniform(inputs)})),
-      weight_hh_(group.add({name + "weight_hh_l0", {4 * units, units}, torch_uniform(units)})),
-      bias_ih_(group.add({name + "bias_ih_l0", {4 * units}, torch_uniform(inputs)})),
-      bias_hh_(group.add({name + "bias_hh_l0", {4 * units}, torch_uniform(units)})) {
-  bias_ih_.initializer.shift = [=](int64_t i) { return i / units == 1 ? forget_bias : 0; };
+Lstm::Lstm(ParameterGroup& group, const std::string& name, const Options& o)
+    : units_(o.units),
+      weight_ih_(group.add(
+          {name + "weight_ih" + o.suffix, {4 * o.units, o.inputs}, torch_uniform(o.inputs)})),
+      weight_hh_(group.add(
+          {name + "weight_hh" + o.suffix, {4 * o.units, o.units}, torch_uniform(o.units)})),
+      bias_ih_(group.add({name + "bias_ih" + o.suffix, {4 * o.units}, torch_uniform(o.inputs)})),
+      bias_hh_(group.add({name + "bias_hh" + o.suffix, {4 * o.units}, torch_uniform(o.units)})) {
+  bias_ih_.initializer.shift = [o](int64_t i) { return i / o.units == 1 ? o.forget_bias : 0; };
 }
 
 Value Lstm::operator()(Tape& tape, const Value& input,
@@ -56,20 +68,45 @@ Value Lstm::operator()(Tape& tape, const Value& input,
   if (!input.needs_gradient() && !tape.trains(weight_ih_)) return output;
   tape.record(output, [this, &tape, &device, input, trace](const Temporary& gradient) {
     const Temporary grad_gates = gate_gradients(device, trace, gradient);
-    if (tape.trains(weight_ih_)) parameter_gradients(device, trace, grad_gates);
-    if (!input.needs_gradient()) return;
-    const Temporary grad_input = device.activation(input.shape());
-    device.run(ops::Gemm{.a = grad_gates, .b = weight_ih_.value, .out = grad_input});
-    tape.add_gradient(input, grad_input);
+    if (tape.trains(weight_ih_))
+      parameter_gradients(device, grad_gates, trace.input, earlier_hiddens(device, trace));
+    pass_back(tape, grad_gates, weight_ih_, input);
   });
   return output;
 }
 
-Lstm::State Lstm::step(Device& device, const Tensor& input, const State& previous) const {
-  const Shape shape{input.shape[0], units_};
-  State next{device.activation(shape), device.temporary(DType::kFloat32, shape)};
-  advance(device, input_gates(device, input), previous.hidden, previous.cell, next.hidden,
-          next.cell);
+Lstm::State Lstm::zero_state(Device& device, int64_t rows) const {
+  return {Value(device.zeros(device.precision(), {rows, units_})),
+          Value(device.zeros(DType::kFloat32, {rows, units_}))};
+}
+
+Lstm::State Lstm::step(Tape& tape, const Value& input, const State& previous) const {
+  Device& device = tape.device();
+  const Shape shape{input.shape()[0], units_};
+  const Temporary gates = input_gates(device, input.tensor());
+  State next{Value(device.activation(shape)), Value(device.temporary(DType::kFloat32, shape))};
+  advance(device, gates, previous.hidden.tensor(), previous.cell.tensor(), next.hidden.tensor(),
+          next.cell.tensor());
+
+  if (!input.needs_gradient() && !tape.trains(weight_ih_)) return next;
+  // The hidden state's backward runs first, and turns the cell's gradient into the previous cell's.
+  tape.record(next.cell, [&tape, cell = previous.cell](const Temporary& gradient) {
+    tape.add_gradient(cell, gradient);
+  });
+  tape.record(next.hidden, [this, &tape, &device, input, previous, gates,
+                            cell = next.cell](const Temporary& gradient) {
+    const Temporary grad_gates = device.activation(gates.shape);
+    device.run(ops::LstmCellBackward{.gates = gates,
+                                     .previous_cell = previous.cell.tensor(),
+                                     .cell = cell.tensor(),
+                                     .grad_hidden = gradient,
+                                     .grad_cell = tape.gradient_of(cell),
+                                     .grad_gates = grad_gates});
+    if (tape.trains(weight_ih_))
+      parameter_gradients(device, grad_gates, input.tensor(), previous.hidden.tensor());
+    pass_back(tape, grad_gates, weight_ih_, input);
+    pass_back(tape, grad_gates, weight_hh_, previous.hidden);
+  });
   return next;
 }
 
@@ -104,8 +141,7 @@ void Lstm::advance(Device& device, const Tensor& gates, const Tensor& previous_h
 Temporary Lstm::gate_gradients(Device& device, const Trace& trace,
                                const Tensor& grad_hidden) const {
   Temporary grad_gates = device.activation(trace.gates.shape);
-  const Temporary grad_cell = device.temporary(DType::kFloat32, {trace.step_rows[0], units_});
-  device.run(ops::Fill{.out = grad_cell});
+  const Temporary grad_cell = device.zeros(DType::kFloat32, {trace.step_rows[0], units_});
   for (int64_t t = trace.steps() - 1; t >= 0; --t) {
     device.run(ops::LstmCellBackward{.gates = trace.at(trace.gates, t),
                                      .previous_cell = trace.before(trace.cells, t),
@@ -122,7 +158,22 @@ Temporary Lstm::gate_gradients(Device& device, const Trace& trace,
   return grad_gates;
 }
 
-void Lstm::parameter_gradients(Device& device, const Trace& trace, const Tensor& grad_gates) const {
+/// The hidden state before each row after step 0. Unless sequences end along the way, those already
+/// lie in that order.
+Temporary Lstm::earlier_hiddens(Device& device, const Trace& trace) {
+  const int64_t first = trace.step_rows[0];
+  const Tensor in_place = trace.hiddens.slice(0, trace.hiddens.shape[0] - first);
+  if (trace.step_rows.back() == first) return {in_place};
+  Temporary copies = device.activation(in_place.shape);
+  for (int64_t t = 1; t < trace.steps(); ++t) {
+    device.run(ops::Copy{.in = trace.before(trace.hiddens, t),
+                         .out = copies.slice(trace.step_starts[t] - first, trace.step_rows[t])});
+  }
+  return copies;
+}
+
+void Lstm::parameter_gradients(Device& device, const Tensor& grad_gates, const Tensor& input,
+                               const Tensor& previous) const {
   const auto accumulate = [&](Parameter& weight, const Tensor& gates, const Tensor& inputs) {
     device.run(ops::Gemm{.a = gates,
                          .b = inputs,
@@ -130,22 +181,9 @@ void Lstm::parameter_gradients(Device& device, const Trace& trace, const Tensor&
                          .transpose_a = true,
                          .add = weight.add_to_gradient()});
   };
-  accumulate(weight_ih_, grad_gates, trace.input);
-
-  // Each row after step 0 is paired with the hidden state before it. Unless sequences end along the
-  // way, those already lie in that order.
-  const int64_t first = trace.step_rows[0];
-  const int64_t later = grad_gates.shape[0] - first;
-  Temporary previous{trace.hiddens.slice(0, later)};
-  if (trace.step_rows.back() != first) {
-    previous = device.activation(previous.shape);
-    for (int64_t t = 1; t < trace.steps(); ++t) {
-      device.run(
-          ops::Copy{.in = trace.before(trace.hiddens, t),
-                    .out = previous.slice(trace.step_starts[t] - first, trace.step_rows[t])});
-    }
-  }
-  accumulate(weight_hh_, grad_gates.slice(first, later), previous);
+  accumulate(weight_ih_, grad_gates, input);
+  accumulate(weight_hh_, grad_gates.slice(input.rows() - previous.rows(), previous.rows()),
+             previous);
 
   // The two biases are added together, so they share a gradient.
   device.run(ops::ColumnSum{

@@ -20,26 +20,37 @@ ParameterGroup::~ParameterGroup() {
 
 Parameter& ParameterGroup::add(ParameterSpec spec) {
   spec.name = name_ + "." + spec.name;
-  Parameter& added = parameters_.emplace_back(Parameter{std::move(spec), size_});
-  size_ += round_up(added.device_shape.elements(), kParameterAlignment);
-  return added;
+  return parameters_.emplace_back(Parameter{std::move(spec)});
 }
 
 void ParameterGroup::allocate() {
-  weights_ = zeros();
-  device_.backend().declare_weights(weights());
+  int64_t size = 0;
+  for (const bool learnt : {true, false}) {
+    for (Parameter& parameter : parameters_) {
+      if (parameter.learnt != learnt) continue;
+      parameter.offset = size;
+      size += round_up(parameter.device_shape.elements(), kParameterAlignment);
+    }
+    if (learnt) learnt_size_ = size;
+  }
+  weights_ = zeros(size);
+  device_.backend().declare_weights(weights_.tensor());
   if (device_.precision() != DType::kFloat32) {
-    rounded_ = Buffer(device_.backend(), device_.precision(), {size_});
+    rounded_ = Buffer(device_.backend(), device_.precision(), {size});
     round_weights();
   }
   for (Parameter& parameter : parameters_) {
-    parameter.master = parameter.within(weights());
-    parameter.value = rounded_weights() ? parameter.within(rounded_weights()) : parameter.master;
+    parameter.master = parameter.within(weights_.tensor());
+    parameter.value = rounded_.tensor() ? parameter.within(rounded_.tensor()) : parameter.master;
   }
 }
 
+Tensor ParameterGroup::rounded_weights() const {
+  return rounded_.tensor() ? rounded_.tensor().slice(0, learnt_size_) : Tensor();
+}
+
 void ParameterGroup::round_weights() {
-  if (rounded_weights()) device_.run(ops::Copy{.in = weights(), .out = rounded_weights()});
+  if (rounded_.tensor()) device_.run(ops::Copy{.in = weights_.tensor(), .out = rounded_.tensor()});
 }
 
 bool ParameterGroup::borrow(Parameter& parameter, std::unique_ptr<StoredFloats> source) {
@@ -71,7 +82,7 @@ void ParameterGroup::set_aside() {
   for (Parameter& parameter : parameters_) {
     if (!parameter.source) continue;
     unmap(parameter);
-    device_.backend().zero(parameter.within(weights()));
+    device_.backend().zero(parameter.within(weights_.tensor()));
     parameter.master = parameter.value = {};
   }
 }
@@ -84,7 +95,7 @@ void ParameterGroup::unmap(Parameter& parameter) const {
 }
 
 void ParameterGroup::copy_from_source(Parameter& parameter) const {
-  parameter.master = parameter.value = parameter.within(weights());
+  parameter.master = parameter.value = parameter.within(weights_.tensor());
   store(device_.backend(), parameter, parameter.master,
         [&](int64_t first, std::span<float> values) { parameter.source->read(first, values); });
   parameter.source->require_unchanged();
@@ -98,7 +109,9 @@ void ParameterGroup::unfreeze() {
     parameter.source.reset();
   }
   gradients_ = zeros();
-  for (Parameter& parameter : parameters_) parameter.gradient = parameter.within(gradients());
+  for (Parameter& parameter : parameters_) {
+    if (parameter.learnt) parameter.gradient = parameter.within(gradients());
+  }
 }
 
 void ParameterGroup::keep_gradients(bool keep) {
@@ -111,8 +124,8 @@ int64_t ParameterGroup::parameter_count() const {
   return count;
 }
 
-Buffer ParameterGroup::zeros() const {
-  Buffer buffer(device_.backend(), DType::kFloat32, {size_});
+Buffer ParameterGroup::zeros(int64_t size) const {
+  Buffer buffer(device_.backend(), DType::kFloat32, {size});
   device_.backend().zero(buffer.tensor());
   return buffer;
 }

@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include <algorithm>
 #include <array>
 
 #include "limn/core/log.h"
@@ -15,13 +16,28 @@ constexpr std::string_view kOpening =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
     "<meta name=\"generator\" content=\"limn\">\n";
 
+std::string caption(const Card& card) {
+  const AttentionMaps& maps = card.attention;
+  if (maps.words.empty() || card.picture.empty())
+    return fmt::format(R"(<p class="caption" dir="auto">{}</p>)", escape(card.caption));
+  std::string text = fmt::format(
+      R"(<p class="caption" dir="auto" tabindex="0" data-from="{:.4}" data-to="{:.4}">)", maps.from,
+      maps.to);
+  for (const AttentionMaps::Word& word : maps.words) {
+    const size_t gap = word.text.starts_with(' ') ? 1 : 0;
+    text += fmt::format(R"({}<span data-map="{}">{}</span>)", word.text.substr(0, gap),
+                        base64(word.cells), escape(word.text.substr(gap)));
+  }
+  return text + "</p>";
+}
+
 std::string card(const Card& card) {
   std::string text = "<article class=\"card\"";
   text += card.cider ? fmt::format(" data-cider=\"{}\">", *card.cider) : ">";
   if (!card.picture.empty()) {
     text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
   }
-  text += fmt::format(R"(<p class="caption" dir="auto">{}</p>)", escape(card.caption));
+  text += caption(card);
   text += fmt::format(R"(<p class="about"><bdi class="name">{}</bdi>)", escape(card.name));
   if (card.cider) text += fmt::format(R"(<b class="cider">CIDEr {:.2f}</b>)", *card.cider);
   text += "</p><ul class=\"references\">";
@@ -89,7 +105,11 @@ std::string base64(std::string_view bytes) {
 }
 
 std::string cards(const std::vector<Card>& cards) {
-  std::string text = "<div id=\"cards\">\n";
+  const bool mapped =
+      std::ranges::any_of(cards, [](const Card& each) { return !each.attention.words.empty(); });
+  std::string text =
+      mapped ? "<p id=\"hint\">Point at a word to see where the model looked.</p>\n" : "";
+  text += "<div id=\"cards\">\n";
   for (const Card& each : cards) text += card(each);
   return text + "</div>\n";
 }

@@ -17,7 +17,7 @@ std::string cards(const std::vector<Card>& cards);
 std::string chart(const Chart& chart);
 
 struct Extras {
-  std::string_view script;
+  std::string script;
   bool reloads = false;
 };
 
@@ -28,6 +28,7 @@ void write_page(const Path& file, const PageHead& head, std::string_view body,
 /// The files of src/report/assets.
 extern const std::string_view kStyle;
 extern const std::string_view kGalleryScript;
+extern const std::string_view kAttentionScript;
 
 std::string base64(std::string_view bytes);
 

@@ -18,7 +18,8 @@ void write_gallery(const Path& file, const PageHead& head, const std::vector<Car
       R"(<option value="1">Worst first</option><option value="-1">Best first</option></select>)"
       R"(<output id="count"></output></nav>)",
       scored ? "" : " hidden");
-  html::write_page(file, head, controls + html::cards(cards), {.script = html::kGalleryScript});
+  html::write_page(file, head, controls + html::cards(cards),
+                   {.script = fmt::format("{}{}", html::kGalleryScript, html::kAttentionScript)});
 }
 
 void write_training_page(const Path& file, const TrainingPage& page) {
@@ -33,7 +34,8 @@ void write_training_page(const Path& file, const TrainingPage& page) {
     body +=
         fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", html::escape(name), html::escape(value));
   }
-  html::write_page(file, page.head, body + "</dl>\n", {.reloads = page.running});
+  html::write_page(file, page.head, body + "</dl>\n",
+                   {.script = std::string(html::kAttentionScript), .reloads = page.running});
 }
 
 std::string inline_picture(const Image& image) {

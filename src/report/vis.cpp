@@ -84,7 +84,8 @@ void write_vis_page(const Path& folder, const PageHead& head, std::span<const Vi
          .picture = has_copies ? copy_name(cards.size()) : address_of(entry.original, folder),
          .caption = entry.caption,
          .references = entry.references,
-         .cider = entry.cider});
+         .cider = entry.cider,
+         .attention = entry.attention});
   }
   write_gallery(folder / "index.html", head, cards);
 }

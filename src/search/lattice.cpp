@@ -1,12 +1,13 @@
 #include "lattice.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace limn {
 
 Lattice::Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths,
-                 int32_t end)
-    : backend_(device.backend()), end_(end), starts_{0}, best_(images) {
+                 int32_t end, const Ranking& ranking)
+    : backend_(device.backend()), end_(end), ranking_(ranking), starts_{0}, best_(images) {
   for (const int64_t width : widths) starts_.push_back(starts_.back() + images * width);
   device_scores_ = device.temporary(DType::kFloat32, {starts_.back()});
   device_words_ = device.temporary(DType::kInt32, {starts_.back()});
@@ -35,45 +36,65 @@ bool Lattice::read_through(int position) {
   return !open;
 }
 
-std::vector<Hypothesis> Lattice::best_captions() const {
-  std::vector<Hypothesis> captions;
-  for (const std::optional<Node>& last : best_) {
-    Hypothesis& caption = captions.emplace_back();
-    caption.log_prob = scores_[index_of(last.value())];
-    for (Node node = *last; node.position >= 0;) {
-      const int64_t index = index_of(node);
-      if (words_[index] != end_) caption.words.push_back(words_[index]);
-      node = {node.position - 1, parents_[index]};
-    }
-    std::ranges::reverse(caption.words);
+std::vector<std::vector<Hypothesis>> Lattice::best_captions() const {
+  std::vector<std::vector<Hypothesis>> captions(best_.size());
+  for (size_t image = 0; image < best_.size(); ++image) {
+    for (const Node last : best_[image]) captions[image].push_back(caption_at(last));
   }
   return captions;
+}
+
+Hypothesis Lattice::caption_at(Node last) const {
+  Hypothesis caption{.log_prob = scores_[index_of(last)]};
+  for (Node node = last; node.position >= 0;) {
+    const int64_t index = index_of(node);
+    node = {node.position - 1, parents_[index]};
+    if (words_[index] != end_) caption.words.push_back(words_[index]);
+    caption.log_probs.push_back(double{scores_[index]} -
+                                (node.position < 0 ? 0 : scores_[index_of(node)]));
+  }
+  std::ranges::reverse(caption.words);
+  std::ranges::reverse(caption.log_probs);
+  return caption;
 }
 
 int64_t Lattice::width_at(int position) const {
   return (starts_[position + 1] - starts_[position]) / std::ssize(best_);
 }
 
-bool Lattice::improves(Node node, int64_t image) const {
-  const std::optional<Node>& best = best_[image];
-  return !best || scores_[index_of(node)] > scores_[index_of(*best)];
+double Lattice::merit(Node node, int position) const {
+  return scores_[index_of(node)] / std::pow(position + 1, ranking_.length_penalty);
+}
+
+bool Lattice::would_place(double its_merit, int64_t image) const {
+  const std::vector<Node>& best = best_[image];
+  if (best.empty()) return true;
+  return its_merit >
+         (best.size() < ranking_.wanted ? -INFINITY : merit(best.back(), best.back().position));
 }
 
 bool Lattice::visit_level(int position) {
-  const bool cut_off = position + 2 == std::ssize(starts_);
+  const int last_position = static_cast<int>(starts_.size()) - 2;
   const int64_t width = width_at(position);
-  bool open = false;
+  const auto is_over = [&](Node node) {
+    return position == last_position || words_[index_of(node)] == end_;
+  };
   for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
-    // Scores only fall as words are added, so one that is behind a finished caption stays behind.
     const Node node{position, row};
-    if (!improves(node, row / width)) continue;
-    if (cut_off || words_[index_of(node)] == end_) {
-      best_[row / width] = node;
-    } else {
-      open = true;
-    }
+    if (!is_over(node) || !would_place(merit(node, position), row / width)) continue;
+    std::vector<Node>& best = best_[row / width];
+    const auto is_worse = [&](Node other) {
+      return merit(other, other.position) < merit(node, position);
+    };
+    best.insert(std::ranges::find_if(best, is_worse), node);
+    if (best.size() > ranking_.wanted) best.pop_back();
   }
-  return open;
+  for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
+    // Log-probabilities only fall, so the most that one can hope for is to keep its own to the end.
+    const Node node{position, row};
+    if (!is_over(node) && would_place(merit(node, last_position), row / width)) return true;
+  }
+  return false;
 }
 
 }  // namespace limn

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "limn/nn/device.h"
@@ -19,15 +18,21 @@ class Lattice {
     Tensor parents;
   };
 
+  struct Ranking {
+    size_t wanted = 1;
+    double length_penalty = 0;
+  };
+
   /// `widths` is the number of hypotheses that an image has at each position.
-  Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths, int32_t end);
+  Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths, int32_t end,
+          const Ranking& ranking);
 
   /// For the device to fill.
   Level level(int position) const;
 
   /// Fetches the levels up to `position`. True once no caption can still be bettered.
   bool read_through(int position);
-  std::vector<Hypothesis> best_captions() const;
+  std::vector<std::vector<Hypothesis>> best_captions() const;
 
  private:
   /// A hypothesis: its position, and its row in that level.
@@ -38,12 +43,16 @@ class Lattice {
 
   int64_t index_of(Node node) const { return starts_[node.position] + node.row; }
   int64_t width_at(int position) const;
-  bool improves(Node node, int64_t image) const;
+  /// Of a caption that has this node's log-probability, and its last token at `position`.
+  double merit(Node node, int position) const;
+  bool would_place(double its_merit, int64_t image) const;
+  Hypothesis caption_at(Node last) const;
   /// Returns whether any hypothesis of this level is still in the running.
   bool visit_level(int position);
 
   Backend& backend_;
   int32_t end_;
+  Ranking ranking_;
   std::vector<int64_t> starts_;  ///< Where each level begins, and the last one ends.
   Temporary device_scores_;
   Temporary device_words_;
@@ -53,7 +62,7 @@ class Lattice {
   std::vector<float> scores_;
   std::vector<int32_t> words_;
   std::vector<int32_t> parents_;
-  std::vector<std::optional<Node>> best_;  ///< Each image's best finished caption.
+  std::vector<std::vector<Node>> best_;  ///< Each image's best finished captions, in order.
 };
 
 }  // namespace limn

@@ -3,61 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
+#include <iterator>
 
+#include "chooser.h"
 #include "lattice.h"
+#include "limn/nn/shaping.h"
 
 namespace limn {
 namespace {
 
 /// Looking makes a GPU wait, so there a caption of the usual length is made without one look.
 constexpr int kWordsBetweenLooksOnGpu = 16;
-
-/// What may come next for each hypothesis: [rows, choices].
-struct Choices {
-  Temporary words;
-  Temporary log_probs;
-};
-
-class Chooser {
- public:
-  Chooser(nn::Device& device, int64_t images, int32_t classes, const SearchOptions& options,
-          const Draws& draws)
-      : device_(device), classes_(classes), options_(options) {
-    if (!options.sample) return;
-    std::vector<int32_t> ids(images);
-    std::iota(ids.begin(), ids.end(), draws.first_image);
-    key_ = device.upload(nn::random_key(draws.key));
-    ids_ = device.upload(ids);
-  }
-
-  /// A beam's best continuations are among the best `beam_size` of each of its hypotheses.
-  int64_t count() const { return options_.sample ? 1 : std::min(options_.beam_size, classes_); }
-
-  Choices choose(const Tensor& logits, int position) const {
-    const Shape shape{logits.rows(), count()};
-    Choices out{device_.temporary(DType::kInt32, shape), device_.temporary(DType::kFloat32, shape)};
-    if (options_.sample) {
-      device_.run(ops::Sample{.logits = logits,
-                              .indices = out.words.reshape({shape[0]}),
-                              .log_probs = out.log_probs.reshape({shape[0]}),
-                              .classes = classes_,
-                              .temperature = options_.temperature,
-                              .random = {key_, ids_, static_cast<uint32_t>(position)}});
-    } else {
-      device_.run(ops::TopK{
-          .logits = logits, .indices = out.words, .log_probs = out.log_probs, .classes = classes_});
-    }
-    return out;
-  }
-
- private:
-  nn::Device& device_;
-  int32_t classes_;
-  SearchOptions options_;
-  Temporary key_;
-  Temporary ids_;
-};
 
 std::vector<int64_t> beam_widths(const SearchOptions& options, int64_t choices) {
   std::vector<int64_t> widths{choices};
@@ -69,37 +25,99 @@ std::vector<int64_t> beam_widths(const SearchOptions& options, int64_t choices) 
 
 Tensor flat(const Tensor& tensor) { return tensor.reshape({tensor.elements()}); }
 
-void follow_parents(nn::Device& device, Decoder::State& state, const Tensor& parents) {
-  for (Temporary& part : state) {
-    const Temporary moved = device.temporary(part.type, part.shape.with(0, parents.elements()));
-    device.run(ops::GatherRows{.table = part, .indices = parents, .out = moved});
-    part = moved;
+/// All that the hypotheses remember.
+class Hypotheses {
+ public:
+  Hypotheses(nn::Device& device, std::span<const SearchMember> members)
+      : tape_(device), members_(members) {
+    for (const SearchMember& member : members)
+      states_.push_back(member.decoder->start(tape_, member.images));
   }
+
+  /// Returns each member's logits.
+  std::vector<nn::Value> read(const Tensor& words) {
+    std::vector<nn::Value> logits;
+    for (size_t i = 0; i < members_.size(); ++i)
+      logits.push_back(members_[i].decoder->step(tape_, words, states_[i]).logits);
+    return logits;
+  }
+
+  void follow(const Tensor& parents) {
+    for (Decoder::State& state : states_) {
+      for (nn::Value& part : state.of_hypotheses) move(part, parents);
+    }
+    move(history_, parents);
+  }
+
+  const nn::Value& history() const { return history_; }
+  void add_to_history(const Tensor& words) {
+    const nn::Value column({words.reshape({words.elements(), 1})});
+    history_ = history_ ? nn::concat_columns(tape_, {history_, column}) : column;
+  }
+
+ private:
+  void move(nn::Value& rows, const Tensor& parents) const {
+    if (!rows) return;
+    nn::Device& device = tape_.device();
+    const nn::Value moved(
+        device.temporary(rows.tensor().type, rows.shape().with(0, parents.elements())));
+    device.run(ops::GatherRows{.table = rows.tensor(), .indices = parents, .out = moved.tensor()});
+    rows = moved;
+  }
+
+  nn::Tape tape_;
+  std::span<const SearchMember> members_;
+  std::vector<Decoder::State> states_;
+  nn::Value history_;
+};
+
+/// Each of an image's samples has been a beam of its own.
+std::vector<std::vector<Hypothesis>> by_image(std::vector<std::vector<Hypothesis>> beams,
+                                              int64_t beams_each) {
+  std::vector<std::vector<Hypothesis>> images(beams.size() / beams_each);
+  for (size_t i = 0; i < beams.size(); ++i)
+    std::ranges::move(beams[i], std::back_inserter(images[i / beams_each]));
+  return images;
 }
 
 }  // namespace
 
 std::string to_string(const SearchOptions& options) {
-  if (options.sample) return fmt::format("sampling at temperature {}", options.temperature);
-  return options.beam_size > 1 ? fmt::format("beam {}", options.beam_size) : "greedy";
+  std::string text = options.beam_size > 1 ? fmt::format("beam {}", options.beam_size) : "greedy";
+  if (options.sample) {
+    text = fmt::format("sampling at temperature {}", options.temperature);
+    if (options.top_k > 0) text += fmt::format(", top-k {}", options.top_k);
+    if (options.top_p < 1) text += fmt::format(", top-p {}", options.top_p);
+  } else if (options.beam_size > 1 && options.length_penalty != 0) {
+    text += fmt::format(", length penalty {}", options.length_penalty);
+  }
+  if (options.no_repeat_trigrams) text += ", no repeated trigrams";
+  if (options.banned_word != ops::kNone) text += ", no UNK";
+  return text;
 }
 
-std::vector<Hypothesis> search(nn::Device& device, const Decoder& decoder, int32_t classes,
-                               const nn::Value& images, const SearchOptions& options,
-                               const Draws& draws) {
-  const int64_t count = images.shape()[0];
+std::vector<std::vector<Hypothesis>> search(nn::Device& device,
+                                            std::span<const SearchMember> members, int32_t classes,
+                                            const SearchOptions& options, const Draws& draws) {
+  const int64_t beams_each = options.sample ? options.n_best : 1;
+  const int64_t beams = members[0].images.count() * beams_each;
   const int32_t boundary = classes - 1;
   const int stride = device.info().is_gpu ? kWordsBetweenLooksOnGpu : 1;
-  const Chooser chooser(device, count, classes, options, draws);
-  Lattice lattice(device, count, beam_widths(options, chooser.count()), boundary);
+  const Chooser chooser(device, classes, options, draws.key, draws.first_image * beams_each, beams);
+  Lattice lattice(device, beams, beam_widths(options, chooser.count()), boundary,
+                  {static_cast<size_t>(options.n_best / beams_each), options.length_penalty});
 
-  nn::Tape tape(device);
-  Decoder::State state = decoder.start(tape, images);
-  const Temporary starts = device.upload(std::vector(count, boundary));
+  Hypotheses hypotheses(device, members);
+  if (beams_each > 1) {
+    std::vector<int32_t> images(beams);
+    for (int64_t i = 0; i < beams; ++i) images[i] = static_cast<int32_t>(i / beams_each);
+    hypotheses.follow(device.upload(images));
+  }
+  const Temporary starts = device.upload(std::vector(beams, boundary));
   Lattice::Level last{.words = starts};
   for (int position = 0;; ++position) {
-    const nn::Value logits = decoder.step(tape, flat(last.words), state);
-    const Choices choices = chooser.choose(logits.tensor(), position);
+    const Chooser::Choices choices =
+        chooser.choose(hypotheses.read(flat(last.words)), hypotheses.history(), position);
     const Lattice::Level next = lattice.level(position);
     device.run(ops::ExtendBeams{.scores = last.scores,
                                 .words = last.words,
@@ -110,8 +128,10 @@ std::vector<Hypothesis> search(nn::Device& device, const Decoder& decoder, int32
                                 .parents = next.parents,
                                 .end = boundary});
     const bool look = (position + 1) % stride == 0 || position + 1 == options.max_length;
-    if (look && lattice.read_through(position)) return lattice.best_captions();
-    if (chooser.count() > 1) follow_parents(device, state, flat(next.parents));
+    if (look && lattice.read_through(position))
+      return by_image(lattice.best_captions(), beams_each);
+    if (chooser.count() > 1) hypotheses.follow(flat(next.parents));
+    if (options.no_repeat_trigrams) hypotheses.add_to_history(next.words);
     last = next;
   }
 }

@@ -65,12 +65,22 @@ double DocumentFrequencies::inverse(const NGram& ngram) const {
 
 double cider_d(const Sentence& candidate, std::span<const Sentence> references,
                const DocumentFrequencies& frequencies) {
-  const TfIdf vectors = weigh(candidate, frequencies);
-  double sum = 0;
-  for (const Sentence& reference : references) {
-    sum += similarity(vectors, weigh(reference, frequencies));
+  return cider_d_of_each({&candidate, 1}, references, frequencies)[0];
+}
+
+std::vector<double> cider_d_of_each(std::span<const Sentence> candidates,
+                                    std::span<const Sentence> references,
+                                    const DocumentFrequencies& frequencies) {
+  std::vector<TfIdf> weighed;
+  for (const Sentence& reference : references) weighed.push_back(weigh(reference, frequencies));
+  std::vector<double> scores;
+  for (const Sentence& candidate : candidates) {
+    const TfIdf vectors = weigh(candidate, frequencies);
+    double sum = 0;
+    for (const TfIdf& reference : weighed) sum += similarity(vectors, reference);
+    scores.push_back(10 * sum / static_cast<double>(references.size()));
   }
-  return 10 * sum / static_cast<double>(references.size());
+  return scores;
 }
 
 }  // namespace limn

@@ -22,6 +22,8 @@ FeatureCache::Origin origin_of(Captioner& captioner) {
     nn::fetch_weights(captioner.device().backend(), parameter,
                       [&](std::span<const float> values) { weights.add(std::as_bytes(values)); });
   }
+  for (const auto& [name, value] : captioner.architecture().encoder.config)
+    weights.add(fmt::format("{} {}", name, value));
   const Preprocessing& how = captioner.architecture().preprocessing;
   return {.weights = weights.result(),
           .preprocessing = hash_text(fmt::format(
@@ -40,6 +42,11 @@ std::vector<float> compute_features(Captioner& captioner, const ImageBatch& imag
 
 }  // namespace
 
+FeatureCache::Sizes feature_sizes(const Captioner& captioner) {
+  return {static_cast<int32_t>(captioner.vector_size()),
+          static_cast<int32_t>(captioner.grid_elements())};
+}
+
 int64_t feature_batch_size(const TrainSettings& settings) {
   // The same for all batches of 16 or more, so that those runs compute the same features to the
   // bit.
@@ -53,7 +60,8 @@ std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, const Model& 
   const int64_t batch_size = feature_batch_size(settings);
   Captioner& captioner = *model.captioner;
   const int64_t width = captioner.feature_size();
-  auto cache = std::make_unique<FeatureCache>(path, dataset, width, origin_of(captioner), progress);
+  auto cache = std::make_unique<FeatureCache>(path, dataset, feature_sizes(captioner),
+                                              origin_of(captioner), progress);
 
   // A feature's last bits can depend on its batch's size. So batches are always cut the same way
   // and redone whole, and a cache that was interrupted ends up equal to one that was not.

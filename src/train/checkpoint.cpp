@@ -50,7 +50,7 @@ CheckpointHeader read_header(const SafetensorsReader& file) {
   }
 
   Architecture& architecture = metadata.header.architecture;
-  if (architecture.decoder.name != "lstm") {
+  if (std::ranges::count(decoder_names(), architecture.decoder.name) == 0) {
     throw Error(fmt::format("has a {} decoder, which this limn lacks; upgrade limn",
                             architecture.decoder.name));
   }
@@ -59,7 +59,10 @@ CheckpointHeader read_header(const SafetensorsReader& file) {
     if (name.starts_with(kEncoderPrefix)) encoder[name.substr(kEncoderPrefix.size())] = shape;
   }
   try {
+    std::map<std::string, double> config = std::move(architecture.encoder.config);
     architecture.encoder = recognize_encoder(encoder);
+    for (auto& [key, value] : architecture.encoder.config)
+      value = config.try_emplace(key, value).first->second;
   } catch (const Error& error) {
     throw Error(fmt::format("has an encoder that cannot be used: {}", error.what()));
   }
@@ -164,6 +167,7 @@ void Checkpoint::load_state(Optimizer& optimizer) const {
   const nn::ParameterGroup& group = optimizer.group();
   for (const auto& [kind, flat] : optimizer.state()) {
     for (const nn::Parameter& parameter : group.parameters()) {
+      if (!parameter.learnt) continue;
       load(group.device().backend(), state_name(kind, parameter), parameter,
            parameter.within(flat));
     }
@@ -220,7 +224,7 @@ void save_run(const Path& path, const Model& model, const TrainSettings& setting
     run.optimizers[optimizer.group().name()] = optimizer.progress();
     for (const auto& [kind, flat] : optimizer.state()) {
       for (const nn::Parameter& p : optimizer.group().parameters()) {
-        tensors[state_name(kind, p)] = {&p, p.within(flat)};
+        if (p.learnt) tensors[state_name(kind, p)] = {&p, p.within(flat)};
       }
     }
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "limn/core/interrupt.h"
@@ -17,7 +19,8 @@ constexpr int64_t kShuffledImages = 256;
 /// Sums the loss of a data set's captions, whose word indices need not be the model's.
 class LossMeter {
  public:
-  LossMeter(const Model& model, const Dataset& dataset) : model_(model), dataset_(dataset) {
+  LossMeter(Ensemble models, const Dataset& dataset) : models_(models), dataset_(dataset) {
+    const Model& model = models[0];
     const auto unknown = model.vocabulary.find(std::string(Vocabulary::kUnknown));
     for (const std::string& word : dataset.vocabulary().words()) {
       model_index_.push_back(model.vocabulary.find(word).value_or(unknown.value_or(ops::kNone)));
@@ -25,7 +28,8 @@ class LossMeter {
   }
 
   /// Each image's captions get the vector that is `shift` places further on.
-  void add(std::span<const int64_t> images, const nn::Value& image_vectors, int32_t shift = 0) {
+  void add(std::span<const int64_t> images, std::span<const SearchMember> encoded,
+           int32_t shift = 0) {
     std::deque<std::vector<int32_t>> words;
     std::vector<BatchCaption> captions;
     for (int32_t row = 0; row < std::ssize(images); ++row) {
@@ -35,14 +39,14 @@ class LossMeter {
       }
     }
     if (!measurable_) return;
-    nn::Device& device = model_.captioner->device();
+    const nn::Device& device = models_[0].captioner->device();
     const int64_t size = kMostCaptionsAtOnce * std::ssize(images);
     for (int64_t index = 0; index < ceil_div(std::ssize(captions), size); ++index) {
       const auto some = batch_of(std::span<const BatchCaption>(captions), index, size);
       const PackedCaptions packed =
-          pack_captions({some.begin(), some.end()}, model_.vocabulary.size(), dataset_.max_length(),
-                        device.info());
-      sum_ += sum_on_host(device, caption_losses(model_, image_vectors, packed));
+          pack_captions({some.begin(), some.end()}, models_[0].vocabulary.size(),
+                        dataset_.max_length(), device.info());
+      sum_ += loss_of(packed, encoded);
       tokens_ += packed.tokens;
     }
   }
@@ -53,6 +57,26 @@ class LossMeter {
   }
 
  private:
+  /// Of the models' mean probabilities. It is summed in order and in double precision, so that it
+  /// does not depend on the device.
+  double loss_of(const PackedCaptions& packed, std::span<const SearchMember> encoded) const {
+    Backend& backend = models_[0].captioner->device().backend();
+    std::vector<std::vector<float>> losses;
+    for (size_t i = 0; i < models_.size(); ++i) {
+      losses.push_back(
+          backend.download<float>(caption_losses(models_[i], encoded[i].images, packed)));
+    }
+    double sum = 0;
+    for (int64_t token = 0; token < packed.tokens; ++token) {
+      double least = INFINITY;
+      for (const auto& of_model : losses) least = std::min<double>(least, of_model[token]);
+      double shares = 0;
+      for (const auto& of_model : losses) shares += std::exp(least - of_model[token]);
+      sum += least - std::log(shares / static_cast<double>(losses.size()));
+    }
+    return sum;
+  }
+
   std::vector<int32_t> translate(Caption caption) {
     std::vector<int32_t> translated;
     for (const int32_t word : caption) {
@@ -64,7 +88,7 @@ class LossMeter {
     return translated;
   }
 
-  const Model& model_;
+  Ensemble models_;
   const Dataset& dataset_;
   std::vector<int32_t> model_index_;
   bool measurable_ = true;
@@ -74,41 +98,43 @@ class LossMeter {
 
 }  // namespace
 
-Evaluation evaluate(const Model& model, const Dataset& dataset, std::span<const int64_t> images,
+Evaluation evaluate(Ensemble models, const Dataset& dataset, std::span<const int64_t> images,
                     const EvaluationOptions& options, Progress& progress) {
-  const int corner = preprocessing_for(dataset, model.preprocessing()).evaluation_corner();
+  for (const Model& model : models) require_fit(dataset, model.captioner->architecture());
   const int64_t batches = ceil_div(std::ssize(images), options.batch_size);
   Prefetcher<ImageBatch> prefetcher(
       batches,
       [&](int64_t index) {
-        return read_images(dataset, batch_of(images, index, options.batch_size), corner,
-                           options.cache);
+        return read_images(dataset, batch_of(images, index, options.batch_size), 0, options.cache);
       },
       kLoaderThreads);
 
   ProgressScope task(progress, {"evaluating", "images", std::ssize(images)});
-  LossMeter loss(model, dataset);
-  LossMeter shuffled(model, dataset);
+  LossMeter loss(models, dataset);
+  LossMeter shuffled(models, dataset);
   std::optional<double> gain;
   std::vector<Prediction> predictions;
+  std::vector<std::vector<Hypothesis>> hypotheses;
   for (int64_t index = 0; index < batches; ++index) {
     throw_if_interrupted();
     const std::span<const int64_t> batch = batch_of(images, index, options.batch_size);
-    const nn::Value vectors = encode_images(model, prefetcher.next());
+    const std::vector<SearchMember> vectors = encode_images(models, prefetcher.next());
     loss.add(batch, vectors);
     if (options.measure_image_gain && batch.size() > 1 &&
         std::ssize(predictions) < kShuffledImages) {
       shuffled.add(batch, vectors, 1);
       gain = shuffled.mean().value() - loss.mean().value();
     }
-    const std::vector<Hypothesis> captions =
-        decode(model, vectors, options.decoding, std::ssize(predictions));
+    std::vector<Captioned> captions =
+        decode(models, vectors, options.decoding, std::ssize(predictions));
     for (size_t i = 0; i < batch.size(); ++i) {
-      predictions.push_back({dataset.id(batch[i]), model.vocabulary.decode(captions[i].words)});
+      predictions.push_back(
+          {dataset.id(batch[i]), captions[i].caption, std::move(captions[i].attention)});
+      hypotheses.push_back(std::move(captions[i].hypotheses));
     }
     task.update(std::ssize(predictions));
   }
-  return {loss.mean(), std::move(predictions), gain};
+  return {loss.mean(), std::move(predictions), std::move(hypotheses), gain};
 }
 
 void warn_if_trained_on(const Model& model, const Dataset& dataset,

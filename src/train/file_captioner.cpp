@@ -44,23 +44,21 @@ void FileCaptioner::caption(std::span<const Path> files,
                             const std::function<void(const FileCaption&)>& report) {
   const int64_t batches = ceil_div(std::ssize(files), batch_size_);
   Prefetcher<DecodedFiles> prefetcher(batches, [&](int64_t index) {
-    return read_files(batch_of(files, index, batch_size_), model_.preprocessing(), threads_);
+    return read_files(batch_of(files, index, batch_size_), models_[0].preprocessing(), threads_);
   });
   for (int64_t index = 0; index < batches; ++index) {
     DecodedFiles decoded = prefetcher.next();
     throw_if_interrupted();
-    std::vector<Hypothesis> captions;
+    std::vector<Captioned> captions;
     if (decoded.images.count > 0) {
-      captions = decode(model_, encode_images(model_, decoded.images), options_, captioned_);
-      captioned_ += decoded.images.count;
+      captions =
+          decode(models_, encode_images(models_, std::move(decoded.images)), options_, captioned_);
+      captioned_ += std::ssize(captions);
     }
     auto next = captions.begin();
-    for (FileCaption& result : decoded.results) {
-      if (result.error.empty()) {
-        result.caption = model_.vocabulary.decode(next->words);
-        result.log_prob = (next++)->log_prob;
-      }
-      report(result);
+    for (FileCaption& file : decoded.results) {
+      if (file.error.empty()) file.result = std::move(*next++);
+      report(file);
     }
   }
 }

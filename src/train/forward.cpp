@@ -46,13 +46,16 @@ ImageTensors upload_images(nn::Device& device, const ImageBatch& batch) {
   return tensors;
 }
 
-std::vector<BatchCaption> captions_of(std::span<const std::vector<Caption>> captions, int64_t first,
-                                      int64_t count) {
+std::vector<BatchCaption> captions_of(const Batch& batch, int64_t first, int64_t count) {
   std::vector<BatchCaption> chosen;
   int32_t id = 0;
   for (int64_t image = 0; image < first + count; ++image) {
-    for (const Caption& words : captions[image]) {
-      if (image >= first) chosen.push_back({words, static_cast<int32_t>(image - first), id});
+    for (const Caption& words : batch.captions[image]) {
+      const Batch::Verdict verdict =
+          batch.verdicts.empty() ? Batch::Verdict{1} : batch.verdicts[id];
+      if (image >= first)
+        chosen.push_back(
+            {words, static_cast<int32_t>(image - first), id, verdict.advantage, verdict.ended});
       ++id;
     }
   }
@@ -62,26 +65,24 @@ std::vector<BatchCaption> captions_of(std::span<const std::vector<Caption>> capt
 void add_captions(nn::Parcel& parcel, LossTensors& tensors, const PackedCaptions& captions,
                   float token_weight) {
   tensors.captions.step_rows = captions.step_rows;
-  parcel.add(tensors.captions.images, captions.images);
-  parcel.add(tensors.captions.words, captions.words);
-  parcel.add(tensors.captions.word_ids, captions.word_ids);
-  parcel.add(tensors.captions.output_rows, captions.output_rows);
-  parcel.add(tensors.captions.output_ids, captions.output_ids);
+  tensors.captions.pair_columns(
+      captions, [&](Temporary& to, const std::vector<int32_t>& column) { parcel.add(to, column); });
   parcel.add(tensors.targets, captions.targets);
-  parcel.add(tensors.weights, std::vector(captions.targets.size(), token_weight), DType::kFloat32,
-             {std::ssize(captions.targets)});
+  std::vector<float> weights = captions.weights;
+  for (float& weight : weights) weight *= token_weight;
+  parcel.add(tensors.weights, weights, DType::kFloat32, {std::ssize(weights)});
 }
 
-Temporary caption_losses(nn::Tape& tape, const Model& model, const nn::Value& image_vectors,
-                         const LossTensors& tensors) {
+Temporary caption_losses(nn::Tape& tape, const Model& model, const ImageVectors& image_vectors,
+                         const LossTensors& tensors, float smoothing) {
   Temporary losses = nn::cross_entropy(
       tape, model.captioner->decoder().forward(tape, image_vectors, tensors.captions),
-      model.vocabulary.size() + 1, tensors.targets, tensors.weights);
+      model.vocabulary.size() + 1, tensors.targets, tensors.weights, smoothing);
   tape.backward();
   return losses;
 }
 
-Temporary caption_losses(const Model& model, const nn::Value& image_vectors,
+Temporary caption_losses(const Model& model, const ImageVectors& image_vectors,
                          const PackedCaptions& captions) {
   nn::Device& device = model.captioner->device();
   nn::Parcel parcel(device);
@@ -90,11 +91,6 @@ Temporary caption_losses(const Model& model, const nn::Value& image_vectors,
   parcel.send();
   nn::Tape tape(device);
   return caption_losses(tape, model, image_vectors, tensors);
-}
-
-double sum_on_host(nn::Device& device, const Tensor& values) {
-  const std::vector<float> downloaded = device.backend().download<float>(values);
-  return std::accumulate(downloaded.begin(), downloaded.end(), 0.0);
 }
 
 }  // namespace limn

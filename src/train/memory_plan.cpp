@@ -8,6 +8,7 @@
 #include "limn/core/error.h"
 #include "limn/core/log.h"
 #include "limn/core/memory.h"
+#include "limn/train/cached_features.h"
 #include "limn/train/rehearsal.h"
 
 namespace limn {
@@ -41,10 +42,11 @@ class Planner {
     stand_in.arena().reserve(kEndlessBlock);
     Model model = blueprint_.build_blank(stand_in);
 
-    MemoryPlan plan{.images_at_once = images_at_once,
-                    .headroom = std::min(kMostHeadroom, free_ / 4),
-                    .free = free_,
-                    .feature_size = model.captioner->feature_size()};
+    MemoryPlan plan{
+        .images_at_once = images_at_once,
+        .headroom = std::min(kMostHeadroom, free_ / 4),
+        .free = free_,
+        .feature_bytes = static_cast<size_t>(feature_sizes(*model.captioner).row_bytes())};
     for (const auto* group : model.captioner->groups()) plan.model_file_bytes += file_bytes(*group);
     const auto note = [&](const RehearsedStage& stage) {
       const size_t arena = stand_in.arena().take_high_water();

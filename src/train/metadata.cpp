@@ -77,6 +77,7 @@ json from_histories(const RunState& state) {
   }
   return {{"iter", state.iteration},
           {"loss_history", from_history(state.loss_history)},
+          {"reward_history", from_history(state.reward_history)},
           {"val_loss_history", from_history(state.val_loss_history)},
           {"val_lang_stats_history", from_history(state.val_metrics_history)},
           {"val_predictions", predictions}};
@@ -87,8 +88,10 @@ json from_run(const RunState& state) {
   run.update({{"images_seen", state.images_seen},
               {"first_loss", from_optional(state.first_loss)},
               {"best_score", from_optional(state.best_score)},
+              {"best_iter", state.best_iteration},
               {"best_measure", state.best_measure},
               {"optimizers", json::object()}});
+  if (state.self_critical_from) run["self_critical_from"] = *state.self_critical_from;
   for (const auto& [group, optimizer] : state.optimizers) {
     run["optimizers"][group] = {{"name", optimizer.name}, {"steps", optimizer.steps}};
   }
@@ -100,10 +103,13 @@ RunState to_run(const json& run) {
                  .images_seen = run.at("images_seen"),
                  .first_loss = to_optional(run.at("first_loss")),
                  .best_score = to_optional(run.at("best_score")),
+                 .best_iteration = run.value("best_iter", run.at("iter")),
                  .best_measure = run.at("best_measure"),
                  .loss_history = to_history<double>(run.at("loss_history")),
+                 .reward_history = to_history<double>(run.value("reward_history", json::object())),
                  .val_loss_history = to_history<double>(run.at("val_loss_history")),
                  .val_metrics_history = to_history<Metrics>(run.at("val_lang_stats_history"))};
+  if (run.contains("self_critical_from")) state.self_critical_from = run.at("self_critical_from");
   for (const auto& item : run.at("optimizers").items()) {
     state.optimizers[item.key()] = {item.value().at("name"), item.value().at("steps")};
   }
@@ -130,8 +136,45 @@ Tokenizer to_tokenizer(const json& root) {
   throw Error(fmt::format("has the tokenizer '{}', which this limn lacks; upgrade limn", name));
 }
 
-CheckpointHeader to_header(const json& root) {
+DecoderSpec to_decoder(const json& layers, const CheckpointHeader& header) {
   constexpr int kLargestLayer = 65536;
+  DecoderSpec spec{
+      .name = layers.at("decoder"),
+      .input_encoding_size = size_in(layers, "input_encoding_size", kLargestLayer),
+      .rnn_size = size_in(layers, "rnn_size", kLargestLayer),
+      .classes = header.vocabulary.size() + 1,
+      .layers = layers.contains("num_layers") ? size_in(layers, "num_layers", kMostLayers) : 1};
+  if (spec.name == "attention" || spec.name == "transformer")
+    spec.grid_size = size_in(layers, "grid_size", kLargestLayer);
+  if (spec.name != "transformer") return spec;
+  spec.heads = size_in(layers, "num_heads", kLargestLayer);
+  spec.feedforward_size = size_in(layers, "feedforward_size", 4 * kLargestLayer);
+  spec.positions = size_in(layers, "max_positions", kMaxCaptionLength + 1);
+  if (spec.input_encoding_size % spec.heads != 0)
+    throw Error("is damaged: its num_heads does not divide its width");
+  if (header.max_length >= spec.positions)
+    throw Error("is damaged: its max_length is beyond its position table");
+  return spec;
+}
+
+json from_architecture(const Architecture& architecture) {
+  const DecoderSpec& decoder = architecture.decoder;
+  json layers{{"encoder", architecture.encoder.name},
+              {"decoder", decoder.name},
+              {"input_encoding_size", decoder.input_encoding_size},
+              {"rnn_size", decoder.rnn_size},
+              {"num_layers", decoder.layers}};
+  if (!architecture.encoder.config.empty()) layers["encoder_config"] = architecture.encoder.config;
+  if (decoder.grid_size > 0) layers["grid_size"] = decoder.grid_size;
+  if (decoder.heads > 0) {
+    layers.update({{"num_heads", decoder.heads},
+                   {"feedforward_size", decoder.feedforward_size},
+                   {"max_positions", decoder.positions}});
+  }
+  return layers;
+}
+
+CheckpointHeader to_header(const json& root) {
   CheckpointHeader header{.vocabulary = Vocabulary(root.at("vocab").get<std::vector<std::string>>(),
                                                    to_tokenizer(root)),
                           .max_length = size_in(root, "max_length", kMaxCaptionLength),
@@ -141,16 +184,13 @@ CheckpointHeader to_header(const json& root) {
   const json& pixels = root.at("preprocessing");
   const json& layers = root.at("architecture");
   const int image_size = size_in(pixels, "image_size", kMaxImageSize);
-  header.architecture = {
-      .preprocessing = {.image_size = image_size,
-                        .crop_size = size_in(pixels, "crop_size", image_size),
-                        .mean = pixels.at("mean"),
-                        .deviation = pixels.at("std")},
-      .encoder = {.name = layers.at("encoder")},
-      .decoder = {.name = layers.at("decoder"),
-                  .input_encoding_size = size_in(layers, "input_encoding_size", kLargestLayer),
-                  .rnn_size = size_in(layers, "rnn_size", kLargestLayer),
-                  .classes = header.vocabulary.size() + 1}};
+  header.architecture = {.preprocessing = {.image_size = image_size,
+                                           .crop_size = size_in(pixels, "crop_size", image_size),
+                                           .mean = pixels.at("mean"),
+                                           .deviation = pixels.at("std")},
+                         .encoder = {.name = layers.at("encoder"),
+                                     .config = layers.value("encoder_config", json::object())},
+                         .decoder = to_decoder(layers, header)};
   if (root.contains("run")) header.run = to_run(root.at("run"));
   return header;
 }
@@ -171,11 +211,7 @@ std::string write_metadata(const CheckpointHeader& header,
               {"crop_size", pixels.crop_size},
               {"mean", pixels.mean},
               {"std", pixels.deviation}}},
-            {"architecture",
-             {{"encoder", architecture.encoder.name},
-              {"decoder", architecture.decoder.name},
-              {"input_encoding_size", architecture.decoder.input_encoding_size},
-              {"rnn_size", architecture.decoder.rnn_size}}},
+            {"architecture", from_architecture(architecture)},
             {"settings", from_settings(header.settings)},
             {"iter", header.iteration}};
   if (header.run) root["run"] = from_run(*header.run);

@@ -9,7 +9,7 @@
 namespace limn {
 
 struct ParsedMetadata {
-  CheckpointHeader header;  ///< Of the encoder, only the name: its tensors say the rest.
+  CheckpointHeader header;  ///< Of the encoder, only the name and config: its tensors say the rest.
   std::optional<std::string> checksum;
   std::string checked_text;  ///< The part of the metadata that the checksum covers.
 };

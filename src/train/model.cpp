@@ -8,9 +8,9 @@
 #include <optional>
 
 #include "limn/core/error.h"
+#include "limn/core/interrupt.h"
 #include "limn/core/log.h"
 #include "limn/hub/weights.h"
-#include "limn/models/vgg.h"
 #include "limn/nn/transfer.h"
 #include "limn/train/checkpoint.h"
 #include "pretrained.h"
@@ -39,14 +39,16 @@ std::vector<float> log_frequencies(const Dataset& dataset) {
 
 Blueprint blueprint_for(Architecture architecture, const Dataset& dataset,
                         const TrainSettings& settings) {
-  architecture.preprocessing = preprocessing_for(dataset, architecture.preprocessing);
+  require_fit(dataset, architecture);
+  architecture.preprocessing.image_size = dataset.image_size();
   architecture.decoder.classes = dataset.vocabulary().size() + 1;
   architecture.decoder.forget_bias = static_cast<float>(settings.forget_bias);
   if (settings.frequency_bias) architecture.decoder.output_bias = log_frequencies(dataset);
   return {.architecture = architecture,
           .dropout = {.encoder = static_cast<float>(settings.cnn_dropout),
                       .decoder = static_cast<float>(settings.drop_prob_lm),
-                      .embedding = static_cast<float>(settings.embedding_dropout)},
+                      .embedding = static_cast<float>(settings.embedding_dropout),
+                      .transformer = static_cast<float>(settings.transformer_dropout)},
           .vocabulary = dataset.vocabulary(),
           .max_length = dataset.max_length(),
           .trained_on = TrainingImages(dataset)};
@@ -93,15 +95,62 @@ void load_weights(Captioner& captioner, const Checkpoint& checkpoint,
   }
 }
 
+/// The encoder that "random" or "random:resnet18" asks for. Nothing for weights.
+std::optional<std::string> random_encoder(const std::string& cnn_model) {
+  constexpr std::string_view kPrefix = "random:";
+  if (cnn_model == "random") return "vgg16";
+  if (!cnn_model.starts_with(kPrefix)) return std::nullopt;
+  return cnn_model.substr(kPrefix.size());
+}
+
+DecoderSpec new_decoder(const TrainSettings& s, int max_length) {
+  constexpr int kUsualPositions = 64;
+  const auto given_or = [](int64_t given, int64_t usual) { return given > 0 ? given : usual; };
+  DecoderSpec spec{.name = s.decoder,
+                   .input_encoding_size = s.input_encoding_size,
+                   .rnn_size = s.rnn_size,
+                   .layers = given_or(s.num_layers, 1)};
+  if (s.decoder == "lstm") return spec;
+  spec.grid_size = s.grid_size;
+  if (s.decoder == "attention") {
+    spec.layers = 2;
+    if (given_or(s.num_layers, 2) == 2) return spec;
+    throw UsageError("--decoder attention always has two layers; leave --num_layers out");
+  }
+  if (s.input_encoding_size % s.num_heads != 0) {
+    throw UsageError(fmt::format("--num_heads {} must divide --input_encoding_size {}", s.num_heads,
+                                 s.input_encoding_size));
+  }
+  spec.layers = given_or(s.num_layers, 3);
+  spec.heads = s.num_heads;
+  spec.feedforward_size = given_or(s.feedforward_size, 4 * s.input_encoding_size);
+  spec.positions = given_or(s.max_positions, std::max(kUsualPositions, max_length + 1));
+  return spec;
+}
+
+/// Makes the settings say what the decoder is.
+void describe_decoder(const DecoderSpec& spec, TrainSettings& settings) {
+  settings.decoder = spec.name;
+  settings.rnn_size = spec.rnn_size;
+  settings.input_encoding_size = spec.input_encoding_size;
+  settings.num_layers = spec.layers;
+  if (spec.grid_size > 0) settings.grid_size = spec.grid_size;
+  if (spec.heads == 0) return;
+  settings.num_heads = spec.heads;
+  settings.feedforward_size = spec.feedforward_size;
+  settings.max_positions = spec.positions;
+}
+
 std::shared_ptr<const PretrainedEncoder> open_cnn_model(const std::string& name,
                                                         Progress& progress) {
-  if (name == "random") return nullptr;
   const Path file = find_weights(name, progress);
   try {
-    return std::make_shared<PretrainedEncoder>(file);
+    return std::make_shared<PretrainedEncoder>(file, name);
+  } catch (const Interrupted&) {
+    throw;
   } catch (const Error& error) {
-    throw Error(fmt::format("--cnn_model takes VGG weights, such as {}, but {}", kHubWeights,
-                            error.what()));
+    throw Error(fmt::format("--cnn_model takes an encoder's weights, such as {}, but {}",
+                            kHubWeights, error.what()));
   }
 }
 
@@ -134,9 +183,7 @@ Blueprint adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint, const
   settings.cnn_model = saved.cnn_model;
   settings.cnn_width = saved.cnn_width;
   settings.crop_size = architecture.preprocessing.crop_size;
-  settings.decoder = architecture.decoder.name;
-  settings.rnn_size = architecture.decoder.rnn_size;
-  settings.input_encoding_size = architecture.decoder.input_encoding_size;
+  describe_decoder(architecture.decoder, settings);
   if (architecture.preprocessing.image_size != dataset.image_size()) {
     log_warning(fmt::format("the model learnt from images of {} pixels, and goes on with {}",
                             architecture.preprocessing.image_size, dataset.image_size()));
@@ -165,19 +212,20 @@ Blueprint adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint, const
 
 Blueprint new_model(const Dataset& dataset, TrainSettings& settings, Progress& progress) {
   if (settings.cnn_model.empty()) settings.cnn_model = default_cnn_model();
-  if (settings.cnn_model != "random" && settings.cnn_width != 1) {
+  const std::optional<std::string> random = random_encoder(settings.cnn_model);
+  if (!random && settings.cnn_width != 1) {
     throw UsageError(
         "--cnn_width needs --cnn_model random: pretrained weights have their own width");
   }
   const int crop_size = static_cast<int>(settings.crop_size);
-  // The crop is checked first, so that a wrong one does not cost a download.
-  Architecture architecture{.preprocessing = preprocessing_for(dataset, {.crop_size = crop_size}),
-                            .decoder = {.name = settings.decoder,
-                                        .input_encoding_size = settings.input_encoding_size,
-                                        .rnn_size = settings.rnn_size}};
-  const auto pretrained = open_cnn_model(settings.cnn_model, progress);
+  Architecture architecture{.preprocessing = {.crop_size = crop_size},
+                            .decoder = new_decoder(settings, dataset.max_length())};
+  describe_decoder(architecture.decoder, settings);
+  // Now, so that a mistake does not cost a download.
+  require_fit(dataset, architecture);
+  const auto pretrained = random ? nullptr : open_cnn_model(settings.cnn_model, progress);
   architecture.encoder =
-      pretrained ? pretrained->spec() : scaled_vgg16(settings.cnn_width, crop_size);
+      random ? make_up_encoder(*random, settings.cnn_width, crop_size) : pretrained->spec();
   if (pretrained) pretrained->set_normalization(architecture.preprocessing);
 
   Blueprint blueprint = blueprint_for(architecture, dataset, settings);
@@ -204,15 +252,15 @@ std::string compare_vocabularies(const Vocabulary& wanted, const Vocabulary& sav
                      saved.size() - kept);
 }
 
-Preprocessing preprocessing_for(const Dataset& dataset, Preprocessing of_model) {
+void require_fit(const Dataset& dataset, const Architecture& architecture) {
+  const Preprocessing& of_model = architecture.preprocessing;
   if (of_model.crop_size > dataset.image_size()) {
     throw Error(fmt::format(
         "the images in {0} have {1} pixels a side, too few for the model's crop of {2}; run prepro "
         "with an --image_size of {2} or more, or train a new model with a smaller --crop_size",
         dataset.h5_file().string(), dataset.image_size(), of_model.crop_size));
   }
-  of_model.image_size = dataset.image_size();
-  return of_model;
+  require_positions(architecture.decoder, dataset.max_length(), dataset.h5_file().string());
 }
 
 }  // namespace limn

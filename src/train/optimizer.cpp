@@ -17,7 +17,8 @@ struct Named {
 constexpr std::array kOptimizers{
     Named{"adam", ops::Optimizer::kAdam},        Named{"sgd", ops::Optimizer::kSgd},
     Named{"sgdm", ops::Optimizer::kSgdMomentum}, Named{"sgdmom", ops::Optimizer::kSgdNesterov},
-    Named{"adagrad", ops::Optimizer::kAdagrad},  Named{"rmsprop", ops::Optimizer::kRmsprop}};
+    Named{"adagrad", ops::Optimizer::kAdagrad},  Named{"rmsprop", ops::Optimizer::kRmsprop},
+    Named{"adamw", ops::Optimizer::kAdamW}};
 
 ops::UpdateRule rule_for(const OptimizerSettings& settings) {
   const auto* named = std::ranges::find(kOptimizers, settings.name, &Named::name);
@@ -27,7 +28,9 @@ ops::UpdateRule rule_for(const OptimizerSettings& settings) {
           .beta = static_cast<float>(settings.beta),
           .epsilon = static_cast<float>(settings.epsilon),
           .weight_decay = static_cast<float>(settings.weight_decay),
-          .clip = static_cast<float>(settings.clip)};
+          .clip = static_cast<float>(settings.clip),
+          .l1_decay = static_cast<float>(settings.l1_decay),
+          .max_norm = static_cast<float>(settings.max_norm)};
 }
 
 }  // namespace
@@ -45,26 +48,30 @@ Optimizer::Optimizer(nn::ParameterGroup& group, const OptimizerSettings& setting
   if (rule_.uses_squares()) squares_ = group.zeros();
 }
 
-float Optimizer::next_rate(double decay) {
+std::array<float, Optimizer::kRates> Optimizer::next_rates(double rate) {
   ++steps_;
-  double rate = settings_.rate * decay;
-  if (rule_.optimizer == ops::Optimizer::kAdam) {
-    // With the decays as the kernel has them, rounded to fp32, the correction is exact.
-    rate *= std::sqrt(1 - std::pow(double{rule_.beta}, steps_)) /
-            (1 - std::pow(double{rule_.alpha}, steps_));
-  }
-  return static_cast<float>(rate);
+  // With the decays as the kernel has them, rounded to fp32, the correction is exact.
+  const double correction = !rule_.is_adam() ? 1
+                                             : std::sqrt(1 - std::pow(double{rule_.beta}, steps_)) /
+                                                   (1 - std::pow(double{rule_.alpha}, steps_));
+  return {static_cast<float>(rate * correction), static_cast<float>(rate)};
 }
 
-void Optimizer::update(const Tensor& rate, const Tensor& guard) const {
+void Optimizer::restart() {
+  steps_ = 0;
+  for (const auto& entry : state()) group_.device().backend().zero(entry.second);
+}
+
+void Optimizer::update(const Tensor& rates, const Tensor& squared_norm) const {
   group_.device().run(ops::OptimizerStep{.weights = group_.weights(),
                                          .gradient = group_.gradients(),
                                          .momentum = momentum_.tensor(),
                                          .squares = squares_.tensor(),
                                          .rounded = group_.rounded_weights(),
-                                         .rate = rate,
-                                         .guard = guard,
-                                         .rule = rule_});
+                                         .rate = rates.slice(0, 1),
+                                         .guard = squared_norm,
+                                         .rule = rule_,
+                                         .plain_rate = rates.slice(1, 1)});
 }
 
 std::map<std::string, Tensor> Optimizer::state() const {

@@ -9,7 +9,8 @@ namespace limn {
 /// encoders.
 class PretrainedEncoder {
  public:
-  explicit PretrainedEncoder(const Path& path);
+  /// `name` is what --cnn_model called the file.
+  PretrainedEncoder(const Path& path, const std::string& name);
 
   const EncoderSpec& spec() const { return spec_; }
   /// Sets the mean and deviation to those that the weights were trained with.
@@ -17,6 +18,8 @@ class PretrainedEncoder {
   void load_into(nn::ParameterGroup& group) const;
 
  private:
+  void read_configuration(const std::string& name);
+
   WeightsFormat format_;
   TensorFile file_;
   EncoderSpec spec_;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "limn/core/random.h"
 #include "limn/train/cached_features.h"
 #include "limn/train/evaluation.h"
 #include "limn/train/forward.h"
+#include "limn/train/self_critic.h"
 
 namespace limn {
 namespace {
@@ -21,7 +23,8 @@ class MadeUpData {
   Batch batch(int64_t images, int64_t captions_each, bool as_features) const {
     const Preprocessing& how = model_.preprocessing();
     Batch batch{
-        .captions = {static_cast<size_t>(images), std::vector<Caption>(captions_each, words_)}};
+        .captions = {static_cast<size_t>(images), std::vector<Caption>(captions_each, words_)},
+        .sources = std::vector<int64_t>(images)};
     if (as_features) {
       batch.images = {.count = images,
                       .features = std::vector(images * model_.captioner->feature_size(), 0.5F)};
@@ -42,15 +45,24 @@ int64_t images_in_step(const TrainSettings& settings) {
   return part == settings.batch_size ? part : part + 1 + (settings.batch_size - 1) % part;
 }
 
-double validate(const Model& model, const Batch& batch) {
+double validate(const Model& model, const Batch& batch, const TrainSettings& settings) {
   nn::Device& device = model.captioner->device();
-  const nn::Value vectors = encode_images(model, batch.images);
+  const std::vector<SearchMember> encoded = encode_images({&model, 1}, batch.images);
   const PackedCaptions captions =
-      pack_captions(captions_of(batch.captions, 0, batch.images.count), model.vocabulary.size(),
+      pack_captions(captions_of(batch, 0, batch.images.count), model.vocabulary.size(),
                     model.max_length, device.info());
-  const double loss = sum_on_host(device, caption_losses(model, vectors, captions));
-  decode(model, vectors, {}, 0);
-  return loss;
+  const auto losses =
+      device.backend().download<float>(caption_losses(model, encoded[0].images, captions));
+  decode({&model, 1}, encoded,
+         {.search = search_options(settings, model.vocabulary), .mapped_images = 1}, 0);
+  return std::accumulate(losses.begin(), losses.end(), 0.0);
+}
+
+std::vector<double> by_length(int64_t /*image*/, std::span<const Hypothesis> samples) {
+  std::vector<double> rewards;
+  for (const Hypothesis& sample : samples)
+    rewards.push_back(static_cast<double>(sample.words.size()));
+  return rewards;
 }
 
 }  // namespace
@@ -73,14 +85,22 @@ void rehearse_run(Model& model, const TrainSettings& settings, int64_t validatio
   const MadeUpData data(model);
   Trainer trainer(model, settings);
   const auto step = [&](const std::string& name, int64_t iteration, bool cached) {
-    const Trainer::Result result =
-        trainer.step(data.batch(images_in_step(settings), settings.seq_per_img, cached), iteration);
-    after_stage({name, trainer, result.updated && std::isfinite(result.loss)});
+    const auto take = [&](const std::string& stage, const Batch& batch) {
+      const Trainer::Result result = trainer.step(batch, iteration);
+      after_stage({stage, trainer, result.updated && std::isfinite(result.loss)});
+    };
+    Batch batch = data.batch(images_in_step(settings), settings.seq_per_img, cached);
+    take(name, batch);
+    if (settings.self_critical_after < 0) return;
+    // On the stand-in for a device, samples never end, so these are the longest too.
+    SelfCritic critic(model, settings, by_length);
+    critic.roll_out(batch, iteration);
+    take("self-critical with " + name, batch);
   };
 
   const bool cached = !settings.feature_cache.empty() && !settings.fine_tunes_at(0);
   if (cached) {
-    encode_images(model, data.batch(feature_batch_size(settings), 0, false).images);
+    encode_images({&model, 1}, data.batch(feature_batch_size(settings), 0, false).images);
     model.captioner->device().backend().wait();
     after_stage({"computing features", trainer, true});
   }
@@ -89,7 +109,7 @@ void rehearse_run(Model& model, const TrainSettings& settings, int64_t validatio
   if (validation_captions > 0) {
     const Batch batch = data.batch(settings.images_at_once(), validation_captions,
                                    cached && !settings.fine_tunes_at_all());
-    after_stage({"validation", trainer, std::isfinite(validate(model, batch))});
+    after_stage({"validation", trainer, std::isfinite(validate(model, batch, settings))});
   }
 }
 

@@ -38,6 +38,7 @@ void require_precision(const nn::Device& device, const DeviceSettings& settings)
 
 void require_trainable(const Dataset& dataset, const TrainSettings& settings,
                        const Checkpoint* resumed) {
+  require_consistent(settings);
   if (dataset.images_in(Split::kTrain).empty()) {
     throw Error(fmt::format("{} has no train images; run prepro with fewer for val and test",
                             settings.input_json));
@@ -57,6 +58,7 @@ Blueprint choose_model(RunRequest& request, const std::shared_ptr<const Checkpoi
   Blueprint blueprint = adapt_model(saved, dataset, request.settings);
   for (const auto& [name, value] : values_of(request.settings)) {
     if (!request.given.contains(name) || asked.at(name) == value) continue;
+    if (asked.at(name) == SettingValue(int64_t{0})) continue;  // That asked for the usual size.
     log_warning(fmt::format("--{} is ignored: the architecture and weights come from {}", name,
                             saved->path().string()));
   }

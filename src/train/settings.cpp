@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <type_traits>
 
 #include "limn/core/error.h"
 #include "limn/core/log.h"
+#include "limn/data/augment.h"
 
 namespace limn {
 namespace {
@@ -28,10 +28,18 @@ std::string to_string(const SettingValue& value) {
 
 }  // namespace
 
-double TrainSettings::rate_decay_at(int64_t iteration) const {
-  if (learning_rate_decay_start < 0 || iteration <= learning_rate_decay_start) return 1;
-  return std::pow(0.5, static_cast<double>(iteration - learning_rate_decay_start) /
-                           static_cast<double>(learning_rate_decay_every));
+void require_consistent(const TrainSettings& s) {
+  parse_augmentation(s.augment);
+  if (s.cosine_decay && s.max_iters < 0 && s.max_epochs < 0) {
+    throw UsageError(
+        "--cosine_decay needs an end to fall towards: give --max_epochs or --max_iters");
+  }
+  if (s.cosine_decay && s.learning_rate_decay_start >= 0) {
+    throw UsageError("--cosine_decay and --learning_rate_decay_start are two schedules; give one");
+  }
+  if (s.patience > 0 && s.val_images_use == 0) {
+    throw UsageError("--patience goes by validation, which --val_images_use 0 turns off");
+  }
 }
 
 SettingValues values_of(const TrainSettings& settings) {

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <ranges>
 #include <stdexcept>
 
 #include "limn/core/log.h"
@@ -15,22 +17,30 @@ namespace {
 
 OptimizerSettings language_model_optimizer(const TrainSettings& s) {
   return {.name = s.optim,
-          .rate = s.learning_rate,
           .alpha = s.optim_alpha,
           .beta = s.optim_beta,
           .epsilon = s.optim_epsilon,
           .weight_decay = s.weight_decay,
-          .clip = s.grad_clip};
+          .l1_decay = s.l1_decay,
+          .clip = s.grad_clip,
+          .max_norm = s.grad_clip_norm};
 }
 
 OptimizerSettings cnn_optimizer(const TrainSettings& s) {
   return {.name = s.cnn_optim,
-          .rate = s.cnn_learning_rate,
           .alpha = s.cnn_optim_alpha,
           .beta = s.cnn_optim_beta,
           .epsilon = s.optim_epsilon,
           .weight_decay = s.cnn_weight_decay,
-          .clip = s.grad_clip};
+          .l1_decay = s.cnn_l1_decay,
+          .clip = s.grad_clip,
+          .max_norm = s.grad_clip_norm};
+}
+
+bool learns_with_cnn(const nn::ParameterGroup& group, Captioner& captioner,
+                     const TrainSettings& s) {
+  return &group == &captioner.encoder_group() ||
+         (s.freeze_projection && &group == &captioner.projection_group());
 }
 
 constexpr int64_t kLossTotal = 0;
@@ -43,15 +53,17 @@ constexpr int64_t kTotals = 2;
 struct Trainer::Part {
   bool first;
   bool last;
+  bool sampled;
   ImageTensors images;
   LossTensors losses;
   Temporary random_key;
   Temporary rates;
 };
 
-Trainer::Trainer(Model& model, const TrainSettings& settings)
+Trainer::Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule)
     : model_(model),
       settings_(settings),
+      schedule_(schedule),
       device_(model.captioner->device()),
       totals_(device_.backend(), DType::kFloat32, {kTotals}) {
   while (std::ssize(idle_readbacks_) <= lead()) {
@@ -78,9 +90,7 @@ void Trainer::resume(const Checkpoint& checkpoint) {
 void Trainer::start_step(const Batch& batch, int64_t iteration) {
   if (idle_readbacks_.empty()) throw std::logic_error("too many steps are under way");
   start_optimizers(iteration);
-  std::vector<float> rates;
-  for (Optimizer& each : optimizers_)
-    rates.push_back(each.next_rate(settings_.rate_decay_at(iteration)));
+  const std::vector<float> rates = next_rates(iteration);
   const auto random_key = nn::random_key(Random(settings_.seed, "dropout", iteration).bits());
   const int64_t tokens = batch.token_count();
   encoder_seconds_ = 0;
@@ -88,9 +98,11 @@ void Trainer::start_step(const Batch& batch, int64_t iteration) {
   for (int64_t first = 0; first < batch.images.count; first += settings_.images_at_once()) {
     const int64_t count = std::min(settings_.images_at_once(), batch.images.count - first);
     const PackedCaptions captions =
-        pack_captions(captions_of(batch.captions, first, count), model_.vocabulary.size(),
-                      model_.max_length, device_.info());
-    Part part{.first = first == 0, .last = first + count == batch.images.count};
+        pack_captions(captions_of(batch, first, count), model_.vocabulary.size(), model_.max_length,
+                      device_.info());
+    Part part{.first = first == 0,
+              .last = first + count == batch.images.count,
+              .sampled = !batch.verdicts.empty()};
     nn::Parcel parcel(device_);
     add_images(parcel, part.images, batch.images, first, count, features_.tensor());
     add_captions(parcel, part.losses, captions, 1 / static_cast<float>(tokens));
@@ -99,7 +111,7 @@ void Trainer::start_step(const Batch& batch, int64_t iteration) {
 
     std::vector<int64_t> shape = parcel.send();
     shape.insert(shape.end(), captions.step_rows.begin(), captions.step_rows.end());
-    shape.insert(shape.end(), {part.first, part.last});
+    shape.insert(shape.end(), {part.first, part.last, part.sampled});
     replayer_.run(std::move(shape), [&] {
       add_gradients(part);
       if (part.last) update_weights(part.rates);
@@ -127,29 +139,43 @@ Trainer::Result Trainer::step(const Batch& batch, int64_t iteration) {
 }
 
 void Trainer::start_optimizers(int64_t iteration) {
-  const auto start = [&](nn::ParameterGroup& group, bool with_cnn, double rate_scale = 1) {
-    if (!group.frozen() || (with_cnn && !settings_.fine_tunes_at(iteration))) return;
-    OptimizerSettings how = (with_cnn ? cnn_optimizer : language_model_optimizer)(settings_);
-    how.rate *= rate_scale;
-    optimizers_.emplace_back(group, how);
-  };
-  start(model_.captioner->decoder_group(), false);
-  start(model_.captioner->projection_group(), settings_.freeze_projection,
-        settings_.projection_rate_scale);
-  start(model_.captioner->encoder_group(), true);
+  for (nn::ParameterGroup* group : model_.captioner->groups() | std::views::reverse) {
+    const bool with_cnn = learns_with_cnn(*group, *model_.captioner, settings_);
+    if (!group->frozen() || (with_cnn && !settings_.fine_tunes_at(iteration))) continue;
+    optimizers_.emplace_back(*group,
+                             (with_cnn ? cnn_optimizer : language_model_optimizer)(settings_));
+  }
+}
+
+std::vector<float> Trainer::next_rates(int64_t iteration) {
+  std::vector<float> rates;
+  for (Optimizer& optimizer : optimizers_) {
+    // The new objective's gradients have another scale than those that are remembered.
+    if (iteration == schedule_.self_critical_from) optimizer.restart();
+    double rate = schedule_.is_self_critical(iteration) ? settings_.self_critical_learning_rate
+                                                        : settings_.learning_rate;
+    if (learns_with_cnn(optimizer.group(), *model_.captioner, settings_))
+      rate = settings_.cnn_learning_rate;
+    if (&optimizer.group() == &model_.captioner->projection_group())
+      rate *= settings_.projection_rate_scale;
+    std::ranges::copy(optimizer.next_rates(rate * schedule_.rate_factor(settings_, iteration)),
+                      std::back_inserter(rates));
+  }
+  return rates;
 }
 
 /// Each micro-batch adds its share of the whole batch's mean loss to the gradients.
 void Trainer::add_gradients(const Part& part) {
   Captioner& captioner = *model_.captioner;
   for (nn::ParameterGroup* group : captioner.groups()) group->keep_gradients(!part.first);
-  nn::Tape tape(device_, part.random_key);
+  nn::Tape tape(device_, part.random_key, !part.sampled);
   const auto started = std::chrono::steady_clock::now();
   const nn::Value features = captioner.features(tape, part.images);
   encoder_seconds_ +=
       std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-  const nn::Value vectors = captioner.project(tape, features, part.images.ids);
-  const Temporary losses = caption_losses(tape, model_, vectors, part.losses);
+  const ImageVectors vectors = captioner.project(tape, features, part.images.ids);
+  const Temporary losses = caption_losses(tape, model_, vectors, part.losses,
+                                          part.sampled ? 0 : settings_.label_smoothing);
   device_.run(ops::ColumnSum{.in = losses.reshape({losses.elements(), 1}),
                              .out = totals_.tensor().slice(kLossTotal, 1),
                              .add = !part.first});
@@ -164,7 +190,9 @@ void Trainer::update_weights(const Tensor& rates) {
         .in = optimizer.group().gradients(), .out = guard, .add = std::exchange(add, true)});
   }
   int64_t index = 0;
-  for (const Optimizer& optimizer : optimizers_) optimizer.update(rates.slice(index++, 1), guard);
+  for (const Optimizer& optimizer : optimizers_) {
+    optimizer.update(rates.slice(Optimizer::kRates * index++, Optimizer::kRates), guard);
+  }
 }
 
 }  // namespace limn

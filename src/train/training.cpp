@@ -4,12 +4,14 @@
 
 #include <chrono>
 #include <cmath>
-#include <limits>
+#include <deque>
 
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
 #include "limn/train/batch_reader.h"
 #include "limn/train/cached_features.h"
+#include "limn/train/reward.h"
+#include "limn/train/self_critic.h"
 #include "limn/train/trainer.h"
 #include "metadata.h"
 #include "step_times.h"
@@ -18,7 +20,6 @@
 namespace limn {
 namespace {
 
-constexpr int64_t kNoEnd = std::numeric_limits<int64_t>::max();
 /// NeuralTalk2's rule: a loss of this many times the first will not come back.
 constexpr double kExplosion = 20;
 
@@ -28,10 +29,11 @@ class TrainingRun {
       : job_(job),
         settings_(job.settings),
         epoch_size_(std::ssize(job.dataset.images_in(Split::kTrain))),
-        trainer_(job.model, job.settings),
+        state_(job.resumed != nullptr ? job.resumed->header().run.value() : RunState()),
+        schedule_(plan_schedule(settings_, state_, epoch_size_)),
+        trainer_(job.model, job.settings, schedule_),
         validator_(job) {
     if (job.resumed == nullptr) return;
-    state_ = job.resumed->header().run.value();
     saved_at_ = state_.iteration;
     trainer_.resume(*job.resumed);
   }
@@ -48,6 +50,8 @@ class TrainingRun {
   TrainingResult train() {
     const int64_t start = state_.iteration;
     const int64_t end = last_iteration();
+    if (schedule_.self_critical_from < end && start < end)
+      critic_.emplace(job_.model, settings_, Reward(job_.dataset));
     if (start < end) open_cache();
     activity_ = "validating";
     validator_.rehearse(cache_at(start));
@@ -79,15 +83,33 @@ class TrainingRun {
   }
 
   int64_t last_iteration() const {
-    int64_t end = settings_.max_iters >= 0 ? settings_.max_iters : kNoEnd;
-    if (settings_.max_epochs >= 0) {
-      const int64_t images_left = settings_.max_epochs * epoch_size_ - state_.images_seen;
-      end = std::min(end, state_.iteration + ceil_div(images_left, settings_.batch_size));
-    }
-    if (job_.resumed != nullptr && end <= state_.iteration) {
+    if (out_of_patience()) return state_.iteration;
+    if (job_.resumed != nullptr && schedule_.end <= state_.iteration) {
       log_info("this run has reached its end; raise --max_iters or --max_epochs to go further");
+    } else if (settings_.self_critical_after >= 0 &&
+               schedule_.self_critical_from >= schedule_.end) {
+      log_warning(
+          "this run ends before self-critical training would begin; raise --max_epochs or "
+          "--max_iters");
     }
-    return std::max(end, state_.iteration);
+    return std::max(schedule_.end, state_.iteration);
+  }
+
+  /// Says so if it is. Only a regular validation can end a run, and a resumed one ends at the same.
+  bool out_of_patience() const {
+    const int64_t every = settings_.save_checkpoint_every;
+    if (settings_.patience == 0 || state_.iteration % every != 0 ||
+        !state_.val_loss_history.contains(state_.iteration))
+      return false;
+    const bool second_stage = schedule_.self_critical_from < schedule_.end;
+    const int64_t since =
+        std::max(state_.best_iteration, second_stage ? schedule_.self_critical_from : 0);
+    if (state_.iteration / every - since / every < settings_.patience) return false;
+    log_info(
+        fmt::format("iteration {}: stopping early, since the best model is still that of iteration "
+                    "{}; a larger --patience goes further",
+                    state_.iteration, state_.best_iteration));
+    return true;
   }
 
   void open_cache() {
@@ -103,6 +125,11 @@ class TrainingRun {
     log_info(
         "cached features come from the evaluation crop without dropout; --cnn_dropout applies "
         "to the cached vector");
+    if (const Augmentation wanted = parse_augmentation(settings_.augment);
+        wanted.flip || wanted.distort) {
+      log_warning(fmt::format("--augment {} has no effect while the features are cached",
+                              settings_.augment));
+    }
   }
 
   const FeatureCache* cache_at(int64_t iteration) const {
@@ -116,33 +143,49 @@ class TrainingRun {
                           return ImageSource{cache, cache != nullptr && trainer_.has_features()};
                         });
     ProgressScope task(job_.progress,
-                       {"training", "steps", end == kNoEnd ? Progress::kUnknownTotal : end, start});
+                       {"training", "steps", end == kNever ? Progress::kUnknownTotal : end, start});
     for (int64_t started = start; started < end;) {
       throw_if_interrupted();
       activity_ = "training";
-      if (started == settings_.finetune_cnn_after) {
-        log_info(fmt::format("iteration {}: fine-tuning the CNN from here on{}", started,
-                             cache_ ? ", so the feature cache is bypassed" : ""));
-      }
+      announce_stage(started);
       const auto began = std::chrono::steady_clock::now();
       newest_ = started;
-      const auto batch = batches.next();
+      Batch batch = batches.next();
       times_.add_wait(std::chrono::steady_clock::now() - began);
+      if (schedule_.is_self_critical(started))
+        rewards_.push_back(critic_->roll_out(batch, started, trainer_.features()));
       trainer_.start_step(batch, started++);
       const bool saves = started % settings_.save_checkpoint_every == 0;
       const bool pauses = saves || started == end || started - start <= StepTimes::kWarmUp;
       finish_steps(pauses ? 0 : trainer_.lead());
       times_.add(std::chrono::steady_clock::now() - began, trainer_.encoder_seconds());
 
-      if (times_.steps() == 1) log_info(fmt::format("iteration {}: loss {:.4f}", start, loss_));
+      if (times_.steps() == 1)
+        log_info(fmt::format("iteration {}: {} {:.4f}", start, figure_name(), figure_));
       if (times_.steps() == std::min(StepTimes::kWarmUp + 1, end - start)) suggest_cache();
       const double epochs = static_cast<double>(state_.images_seen) / epoch_size_;
-      task.update(state_.iteration, fmt::format("epoch {:.2f}, loss {:.3f}", epochs, loss_));
+      task.update(state_.iteration,
+                  fmt::format("epoch {:.2f}, {} {:.3f}", epochs, figure_name(), figure_));
       job_.watcher.stepped(state_);
       if (saves || started == end) times_.log_waiting(state_.iteration);
       if (saves) validate_and_save();
+      if (saves && started < end && out_of_patience()) break;
     }
   }
+
+  void announce_stage(int64_t iteration) const {
+    if (iteration == settings_.finetune_cnn_after) {
+      log_info(fmt::format("iteration {}: fine-tuning the CNN from here on{}", iteration,
+                           cache_ ? ", so the feature cache is bypassed" : ""));
+    }
+    if (iteration == schedule_.self_critical_from) {
+      log_info(
+          fmt::format("iteration {}: self-critical training from here on, with {} samples an image",
+                      iteration, settings_.self_critical_samples));
+    }
+  }
+
+  std::string_view figure_name() const { return state_.self_critical_from ? "reward" : "loss"; }
 
   void finish_steps(int64_t left_under_way) {
     while (trainer_.steps_under_way() > left_under_way) count(trainer_.finish_step());
@@ -150,12 +193,21 @@ class TrainingRun {
 
   /// Enters a step in the run's state, unless it shows that training has gone wrong.
   void count(const Trainer::Result& step) {
-    require_sound("loss", step.loss, state_.first_loss.value_or(step.loss));
+    // The loss of a model's own samples says nothing of how well it does.
+    const bool sampled = schedule_.is_self_critical(state_.iteration);
+    require_sound("loss", step.loss, sampled ? step.loss : state_.first_loss.value_or(step.loss));
     if (!step.updated) diverge("the gradient is not finite (NaN or infinity)");
-    state_.first_loss = state_.first_loss.value_or(step.loss);
-    loss_ = step.loss;
+    if (sampled) {
+      state_.self_critical_from = schedule_.self_critical_from;
+      figure_ = rewards_.front();
+      rewards_.pop_front();
+    } else {
+      state_.self_critical_from.reset();
+      state_.first_loss = state_.first_loss.value_or(step.loss);
+      figure_ = step.loss;
+    }
     if (settings_.losses_log_every > 0 && state_.iteration % settings_.losses_log_every == 0) {
-      state_.loss_history[state_.iteration] = step.loss;
+      (sampled ? state_.reward_history : state_.loss_history)[state_.iteration] = figure_;
     }
     ++state_.iteration;
     state_.images_seen += settings_.batch_size;
@@ -180,8 +232,9 @@ class TrainingRun {
                          *saved_at_);
     }
     throw Error(
-        fmt::format("training diverged at iteration {}: {}. {} with a lower --learning_rate{}",
+        fmt::format("training diverged at iteration {}: {}. {} with a lower --{}learning_rate{}",
                     state_.iteration, symptom, kept,
+                    schedule_.is_self_critical(state_.iteration) ? "self_critical_" : "",
                     settings_.fine_tunes_at(state_.iteration) ? " or --cnn_learning_rate" : ""));
   }
 
@@ -205,6 +258,9 @@ class TrainingRun {
   }
 
   void validate_and_save() {
+    if (const std::string samples = critic_ ? critic_->take_summary() : ""; !samples.empty()) {
+      log_info(fmt::format("iteration {}: {}", state_.iteration, samples));
+    }
     if (!validator_.enabled()) return save(!state_.best_score);
     activity_ = "validating";
     // The encoder's weights are still the cache's if the last step left them alone.
@@ -222,7 +278,10 @@ class TrainingRun {
       state_.best_score.reset();
     }
     const bool best = !state_.best_score || score > state_.best_score;
-    if (best) state_.best_score = score;
+    if (best) {
+      state_.best_score = score;
+      state_.best_iteration = state_.iteration;
+    }
     state_.best_measure = validator_.measure();
     save(best);
     add_meteor();
@@ -257,14 +316,17 @@ class TrainingRun {
   const TrainingJob& job_;
   const TrainSettings& settings_;
   int64_t epoch_size_;
+  RunState state_;
+  Schedule schedule_;
   Trainer trainer_;
   Validator validator_;
   std::unique_ptr<FeatureCache> cache_;
-  RunState state_;
+  std::optional<SelfCritic> critic_;
+  std::deque<double> rewards_;  ///< Of the self-critical steps that are under way.
   std::optional<int64_t> saved_at_;
   StepTimes times_;
   int64_t newest_ = 0;  ///< The last iteration that was started.
-  double loss_ = 0;     ///< Of the last step that has finished.
+  double figure_ = 0;   ///< The loss or the reward of the last step that has finished.
   std::string_view activity_ = "starting";
 };
 

@@ -30,7 +30,8 @@ bool try_scoring(const std::function<void()>& action) {
 
 ScoreBasis validation_basis(const Dataset& dataset, const TrainSettings& settings) {
   return {"val", std::ssize(first_images(dataset, Split::kVal, settings.val_images_use)),
-          to_string(SearchOptions()), dataset.vocabulary().tokenizer()};
+          to_string(search_options(settings, dataset.vocabulary())),
+          dataset.vocabulary().tokenizer()};
 }
 
 Validator::Validator(const TrainingJob& job)
@@ -94,10 +95,14 @@ bool Validator::add_meteor(RunState& state) const {
 
 Evaluation Validator::evaluate_on(std::span<const int64_t> images,
                                   const FeatureCache* cache) const {
-  return evaluate(
-      job_.model, job_.dataset, images,
-      {.batch_size = job_.settings.images_at_once(), .cache = cache, .measure_image_gain = true},
-      job_.progress);
+  const DecodingOptions decoding{.search = search_options(job_.settings, job_.model.vocabulary),
+                                 .mapped_images = kShownCaptions};
+  return evaluate({&job_.model, 1}, job_.dataset, images,
+                  {.batch_size = job_.settings.images_at_once(),
+                   .decoding = decoding,
+                   .cache = cache,
+                   .measure_image_gain = true},
+                  job_.progress);
 }
 
 void Validator::check_use_of_images(const Evaluation& evaluation, const RunState& state) const {

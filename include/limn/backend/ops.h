@@ -35,6 +35,15 @@ struct Copy {
   bool add = false;
 };
 
+/// Copies `count` columns of each row, and leaves the rest of `out` alone.
+struct CopyColumns {
+  Tensor in;   ///< real or int32 [rows, any]
+  Tensor out;  ///< of the same type [rows, any]
+  int64_t in_first = 0;
+  int64_t out_first = 0;
+  int64_t count = 0;
+};
+
 struct Transpose {
   Tensor in;   ///< real [matrices, rows, columns]
   Tensor out;  ///< real [matrices, columns, rows]
@@ -55,6 +64,7 @@ struct ColumnSum {
   Tensor in;   ///< real [..., columns]
   Tensor out;  ///< fp32 [columns]
   bool add = false;
+  Tensor factors;  ///< optional real, of in's shape: each element is first multiplied by its own
 };
 
 /// A NaN stays a NaN, so that divergence is noticed.
@@ -65,6 +75,17 @@ struct Relu {
 struct ReluBackward {
   Tensor output;    ///< real, what the ReLU gave
   Tensor gradient;  ///< real, same shape; zeroed in place where the output is not positive
+};
+
+/// x times the normal distribution's cumulative function of x.
+struct Gelu {
+  Tensor in;   ///< real
+  Tensor out;  ///< real, same shape
+};
+
+struct GeluBackward {
+  Tensor input;     ///< real, what the GELU was given
+  Tensor gradient;  ///< real, same shape, changed in place
 };
 
 /// Names the random numbers of one op. They are a function of (key, site, row id, column), never of
@@ -83,13 +104,47 @@ struct Dropout {
   RandomSource random;
 };
 
+// ---- Normalisation ----
+
+/// out = (in - mean) / sqrt(variance + epsilon) * gain + bias + residual, then the ReLU. Whatever
+/// is absent is left out of that.
+struct ScaleColumns {
+  Tensor in;    ///< real [..., columns]
+  Tensor mean;  ///< optional fp32 [columns], as are the next three
+  Tensor variance;
+  Tensor gain;
+  Tensor bias;
+  Tensor residual;  ///< optional real, of in's shape
+  Tensor out;       ///< real, of in's shape; may be `in`
+  float epsilon = 0;
+  bool relu = false;
+};
+
+/// Gives each row mean 0 and variance 1, then the gain and the bias.
+struct LayerNorm {
+  Tensor in;    ///< real [rows, columns]
+  Tensor gain;  ///< fp32 [columns]
+  Tensor bias;  ///< fp32 [columns]
+  Tensor out;   ///< real [rows, columns]
+  float epsilon = 0;
+};
+
+struct LayerNormBackward {
+  Tensor input;  ///< real [rows, columns], as are the last three
+  Tensor gain;   ///< fp32 [columns]
+  Tensor grad_output;
+  Tensor grad_input;
+  Tensor normalized;  ///< receives the rows before their gain, for the gain's gradient
+  float epsilon = 0;
+};
+
 // ---- Rows ----
 
 /// out[i] = table[indices[i]], or zeros for kNone.
 struct GatherRows {
-  Tensor table;    ///< real [entries, columns]
+  Tensor table;    ///< real or int32 [entries, columns]
   Tensor indices;  ///< int32 [rows]
-  Tensor out;      ///< real of either type [rows, columns]
+  Tensor out;      ///< real of either type, or int32 like the table [rows, columns]
 };
 
 /// The gradient of GatherRows: out[r] is the sum, in order of i, of each in[i] whose index is r.
@@ -171,6 +226,51 @@ struct Pool2dBackward {
   Pooling pooling;
 };
 
+/// To any size, as PyTorch's adaptive pooling: cell i of n is the mean of the inputs from
+/// floor(i h / n) up to ceil((i + 1) h / n).
+struct AveragePool {
+  Tensor input;  ///< real [n, h, w, c]
+  Tensor out;    ///< real [n, p, q, c]
+};
+
+struct AveragePoolBackward {
+  Tensor grad_output;  ///< real [n, p, q, c]
+  Tensor grad_input;   ///< real [n, h, w, c]
+};
+
+// ---- Attention ----
+
+/// Each query looks at the places of one group: an image's grid, or a caption's words. Each head
+/// has an equal share of the columns, and scores a place as query . key / sqrt(its columns).
+struct AttentionInputs {
+  Tensor queries;  ///< real [rows, width]
+  Tensor keys;     ///< real [groups, places, width]
+  Tensor values;   ///< real [groups, places, width]
+  /// Optional int32 [rows], in any order; a kNone row gives zeros. If absent, the groups take equal
+  /// runs of the rows.
+  Tensor groups;
+  Tensor last_seen;  ///< optional int32 [rows]: the places after this one are hidden
+  Tensor scorer;     ///< optional fp32 [width], for one head: scores are scorer . tanh(query + key)
+  int64_t heads = 1;
+};
+
+struct Attention {
+  AttentionInputs in;
+  Tensor weights;  ///< fp32 [rows, heads, places]: receives the scores' softmax
+  Tensor out;      ///< real [rows, width]: the values, so weighted
+};
+
+struct AttentionBackward {
+  AttentionInputs in;
+  Tensor weights;       ///< as Attention left them
+  Tensor grad_output;   ///< real [rows, width]
+  Tensor grad_scores;   ///< fp32 [rows, heads, places]: room to work in
+  Tensor grad_queries;  ///< real, shaped as their inputs
+  Tensor grad_keys;
+  Tensor grad_values;
+  Tensor grad_scorer;  ///< with a scorer, fp32 [rows, width]: each row's share
+};
+
 // ---- Decoder ----
 
 /// Gates are in PyTorch's order: input, forget, candidate, output.
@@ -191,7 +291,7 @@ struct LstmCellBackward {
   Tensor grad_gates;     ///< real [rows, 4 h], before the activations
 };
 
-/// In the next three ops only the first `classes` columns count; the rest may hold anything.
+/// In the ops that have `classes` only that many columns count; the rest may hold anything.
 ///
 /// With `weights`, the logits are replaced by the gradient of the weighted sum of the losses, with
 /// zeros in padded columns and rows. Without, they are left alone.
@@ -201,6 +301,34 @@ struct SoftmaxCrossEntropy {
   Tensor weights;  ///< optional fp32 [rows]
   Tensor losses;   ///< fp32 [rows], unweighted; 0 for kNone
   int64_t classes = 0;
+  float smoothing =
+      0;  ///< In the gradient alone, this share of a target is spread over all classes.
+};
+
+/// out = log(share * softmax(logits)). With `add`, that probability joins the one that is there.
+struct MixLogProbs {
+  Tensor logits;  ///< real [rows, columns]
+  Tensor out;     ///< fp32 [rows, columns]
+  int64_t classes = 0;
+  float share = 1;
+  bool add = false;
+};
+
+/// Sets to minus infinity `word`, and each word that would repeat a trigram of its row's history.
+struct BanWords {
+  Tensor log_probs;  ///< fp32 [rows, columns], changed in place
+  Tensor history;    ///< optional int32 [rows, length]
+  int32_t word = kNone;
+};
+
+/// Keeps each row's `count` likeliest classes, and of those the fewest that hold `mass` of their
+/// probability at `temperature`. Equal ones are kept together. The rest go to minus infinity.
+struct KeepLikeliest {
+  Tensor log_probs;  ///< fp32 [rows, columns], changed in place
+  int64_t classes = 0;
+  int64_t count = 0;
+  float mass = 1;
+  float temperature = 1;
 };
 
 /// Each row's k likeliest classes, best first; a tie goes to the lower index. Here and in Sample,
@@ -210,6 +338,8 @@ struct TopK {
   Tensor indices;    ///< int32 [rows, k], k at most `classes`
   Tensor log_probs;  ///< fp32 [rows, k]
   int64_t classes = 0;
+  bool normalized =
+      false;  ///< Here and in Sample: the logits are to be taken as log-probabilities.
 };
 
 /// Draws from softmax(logits / temperature) as the largest of logit / temperature + Gumbel noise,
@@ -221,6 +351,7 @@ struct Sample {
   int64_t classes = 0;
   float temperature = 1;
   RandomSource random;
+  bool normalized = false;
 };
 
 /// One step of beam search: keeps each image's best continuations of its hypotheses, best first.
@@ -245,25 +376,39 @@ struct SumSquares {
   bool add = false;
 };
 
-enum class Optimizer : uint8_t { kSgd, kSgdMomentum, kSgdNesterov, kAdagrad, kRmsprop, kAdam };
+enum class Optimizer : uint8_t {
+  kSgd,
+  kSgdMomentum,
+  kSgdNesterov,
+  kAdagrad,
+  kRmsprop,
+  kAdam,
+  kAdamW
+};
 
 struct UpdateRule {
   Optimizer optimizer = Optimizer::kAdam;
   float alpha = 0;
   float beta = 0;
   float epsilon = 0;
-  float weight_decay = 0;  ///< This multiple of the weight joins the gradient before the clamp.
-  float clip = 0;          ///< The gradient is clamped to plus or minus this.
+  /// This multiple of the weight joins the gradient before the clamp. AdamW takes it, times the
+  /// rate, off the weight itself.
+  float weight_decay = 0;
+  float clip = 0;      ///< The gradient is clamped to plus or minus this.
+  float l1_decay = 0;  ///< This multiple of the weight's sign joins the gradient before the clamp.
+  float max_norm = 0;  ///< Unless 0, the whole gradient is first shortened to this length.
 
+  constexpr bool is_adam() const {
+    return optimizer == Optimizer::kAdam || optimizer == Optimizer::kAdamW;
+  }
   /// Adam's first moment, or the velocity.
   constexpr bool uses_momentum() const {
     return optimizer == Optimizer::kSgdMomentum || optimizer == Optimizer::kSgdNesterov ||
-           optimizer == Optimizer::kAdam;
+           is_adam();
   }
   /// The running sum or mean of squared gradients.
   constexpr bool uses_squares() const {
-    return optimizer == Optimizer::kAdagrad || optimizer == Optimizer::kRmsprop ||
-           optimizer == Optimizer::kAdam;
+    return optimizer == Optimizer::kAdagrad || optimizer == Optimizer::kRmsprop || is_adam();
   }
 };
 
@@ -275,14 +420,18 @@ struct OptimizerStep {
   Tensor squares;   ///< fp32 [n] if the rule uses it, changed in place
   Tensor rounded;   ///< optional bf16 [n], receives the new weights
   Tensor rate;      ///< fp32 [1]; for Adam, with the bias correction already in it
-  Tensor guard;     ///< fp32 [1]; unless it is finite, nothing changes
+  Tensor guard;  ///< fp32 [1], the whole gradient's squared length; unless finite, nothing changes
   UpdateRule rule;
+  Tensor plain_rate;  ///< for AdamW, fp32 [1]: without the bias correction
 };
 
-using Op = std::variant<Fill, Copy, Transpose, Gemm, ColumnSum, Relu, ReluBackward, Dropout,
-                        GatherRows, SegmentSumRows, PrepareImages, Conv2d, Conv2dBackwardData,
-                        Conv2dBackwardFilter, Pool2d, Pool2dBackward, LstmCell, LstmCellBackward,
-                        SoftmaxCrossEntropy, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
+using Op =
+    std::variant<Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward, Gelu,
+                 GeluBackward, Dropout, ScaleColumns, LayerNorm, LayerNormBackward, GatherRows,
+                 SegmentSumRows, PrepareImages, Conv2d, Conv2dBackwardData, Conv2dBackwardFilter,
+                 Pool2d, Pool2dBackward, AveragePool, AveragePoolBackward, Attention,
+                 AttentionBackward, LstmCell, LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs,
+                 BanWords, KeepLikeliest, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
 
 /// Throws unless the shapes and types are as declared above and no tensor is empty.
 void check(const Op& op);

@@ -26,8 +26,16 @@ struct ImageBatch {
 };
 
 struct Batch {
+  /// Of a caption that the model drew itself.
+  struct Verdict {
+    float advantage = 0;
+    bool ended = true;
+  };
+
   ImageBatch images;
   std::vector<std::vector<Caption>> captions;  ///< For each image.
+  std::vector<int64_t> sources;                ///< The images' places in the data set.
+  std::vector<Verdict> verdicts;  ///< For all the captions in turn, in a self-critical step.
 
   /// Each caption's words and its END.
   int64_t token_count() const;

@@ -26,9 +26,17 @@ class FeatureCache {
     uint64_t preprocessing = 0;
   };
 
-  /// Opens `path`, starting it afresh if it is missing or was made from anything else. Refuses to
-  /// replace a file that is not a feature cache.
-  FeatureCache(const Path& path, const Dataset& dataset, int64_t feature_size, const Origin& origin,
+  /// An image's features are a vector, which is stored exactly, and then a grid, in 16 bits.
+  struct Sizes {
+    int32_t vector = 0;
+    int32_t grid = 0;
+
+    int64_t row_bytes() const { return int64_t{4} * vector + int64_t{2} * grid; }
+  };
+
+  /// Opens `path`, starting it afresh if it is missing or was made from anything else; but a whole
+  /// file with grids serves for its vectors. Refuses to replace a file that is not a feature cache.
+  FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes, const Origin& origin,
                Progress& progress);
 
   /// Whether an existing file is empty or a feature cache.
@@ -37,7 +45,7 @@ class FeatureCache {
   /// The images that belong in the cache, in the file's order: train, then val.
   const std::vector<int64_t>& images() const { return images_; }
   int64_t row_of(int64_t image) const;
-  int64_t feature_size() const { return header_.feature_size; }
+  int64_t feature_size() const { return int64_t{wanted_.vector} + wanted_.grid; }
 
   bool has(int64_t image) const;
   void write(int64_t image, std::span<const float> features);
@@ -50,7 +58,7 @@ class FeatureCache {
  private:
   struct Header {
     char magic[16] = "limn features 1";
-    int64_t feature_size = 0;
+    Sizes sizes;
     Origin origin;
     uint64_t pixels = 0;
     /// Of the HDF5 file's identity, size and time. While it holds, the pixels are not hashed again.
@@ -61,11 +69,12 @@ class FeatureCache {
   std::optional<Header> read_header() const;
   std::string difference_from(const Header& stored) const;
   uint64_t offset_of(int64_t image) const;
-  uint64_t checksum(int64_t image, std::span<const float> features) const;
-  bool try_read(int64_t image, std::span<float> features) const;
+  void adopt_grids(const Header& stored);
+  std::optional<std::vector<std::byte>> read_row(int64_t image) const;
 
   std::vector<int64_t> images_;
   std::vector<int64_t> row_of_image_;
+  Sizes wanted_;
   Header header_;
   std::unique_ptr<File> file_;
 };

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "limn/data/augment.h"
 #include "limn/data/batch.h"
 
 namespace limn {
@@ -14,7 +15,7 @@ struct ImageSource {
 };
 
 /// The training images as one endless sequence, in a new order each epoch. Everything about the
-/// image at a position (which it is, its crop, its captions) follows from the seed and the
+/// image at a position (which it is, its augmentation, its captions) follows from the seed and the
 /// position, so one number is all that a checkpoint needs to continue it.
 class TrainingStream {
  public:
@@ -22,7 +23,7 @@ class TrainingStream {
     uint64_t seed = 0;
     int64_t captions_per_image = 0;
     int crop_size = 0;
-    bool random_crops = true;
+    Augmentation augmentation{.crop = true};
     int fixed_corner = 0;  ///< Without random crops.
   };
 
@@ -35,6 +36,8 @@ class TrainingStream {
  private:
   std::vector<int64_t> images_at(int64_t position, int64_t count);
   std::vector<Caption> draw_captions(int64_t image, int64_t position) const;
+  void augment(ImageBatch& batch, int64_t index, int64_t image, int64_t position) const;
+  bool may_flip(int64_t image) const;
 
   const Dataset& dataset_;
   Options options_;

@@ -19,6 +19,6 @@ Check check_references(const Dataset& dataset, const TrainSettings& settings);
 Check check_images(const Dataset& dataset);
 
 Check check_output(const RunPaths& paths, const MemoryPlan& plan, bool resuming);
-Check check_feature_cache(const Path& file, const Dataset& dataset, int64_t feature_size);
+Check check_feature_cache(const Path& file, const Dataset& dataset, size_t bytes_each);
 
 }  // namespace limn::doctor

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <optional>
 
 #include "limn/models/decoder.h"
 #include "limn/models/encoder.h"
@@ -30,10 +32,13 @@ class Captioner {
   /// All weights start at zero, and frozen.
   Captioner(nn::Device& device, const Architecture& architecture, DropoutRates dropout = {});
 
+  /// [images, feature_size]: the encoder's vector, then its pooled grid if the decoder reads that.
   /// Every pass begins here, so this brings in the borrowed weights that the pass will use.
   nn::Value features(nn::Tape& tape, const ImageTensors& images);
   /// The vectors that the decoder reads.
-  nn::Value project(nn::Tape& tape, const nn::Value& features, const Tensor& image_ids) const;
+  ImageVectors project(nn::Tape& tape, const nn::Value& features, const Tensor& image_ids) const;
+  /// Both, without training.
+  ImageVectors encode(const ImageTensors& images);
   const Decoder& decoder() const { return *decoder_; }
 
   /// On a CPU, frees the memory that running the encoder took.
@@ -41,7 +46,15 @@ class Captioner {
 
   nn::Device& device() const { return encoder_group_.device(); }
   const Architecture& architecture() const { return architecture_; }
-  int64_t feature_size() const { return encoder_->feature_size(); }
+  int64_t vector_size() const { return encoder_->sizes().vector; }
+  /// Never finer than the encoder's own.
+  int64_t grid_side() const {
+    return std::min(architecture_.decoder.grid_size, encoder_->sizes().grid_side);
+  }
+  int64_t grid_elements() const {
+    return grid_side() * grid_side() * encoder_->sizes().grid_channels;
+  }
+  int64_t feature_size() const { return vector_size() + grid_elements(); }
 
   nn::ParameterGroup& encoder_group() { return encoder_group_; }
   nn::ParameterGroup& projection_group() { return projection_group_; }
@@ -62,6 +75,7 @@ class Captioner {
   nn::ParameterGroup decoder_group_;
   std::unique_ptr<Encoder> encoder_;
   nn::Linear projection_;
+  std::optional<nn::Linear> grid_projection_;
   std::unique_ptr<Decoder> decoder_;
 };
 

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "limn/nn/tape.h"
 
@@ -22,17 +25,15 @@ struct Preprocessing {
 };
 
 /// Every use of random numbers in a model has a site of its own.
-enum DropoutSite : uint32_t { kInsideEncoder = 1, kAfterEncoder, kAfterDecoder, kAfterEmbedding };
+enum DropoutSite : uint32_t {
+  kInsideEncoder = 1,
+  kAfterEncoder,
+  kAfterDecoder,
+  kAfterEmbedding,
+  kBetweenLayers /* and all that follow */
+};
 
 using TensorShapes = std::map<std::string, Shape>;
-
-/// An encoder is defined by its family and the shapes of its weights.
-struct EncoderSpec {
-  std::string name;      ///< "vgg16"
-  TensorShapes tensors;  ///< By limn's names, without "encoder."
-  /// For each of those, its name in the file that was recognised.
-  std::map<std::string, std::string> source_names;
-};
 
 class Encoder {
  public:
@@ -41,16 +42,67 @@ class Encoder {
     float dropout = 0;
   };
 
+  struct Sizes {
+    int64_t vector = 0;
+    int64_t grid_side = 0;
+    int64_t grid_channels = 0;
+  };
+
+  struct Features {
+    nn::Value vector;  ///< [images, vector]
+    nn::Value grid;    ///< [images, grid_side, grid_side, grid_channels]
+  };
+
   virtual ~Encoder() = default;
-  virtual int64_t feature_size() const = 0;
-  /// [images, crop, crop, channels] to [images, feature_size]. `image_ids` name rows for dropout.
-  virtual nn::Value forward(nn::Tape& tape, const nn::Value& images,
-                            const Tensor& image_ids) const = 0;
+  virtual Sizes sizes() const = 0;
+  /// From [images, crop, crop, channels]. `image_ids` name rows for dropout.
+  virtual Features forward(nn::Tape& tape, const nn::Value& images,
+                           const Tensor& image_ids) const = 0;
 };
 
-/// Throws an Error that says what was expected, if no encoder has such weights.
+/// An encoder that has been recognised from the shapes of its weights, or made up.
+struct EncoderSpec {
+  std::string name;  ///< "vgg16"
+  std::function<std::unique_ptr<Encoder>(const EncoderSpec&, const Encoder::Options&,
+                                         nn::ParameterGroup&)>
+      build;
+  /// What the file has for it, without "encoder.". `build` must declare just these, if any.
+  TensorShapes tensors;
+  /// The names in the file of those that limn calls otherwise.
+  std::map<std::string, std::string> source_names;
+  /// What shapes cannot tell, by its names in the publisher's config.json, which overrides it.
+  /// Checkpoints keep it.
+  std::map<std::string, double> config;
+  /// Its publisher's usual mean and deviation of pixels.
+  Preprocessing pixels;
+};
+
+/// Each file models/encoders/<name>.cpp defines `EncoderFamily <name>_family()`.
+struct EncoderFamily {
+  std::string description;
+  /// Nothing if the weights are not of this family. Throws if they are, but cannot be used.
+  std::optional<EncoderSpec> (*recognize)(const TensorShapes& file);
+  /// Members that can be learnt from scratch, with their channels scaled by `width`.
+  std::vector<std::string> random_names;
+  EncoderSpec (*make_up)(const std::string& name, double width, int crop_size);
+};
+
+/// The build makes this list from the folder.
+const std::vector<EncoderFamily>& encoder_families();
+
+/// Both throw an Error that says what there is.
 EncoderSpec recognize_encoder(const TensorShapes& file);
+EncoderSpec make_up_encoder(const std::string& name, double width, int crop_size);
+
+/// Throws unless its parameters are the spec's tensors.
 std::unique_ptr<Encoder> make_encoder(const EncoderSpec& spec, const Encoder::Options& options,
                                       nn::ParameterGroup& group);
+
+// For the families.
+
+/// Throws unless the file has it, with `rank` dimensions and some elements.
+const Shape& shape_in(const TensorShapes& file, const std::string& name, int rank);
+/// In eights, as tensor cores want them.
+int64_t scaled_channels(int64_t full, double width);
 
 }  // namespace limn

@@ -29,6 +29,11 @@ class Device {
 
   Temporary temporary(DType type, const Shape& shape) { return arena_.take(type, shape); }
   Temporary activation(const Shape& shape) { return temporary(precision_, shape); }
+  Temporary zeros(DType type, const Shape& shape) {
+    Temporary made = temporary(type, shape);
+    run(ops::Fill{.out = made});
+    return made;
+  }
 
   template <class Values>
   Temporary upload(const Values& values, DType type, const Shape& shape) {

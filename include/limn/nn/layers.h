@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 
 #include "limn/nn/tape.h"
@@ -28,7 +27,7 @@ class Linear {
   };
 
   Linear(ParameterGroup& group, const std::string& name, const Options& options);
-  /// [rows, ...] to [rows, outputs].
+  /// Takes any shape as rows of `inputs`, and gives [rows, outputs].
   Value operator()(Tape& tape, const Value& input) const;
 
  private:
@@ -46,6 +45,7 @@ class Conv2d {
     ops::Stepping stepping;
     Activation activation = Activation::kNone;
     int64_t padded_inputs = inputs;
+    bool bias = true;
   };
 
   Conv2d(ParameterGroup& group, const std::string& name, const Options& options);
@@ -59,7 +59,7 @@ class Conv2d {
   Shape output_shape(const Value& input) const;
 
   Parameter& weight_;
-  Parameter& bias_;
+  Parameter* bias_;
   ops::Stepping stepping_;
   Activation activation_;
 };
@@ -68,32 +68,27 @@ class Embedding {
  public:
   Embedding(ParameterGroup& group, const std::string& name, int64_t entries, int64_t width);
   Value operator()(Tape& tape, const Tensor& indices) const;
+  /// Adds one entry to every row, without a gradient.
+  Value add_entry(Tape& tape, const Value& input, int64_t index) const;
 
  private:
   Parameter& weight_;
 };
 
-Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling);
+Value add(Tape& tape, const Value& a, const Value& b);
+Value gelu(Tape& tape, const Value& input);
 
-/// [n, h, w, c] to [n, c h w], in PyTorch's order. Weights that follow can so be used as files have
-/// them.
-Value flatten(Tape& tape, const Value& input);
+Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling);
+/// [n, h, w, c] to [n, side, side, c].
+Value average_pool(Tape& tape, const Value& input, int64_t side);
 
 /// `site` tells this use of dropout from the model's others; see `ops::RandomSource`.
 Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
               const Tensor& row_ids);
 
-/// Runs `layers` on `count` images at a time, so that their activations are never whole. Nothing in
-/// them may need a gradient.
-Value in_slices(Tape& tape, const Value& images, int64_t count,
-                const std::function<Value(const Value&)>& layers);
-
-Value gather_rows(Tape& tape, const Value& table, const Tensor& indices);
-Value concat_rows(Tape& tape, const Value& top, const Value& bottom);
-
 /// Returns each row's loss, in fp32. In training it consumes the logits and starts the backward
-/// pass from the sum of the losses times `weights`.
+/// pass from the sum of the losses times `weights`. Only that pass sees the `smoothing`.
 Temporary cross_entropy(Tape& tape, const Value& logits, int64_t classes, const Tensor& targets,
-                        const Tensor& weights);
+                        const Tensor& weights, float smoothing);
 
 }  // namespace limn::nn

@@ -19,6 +19,10 @@ struct Initializer {
   std::function<float(int64_t)> shift;
 };
 
+inline Initializer constant(float value) {
+  return {.shift = [value](int64_t) { return value; }};
+}
+
 /// Files hold a parameter as PyTorch does, [rows, channels, positions]. The device holds it as
 /// [rows, positions, channels], to match NHWC activations, perhaps with more rows or channels. That
 /// padding starts at zero, gets no gradient, and so stays zero.
@@ -28,6 +32,7 @@ struct ParameterSpec {
   Initializer initializer;
   Shape device_shape = file_shape;
   int64_t positions = 1;
+  bool learnt = true;  ///< False for a statistic, which no optimiser touches.
 
   bool laid_out_as_in_file() const { return positions == 1 && device_shape == file_shape; }
 };
@@ -36,7 +41,7 @@ struct Parameter : ParameterSpec {
   int64_t offset = 0;  ///< Within its group.
   Tensor master;       ///< fp32
   Tensor value;        ///< In the device's precision; `master` itself if that is fp32.
-  Tensor gradient;     ///< fp32; absent while the group is frozen.
+  Tensor gradient;     ///< fp32; absent while the group is frozen, and unless it is learnt.
   bool has_gradient = false;
   /// Where a borrowed parameter's values lie. `master` is then a copy, a read-only view, or absent.
   std::unique_ptr<StoredFloats> source;
@@ -84,21 +89,23 @@ class ParameterGroup {
   /// Without padding.
   int64_t parameter_count() const;
 
-  const Tensor& weights() const { return weights_.tensor(); }
+  /// These span the parameters that are learnt, which come first in the buffer.
+  Tensor weights() const { return weights_.tensor().slice(0, learnt_size_); }
   const Tensor& gradients() const { return gradients_.tensor(); }
   /// Absent in fp32.
-  const Tensor& rounded_weights() const { return rounded_.tensor(); }
-  /// Zeroed fp32 of the group's size.
-  Buffer zeros() const;
+  Tensor rounded_weights() const;
+  /// Zeroed fp32.
+  Buffer zeros() const { return zeros(learnt_size_); }
 
  private:
+  Buffer zeros(int64_t size) const;
   void unmap(Parameter& parameter) const;
   void copy_from_source(Parameter& parameter) const;
 
   Device& device_;
   std::string name_;
   std::deque<Parameter> parameters_;
-  int64_t size_ = 0;
+  int64_t learnt_size_ = 0;
   Buffer weights_;
   Buffer rounded_;
   Buffer gradients_;

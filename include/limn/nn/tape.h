@@ -15,9 +15,10 @@ class Value {
   Value() = default;
   explicit Value(Temporary tensor) : node_(std::make_shared<Node>(Node{std::move(tensor)})) {}
 
+  explicit operator bool() const { return node_ != nullptr; }
   const Temporary& tensor() const { return node_->tensor; }
   const Shape& shape() const { return node_->tensor.shape; }
-  bool needs_gradient() const { return node_->needs_gradient; }
+  bool needs_gradient() const { return node_ != nullptr && node_->needs_gradient; }
 
  private:
   friend class Tape;
@@ -36,19 +37,26 @@ class Tape {
   /// For inference: no gradients and no dropout.
   explicit Tape(Device& device) : device_(device) {}
   /// For training, with the key of this step's random numbers.
-  Tape(Device& device, const Tensor& random_key) : device_(device), random_key_(random_key) {}
+  Tape(Device& device, const Tensor& random_key, bool with_dropout = true)
+      : device_(device), random_key_(random_key), drops_(with_dropout) {}
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
   Device& device() const { return device_; }
   bool training() const { return static_cast<bool>(random_key_); }
+  bool drops() const { return drops_; }
   const Tensor& random_key() const { return random_key_; }
   bool trains(const Parameter& parameter) const { return training() && parameter.gradient; }
 
   /// `backward` is given the gradient of `output`, which it may overwrite.
   using Backward = std::function<void(const Temporary& gradient)>;
   void record(const Value& output, Backward backward);
+  /// It may keep `gradient`, and add to it later.
   void add_gradient(const Value& input, const Temporary& gradient);
+  /// For a gradient that is still needed.
+  void add_copy_of_gradient(const Value& input, const Tensor& gradient);
+  /// The sum so far, to be added to in part. It starts at zero.
+  const Temporary& gradient_of(const Value& value);
 
   /// Runs the recorded steps in reverse, letting go of each one's activations as it passes.
   void backward();
@@ -61,6 +69,7 @@ class Tape {
 
   Device& device_;
   Tensor random_key_;
+  bool drops_ = false;
   std::vector<Entry> entries_;
 };
 

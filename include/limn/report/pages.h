@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "limn/core/file.h"
+#include "limn/formats/attention_maps.h"
 #include "limn/formats/image.h"
 
 namespace limn {
@@ -20,6 +21,7 @@ struct Card {
   std::string caption;
   std::vector<std::string> references;
   std::optional<double> cider;
+  AttentionMaps attention;
 };
 
 struct PageHead {

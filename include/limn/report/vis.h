@@ -23,6 +23,7 @@ struct VisEntry {
   bool counted = false;  ///< The id is only its place in a folder, so its file must name it.
   std::vector<std::string> references;
   std::optional<double> cider;
+  AttentionMaps attention;
 };
 
 /// The list that vis.json holds, as JSON text.

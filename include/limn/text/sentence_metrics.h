@@ -41,5 +41,9 @@ class DocumentFrequencies {
 /// One image's CIDEr-D (Vedantam et al., 2015), from 0 to 10.
 double cider_d(const Sentence& candidate, std::span<const Sentence> references,
                const DocumentFrequencies& frequencies);
+/// The same for each of several.
+std::vector<double> cider_d_of_each(std::span<const Sentence> candidates,
+                                    std::span<const Sentence> references,
+                                    const DocumentFrequencies& frequencies);
 
 }  // namespace limn

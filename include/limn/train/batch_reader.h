@@ -18,7 +18,7 @@ class BatchReader {
       : stream_(dataset, {.seed = static_cast<uint64_t>(settings.seed),
                           .captions_per_image = settings.seq_per_img,
                           .crop_size = how.crop_size,
-                          .random_crops = settings.augment == "crop",
+                          .augmentation = parse_augmentation(settings.augment),
                           .fixed_corner = how.evaluation_corner()}),
         batches_(
             steps,

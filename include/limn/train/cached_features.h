@@ -7,6 +7,7 @@
 
 namespace limn {
 
+FeatureCache::Sizes feature_sizes(const Captioner& captioner);
 int64_t feature_batch_size(const TrainSettings& settings);
 
 /// Opens the cache for this model and data, and computes whatever it lacks. The encoder is then

@@ -29,12 +29,13 @@ struct Evaluation {
   /// model cannot express, even as UNK.
   std::optional<double> loss;
   std::vector<Prediction> predictions;
+  std::vector<std::vector<Hypothesis>> hypotheses;  ///< Of each prediction.
   /// How much higher the loss is when each caption gets another image of its batch, over the first
   /// few hundred images. It is near 0 for a model that does not look at them.
   std::optional<double> image_gain;
 };
 
-Evaluation evaluate(const Model& model, const Dataset& dataset, std::span<const int64_t> images,
+Evaluation evaluate(Ensemble models, const Dataset& dataset, std::span<const int64_t> images,
                     const EvaluationOptions& options, Progress& progress);
 
 /// Warns if the model has learnt from any of these, which are held out.

@@ -10,21 +10,20 @@ namespace limn {
 
 struct FileCaption {
   Path file;
-  std::string caption;
-  double log_prob = 0;
+  Captioned result;
   std::string error;  ///< Why the file could not be read; empty if it could.
 };
 
 class FileCaptioner {
  public:
-  FileCaptioner(const Model& model, const DecodingOptions& options, int64_t batch_size, int threads)
-      : model_(model), options_(options), batch_size_(batch_size), threads_(threads) {}
+  FileCaptioner(Ensemble models, const DecodingOptions& options, int64_t batch_size, int threads)
+      : models_(models), options_(options), batch_size_(batch_size), threads_(threads) {}
 
   /// Reports each file, in order, as soon as its batch is done.
   void caption(std::span<const Path> files, const std::function<void(const FileCaption&)>& report);
 
  private:
-  const Model& model_;
+  Ensemble models_;
   DecodingOptions options_;
   int64_t batch_size_;
   int threads_;

@@ -17,8 +17,7 @@ void add_images(nn::Parcel& parcel, ImageTensors& tensors, const ImageBatch& bat
 ImageTensors upload_images(nn::Device& device, const ImageBatch& batch);
 
 /// The captions of `count` images from `first` on, with their images counted from `first`.
-std::vector<BatchCaption> captions_of(std::span<const std::vector<Caption>> captions, int64_t first,
-                                      int64_t count);
+std::vector<BatchCaption> captions_of(const Batch& batch, int64_t first, int64_t count);
 
 struct LossTensors {
   CaptionTensors captions;
@@ -26,19 +25,16 @@ struct LossTensors {
   Temporary weights;
 };
 
-/// In training, each token counts `token_weight`.
+/// In training, each token counts `token_weight` times its caption's weight.
 void add_captions(nn::Parcel& parcel, LossTensors& tensors, const PackedCaptions& captions,
                   float token_weight);
 
 /// Runs the decoder on `image_vectors`, and in training the whole backward pass. Returns the losses
 /// of the output rows; padding has 0.
-Temporary caption_losses(nn::Tape& tape, const Model& model, const nn::Value& image_vectors,
-                         const LossTensors& tensors);
+Temporary caption_losses(nn::Tape& tape, const Model& model, const ImageVectors& image_vectors,
+                         const LossTensors& tensors, float smoothing = 0);
 /// The same without training, from the host's captions.
-Temporary caption_losses(const Model& model, const nn::Value& image_vectors,
+Temporary caption_losses(const Model& model, const ImageVectors& image_vectors,
                          const PackedCaptions& captions);
-
-/// In order and in double precision, so that the sum does not depend on the device.
-double sum_on_host(nn::Device& device, const Tensor& values);
 
 }  // namespace limn

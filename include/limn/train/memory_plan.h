@@ -26,7 +26,7 @@ struct MemoryPlan {
   /// The sizes of the two checkpoints.
   size_t model_file_bytes = 0;
   size_t run_file_bytes = 0;
-  int64_t feature_size = 0;
+  size_t feature_bytes = 0;  ///< Of an image, in the cache.
 
   bool fits() const { return needed <= free; }
   size_t spare() const { return fits() ? free - needed : 0; }

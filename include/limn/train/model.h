@@ -53,7 +53,7 @@ std::string default_cnn_model();
 /// "41 kept, 1 new, 2 dropped"
 std::string compare_vocabularies(const Vocabulary& wanted, const Vocabulary& saved);
 
-/// Throws unless the model's crop fits inside the data's images.
-Preprocessing preprocessing_for(const Dataset& dataset, Preprocessing of_model);
+/// Throws unless the model's crop fits inside the data's images, and its positions their captions.
+void require_fit(const Dataset& dataset, const Architecture& architecture);
 
 }  // namespace limn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -14,12 +15,13 @@ std::vector<std::string> optimizer_names();
 
 struct OptimizerSettings {
   std::string name;
-  double rate = 0;
   double alpha = 0;
   double beta = 0;
   double epsilon = 0;
   double weight_decay = 0;
+  double l1_decay = 0;
   double clip = 0;
+  double max_norm = 0;
 };
 
 /// Updates one group of parameters. Making it unfreezes the group.
@@ -27,10 +29,15 @@ class Optimizer {
  public:
   Optimizer(nn::ParameterGroup& group, const OptimizerSettings& settings);
 
-  /// Counts a step, and returns the rate for it.
-  float next_rate(double decay);
-  /// Both are device numbers. Unless `guard` is finite, the weights stay as they are.
-  void update(const Tensor& rate, const Tensor& guard) const;
+  static constexpr int64_t kRates = 2;
+
+  /// Counts a step. Returns its rate with Adam's bias correction, and without.
+  std::array<float, kRates> next_rates(double rate);
+  /// Both are on the device. Unless the whole gradient's squared length is finite, the weights stay
+  /// as they are.
+  void update(const Tensor& rates, const Tensor& squared_norm) const;
+  /// Forgets all earlier gradients.
+  void restart();
 
   nn::ParameterGroup& group() const { return group_; }
   OptimizerProgress progress() const { return {settings_.name, steps_}; }

@@ -26,7 +26,7 @@ std::shared_ptr<const Checkpoint> find_first_model(
 /// Throws if bf16 was asked for and the device lacks it.
 void require_precision(const nn::Device& device, const DeviceSettings& settings);
 
-/// Throws if the data is of no use to this run.
+/// Throws if the settings do not go together, or the data is of no use to this run.
 void require_trainable(const Dataset& dataset, const TrainSettings& settings,
                        const Checkpoint* resumed);
 

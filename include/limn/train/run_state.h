@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "limn/formats/attention_maps.h"
 #include "limn/formats/caption_file.h"
 #include "limn/text/metrics.h"
 
@@ -19,6 +20,7 @@ struct OptimizerProgress {
 struct Prediction {
   ImageId image_id;
   std::string caption;
+  AttentionMaps attention;  ///< Is not saved.
 };
 
 /// All that a run must remember to go on, besides its settings and tensors. Histories are keyed by
@@ -27,13 +29,16 @@ struct RunState {
   int64_t iteration = 0;
   int64_t images_seen = 0;  ///< The position in the training stream.
   std::optional<double> first_loss;
+  std::optional<int64_t> self_critical_from;            ///< Once it has begun.
   std::map<std::string, OptimizerProgress> optimizers;  ///< By parameter group.
 
   /// Higher is better: CIDEr, or minus the validation loss.
   std::optional<double> best_score;
+  int64_t best_iteration = 0;
   std::string best_measure;  ///< What the score is of. Scores of different measures do not compare.
 
   std::map<int64_t, double> loss_history;
+  std::map<int64_t, double> reward_history;  ///< In place of the loss, in self-critical steps.
   std::map<int64_t, double> val_loss_history;
   std::map<int64_t, Metrics> val_metrics_history;
   std::vector<Prediction> val_predictions;

@@ -23,8 +23,15 @@ struct DeviceSettings {
   bool debug_sync = false;
 };
 
+/// Flags of train, eval and caption. A model's own are the defaults for the last two.
+struct DecodingSettings {
+  double length_penalty = 0;
+  bool no_repeat_trigrams = false;
+  bool no_unk = false;
+};
+
 /// `train`'s flags, with NeuralTalk2's defaults. `setting_fields` says what each one means.
-struct TrainSettings : DeviceSettings {
+struct TrainSettings : DeviceSettings, DecodingSettings {
   std::string input_h5 = "coco/data.h5";
   std::string input_json = "coco/data.json";
   std::string feature_cache;
@@ -38,18 +45,26 @@ struct TrainSettings : DeviceSettings {
   std::string decoder = "lstm";
   int64_t rnn_size = 512;
   int64_t input_encoding_size = 512;
+  int64_t num_layers = 0;
+  int64_t grid_size = 7;
+  int64_t num_heads = 8;
+  int64_t feedforward_size = 0;
+  int64_t max_positions = 0;
   double forget_bias = 0;
   bool frequency_bias = false;
   double drop_prob_lm = 0.5;
   double embedding_dropout = 0;
   double cnn_dropout = 0.5;
+  double transformer_dropout = 0.1;
 
   int64_t max_iters = -1;
   int64_t max_epochs = -1;
   int64_t batch_size = 16;
   int64_t micro_batch = 0;
   int64_t seq_per_img = 5;
+  double label_smoothing = 0;
   double grad_clip = 0.1;
+  double grad_clip_norm = 0;
   int64_t finetune_cnn_after = -1;
   bool freeze_projection = false;
   int64_t seed = 123;
@@ -59,19 +74,28 @@ struct TrainSettings : DeviceSettings {
   double projection_rate_scale = 1;
   int64_t learning_rate_decay_start = -1;
   int64_t learning_rate_decay_every = 50000;
+  int64_t warmup_iters = 0;
+  bool cosine_decay = false;
   double optim_alpha = 0.8;
   double optim_beta = 0.999;
   double optim_epsilon = 1e-8;
   double weight_decay = 0;
+  double l1_decay = 0;
 
   std::string cnn_optim = "adam";
   double cnn_learning_rate = 1e-5;
   double cnn_optim_alpha = 0.8;
   double cnn_optim_beta = 0.999;
   double cnn_weight_decay = 0;
+  double cnn_l1_decay = 0;
+
+  int64_t self_critical_after = -1;
+  int64_t self_critical_samples = 5;
+  double self_critical_learning_rate = 5e-5;
 
   int64_t val_images_use = 3200;
   int64_t save_checkpoint_every = 2500;
+  int64_t patience = 0;
   bool language_eval = false;
   std::string references;
   std::string meteor_jar;
@@ -90,9 +114,10 @@ struct TrainSettings : DeviceSettings {
   int64_t images_at_once() const {
     return micro_batch > 0 && micro_batch < batch_size ? micro_batch : batch_size;
   }
-  /// What both learning rates are multiplied by.
-  double rate_decay_at(int64_t iteration) const;
 };
+
+/// Throws a UsageError for settings that do not go together.
+void require_consistent(const TrainSettings& settings);
 
 struct SettingField {
   std::string name;
@@ -110,8 +135,8 @@ struct SettingGroup {
   std::vector<SettingField> fields;
 };
 
-/// The one list behind the flags, the help text, checkpoints and the report. The last group is the
-/// device's.
+/// The one list behind the flags, the help text, checkpoints and the report. The last two groups
+/// are DecodingSettings and DeviceSettings.
 const std::vector<SettingGroup>& setting_fields();
 
 /// Settings as files hold them. Switches are 0 or 1, as in NeuralTalk2.

@@ -8,7 +8,7 @@
 #include "limn/train/checkpoint.h"
 #include "limn/train/model.h"
 #include "limn/train/optimizer.h"
-#include "limn/train/settings.h"
+#include "limn/train/schedule.h"
 
 namespace limn {
 
@@ -21,16 +21,18 @@ class Trainer {
     bool updated = false;  ///< False if a gradient was not finite; no weight has then changed.
   };
 
-  Trainer(Model& model, const TrainSettings& settings);
+  Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule = {});
 
   /// Takes up the optimisers' state, except where the optimiser has been changed.
   void resume(const Checkpoint& checkpoint);
   /// What batches' `cache_rows` point into. Call it before the first step.
   void use_features(Buffer table) { features_ = std::move(table); }
-  bool has_features() const { return static_cast<bool>(features_.tensor()); }
+  const Tensor& features() const { return features_.tensor(); }
+  bool has_features() const { return static_cast<bool>(features()); }
   /// Without, each op of a step can be timed.
   void set_replaying(bool on) { replayer_.set_enabled(on); }
 
+  /// A batch with verdicts makes a self-critical step, which has no dropout or smoothing.
   void start_step(const Batch& batch, int64_t iteration);
   /// Of the oldest step that is under way.
   Result finish_step();
@@ -53,11 +55,13 @@ class Trainer {
   };
 
   void start_optimizers(int64_t iteration);
+  std::vector<float> next_rates(int64_t iteration);
   void add_gradients(const Part& part);
   void update_weights(const Tensor& rates);
 
   Model& model_;
   const TrainSettings& settings_;
+  Schedule schedule_;
   nn::Device& device_;
   std::list<Optimizer> optimizers_;
   Buffer features_;

@@ -17,6 +17,9 @@ struct TrainingResult {
   double images_per_second = 0;
 };
 
+/// How many of validation's captions, from the first, come with attention maps to be shown.
+constexpr int64_t kShownCaptions = 10;
+
 /// Is shown the run's state as it changes. It must not throw.
 class TrainingWatcher {
  public:

@@ -1,3 +1,4 @@
+// VGG-16 and VGG-19 through fc7 (Simonyan and Zisserman, 2015). The grid is the last pooled map.
 #include "limn/models/vgg.h"
 
 #include <fmt/core.h>
@@ -8,6 +9,7 @@
 
 #include "limn/core/error.h"
 #include "limn/nn/layers.h"
+#include "limn/nn/shaping.h"
 
 namespace limn {
 namespace {
@@ -81,8 +83,89 @@ Shape weight_of(const TensorShapes& file, const std::string& prefix) {
   return weight;
 }
 
+class Vgg final : public Encoder {
+ public:
+  Vgg(const EncoderSpec& spec, const Options& options, nn::ParameterGroup& group)
+      : group_(group),
+        first_channels_(spec.tensors.at("features.0.weight")[0]),
+        dropout_(options.dropout) {
+    int64_t channels = group.device().info().image_channels;
+    for (const ConvPlace& place : convolutions_of(variant_of(spec))) {
+      const Shape& weight = spec.tensors.at(place.prefix + "weight");
+      const nn::Conv2d::Options conv{.inputs = weight[1],
+                                     .outputs = weight[0],
+                                     .window = 3,
+                                     .stepping = {.padding = 1},
+                                     .activation = nn::Activation::kRelu,
+                                     .padded_inputs = channels};
+      layers_.push_back({nn::Conv2d(group, place.prefix, conv), place});
+      channels = weight[0];
+    }
+
+    const int least = vgg_crop_size(spec);
+    if (options.crop_size < least || options.crop_size >= least + kShrink) {
+      throw UsageError(fmt::format("these VGG weights need a --crop_size of {} to {}, not {}",
+                                   least, least + kShrink - 1, options.crop_size));
+    }
+    sizes_ = {spec.tensors.at(kFc7 + "weight")[0], least / kShrink, channels};
+    for (const std::string& prefix : {kFc6, kFc7}) {
+      const Shape& weight = spec.tensors.at(prefix + "weight");
+      fc_.emplace_back(group, prefix,
+                       nn::Linear::Options{.inputs = weight[1],
+                                           .outputs = weight[0],
+                                           .activation = nn::Activation::kRelu,
+                                           .weight = nn::he_normal(weight[1]),
+                                           .bias = {}});
+    }
+  }
+
+  Sizes sizes() const override { return sizes_; }
+
+  Features forward(nn::Tape& tape, const nn::Value& images,
+                   const Tensor& image_ids) const override {
+    nn::Value map =
+        nn::in_slices(tape, group_, images, slice_size(images.shape()),
+                      [&](const nn::Value& some) { return convolve(tape, some, 0, 2); });
+    map = convolve(tape, std::move(map), 2, kStages);
+    const nn::Value fc6 = fc_[0](tape, nn::flatten(tape, map));
+    return {fc_[1](tape, nn::dropout(tape, fc6, dropout_, kInsideEncoder, image_ids)), map};
+  }
+
+ private:
+  struct Layer {
+    nn::Conv2d conv;
+    ConvPlace place;
+  };
+
+  nn::Value convolve(nn::Tape& tape, nn::Value x, int first_stage, int end_stage) const {
+    for (const auto& [conv, place] : layers_) {
+      if (place.stage < first_stage || place.stage >= end_stage) continue;
+      x = place.ends_stage ? conv.halved(tape, x) : conv(tape, x);
+    }
+    return x;
+  }
+
+  /// The first two stages have the largest maps, and enough tiles in a few images to busy a CPU.
+  int64_t slice_size(const Shape& images) const {
+    constexpr int64_t kSliceElements = 13 << 20;
+    return std::max<int64_t>(1, kSliceElements / (images[1] * images[2] * first_channels_));
+  }
+
+  const nn::ParameterGroup& group_;
+  int64_t first_channels_;
+  float dropout_;
+  Sizes sizes_;
+  std::vector<Layer> layers_;
+  std::vector<nn::Linear> fc_;
+};
+
+std::unique_ptr<Encoder> build(const EncoderSpec& spec, const Encoder::Options& options,
+                               nn::ParameterGroup& group) {
+  return std::make_unique<Vgg>(spec, options, group);
+}
+
 EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
-  EncoderSpec spec{std::string(variant.name)};
+  EncoderSpec spec{std::string(variant.name), build};
   int64_t channels = 3;
   const auto require_fit = [&](bool fits, const std::string& prefix, const Shape& weight) {
     if (fits) return;
@@ -110,90 +193,41 @@ EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
   return spec;
 }
 
-class Vgg final : public Encoder {
- public:
-  Vgg(const EncoderSpec& spec, const Options& options, nn::ParameterGroup& group)
-      : group_(group),
-        first_channels_(spec.tensors.at("features.0.weight")[0]),
-        dropout_(options.dropout),
-        feature_size_(spec.tensors.at(kFc7 + "weight")[0]) {
-    int64_t channels = group.device().info().image_channels;
-    for (const ConvPlace& place : convolutions_of(variant_of(spec))) {
-      const Shape& weight = spec.tensors.at(place.prefix + "weight");
-      const nn::Conv2d::Options conv{.inputs = weight[1],
-                                     .outputs = weight[0],
-                                     .window = 3,
-                                     .stepping = {.padding = 1},
-                                     .activation = nn::Activation::kRelu,
-                                     .padded_inputs = channels};
-      layers_.push_back({nn::Conv2d(group, place.prefix, conv), place});
-      channels = weight[0];
-    }
-
-    const int least = vgg_crop_size(spec);
-    if (options.crop_size < least || options.crop_size >= least + kShrink) {
-      throw UsageError(fmt::format("these VGG weights need a --crop_size of {} to {}, not {}",
-                                   least, least + kShrink - 1, options.crop_size));
-    }
-    for (const std::string& prefix : {kFc6, kFc7}) {
-      const Shape& weight = spec.tensors.at(prefix + "weight");
-      fc_.emplace_back(group, prefix,
-                       nn::Linear::Options{.inputs = weight[1],
-                                           .outputs = weight[0],
-                                           .activation = nn::Activation::kRelu,
-                                           .weight = nn::he_normal(weight[1]),
-                                           .bias = {}});
-    }
-  }
-
-  int64_t feature_size() const override { return feature_size_; }
-
-  nn::Value forward(nn::Tape& tape, const nn::Value& images,
-                    const Tensor& image_ids) const override {
-    nn::Value x = nn::in_slices(tape, images, slice_size(tape, images.shape()),
-                                [&](const nn::Value& some) { return convolve(tape, some, 0, 2); });
-    x = convolve(tape, std::move(x), 2, kStages);
-    x = fc_[0](tape, nn::flatten(tape, x));
-    x = nn::dropout(tape, x, dropout_, kInsideEncoder, image_ids);
-    return fc_[1](tape, x);
-  }
-
- private:
-  struct Layer {
-    nn::Conv2d conv;
-    ConvPlace place;
-  };
-
-  nn::Value convolve(nn::Tape& tape, nn::Value x, int first_stage, int end_stage) const {
-    for (const auto& [conv, place] : layers_) {
-      if (place.stage < first_stage || place.stage >= end_stage) continue;
-      x = place.ends_stage ? conv.halved(tape, x) : conv(tape, x);
-    }
-    return x;
-  }
-
-  /// The first two stages have the largest maps, and enough tiles in a few images to busy a CPU.
-  int64_t slice_size(const nn::Tape& tape, const Shape& images) const {
-    constexpr int64_t kSliceElements = 13 << 20;
-    if (tape.device().info().is_gpu || (tape.training() && !group_.frozen())) return images[0];
-    return std::max<int64_t>(1, kSliceElements / (images[1] * images[2] * first_channels_));
-  }
-
-  const nn::ParameterGroup& group_;
-  int64_t first_channels_;
-  float dropout_;
-  int64_t feature_size_;
-  std::vector<Layer> layers_;
-  std::vector<nn::Linear> fc_;
-};
-
-}  // namespace
-
-std::optional<EncoderSpec> recognize_vgg(const TensorShapes& file) {
+std::optional<EncoderSpec> recognize(const TensorShapes& file) {
   for (const Variant& variant : kVariants) {
     if (has_convolutions_of(variant, file)) return read_spec(variant, file);
   }
   return std::nullopt;
+}
+
+EncoderSpec make_up(const std::string& name, double width, int crop_size) {
+  if (crop_size < kShrink) {
+    throw UsageError(
+        fmt::format("VGG needs a --crop_size of {} or more, not {}", kShrink, crop_size));
+  }
+  constexpr std::array kStageChannels{64, 128, 256, 512, 512};
+  const int64_t fc_size = scaled_channels(4096, width);
+
+  EncoderSpec spec{name, build};
+  int64_t channels = 3;
+  for (const ConvPlace& place : convolutions_of(variant_of(spec))) {
+    const int64_t outputs = scaled_channels(kStageChannels[place.stage], width);
+    add_layer(spec, place.prefix, {outputs, channels, 3, 3}, place.prefix);
+    channels = outputs;
+  }
+  const int64_t side = crop_size / kShrink;
+  add_layer(spec, kFc6, {fc_size, channels * side * side}, kFc6);
+  add_layer(spec, kFc7, {fc_size, fc_size}, kFc7);
+  return spec;
+}
+
+}  // namespace
+
+EncoderFamily vgg_family() {
+  return {"VGG-16 or VGG-19 (without batch normalisation) under torchvision's or timm's names",
+          recognize,
+          {"vgg16", "vgg19"},
+          make_up};
 }
 
 std::vector<std::string> vgg_layer_prefixes(size_t layers) {
@@ -211,36 +245,6 @@ int vgg_crop_size(const EncoderSpec& spec) {
       spec.tensors.at(convolutions_of(variant_of(spec)).back().prefix + "bias")[0];
   const int64_t positions = spec.tensors.at(kFc6 + "weight")[1] / channels;
   return kShrink * static_cast<int>(std::llround(std::sqrt(positions)));
-}
-
-EncoderSpec scaled_vgg16(double width, int crop_size) {
-  if (crop_size < kShrink) {
-    throw UsageError(
-        fmt::format("VGG needs a --crop_size of {} or more, not {}", kShrink, crop_size));
-  }
-  // Tensor cores want channels in eights.
-  const auto scaled = [&](int full) {
-    return 8 * std::max<int64_t>(1, std::llround(full * width / 8));
-  };
-  constexpr std::array kStageChannels{64, 128, 256, 512, 512};
-  constexpr int kFcSize = 4096;
-
-  EncoderSpec spec{std::string(kVariants[0].name)};
-  int64_t channels = 3;
-  for (const ConvPlace& place : convolutions_of(kVariants[0])) {
-    const int64_t outputs = scaled(kStageChannels[place.stage]);
-    add_layer(spec, place.prefix, {outputs, channels, 3, 3}, place.prefix);
-    channels = outputs;
-  }
-  const int64_t side = crop_size / kShrink;
-  add_layer(spec, kFc6, {scaled(kFcSize), channels * side * side}, kFc6);
-  add_layer(spec, kFc7, {scaled(kFcSize), scaled(kFcSize)}, kFc7);
-  return spec;
-}
-
-std::unique_ptr<Encoder> make_vgg(const EncoderSpec& spec, const Encoder::Options& options,
-                                  nn::ParameterGroup& group) {
-  return std::make_unique<Vgg>(spec, options, group);
 }
 
 }  // namespace limn

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "limn/nn/layers.h"
+
+namespace limn::nn {
+
+/// What queries look at. Both hold [groups, places, width], in any shape.
+struct Memory {
+  Value keys;
+  Value values;
+  int64_t places = 0;
+};
+
+/// Which part of a memory each query sees. Both are optional: see `ops::AttentionInputs`.
+struct View {
+  Tensor groups;
+  Tensor last_seen;
+};
+
+struct Attended {
+  Value result;
+  Temporary weights;  ///< fp32 [rows, heads, places]
+};
+
+/// Vaswani et al., 2017.
+class MultiHeadAttention {
+ public:
+  /// The prefixes of its four linear layers.
+  struct Names {
+    std::string query;
+    std::string key;
+    std::string value;
+    std::string output;
+  };
+
+  MultiHeadAttention(ParameterGroup& group, const Names& names, int64_t width, int64_t heads);
+
+  Memory remember(Tape& tape, const Value& input, int64_t places) const {
+    return {key_(tape, input), value_(tape, input), places};
+  }
+  Attended operator()(Tape& tape, const Value& input, const Memory& memory,
+                      const View& view = {}) const;
+
+ private:
+  Linear query_;
+  Linear key_;
+  Linear value_;
+  Linear output_;
+  int64_t heads_;
+};
+
+/// Bahdanau et al., 2015. The values are the remembered rows themselves.
+class AdditiveAttention {
+ public:
+  AdditiveAttention(ParameterGroup& group, const std::string& name, int64_t query_width,
+                    int64_t width);
+
+  Memory remember(Tape& tape, const Value& input, int64_t places) const {
+    return {key_(tape, input), input, places};
+  }
+  Attended operator()(Tape& tape, const Value& input, const Memory& memory,
+                      const View& view = {}) const;
+
+ private:
+  Linear query_;
+  Linear key_;
+  Parameter& scorer_;
+};
+
+}  // namespace limn::nn

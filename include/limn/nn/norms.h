@@ -1,0 +1,49 @@
+// Layers that scale each column, with PyTorch's parameters.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "limn/nn/layers.h"
+
+namespace limn::nn {
+
+class LayerNorm {
+ public:
+  LayerNorm(ParameterGroup& group, const std::string& name, int64_t width, float epsilon = 1e-5F);
+  Value operator()(Tape& tape, const Value& input) const;
+
+ private:
+  Parameter& gain_;
+  Parameter& bias_;
+  float epsilon_;
+};
+
+/// Batch normalisation by its stored statistics, in training too. So an image's features never
+/// depend on its batch. The gain and the bias are learnt.
+class FrozenBatchNorm {
+ public:
+  FrozenBatchNorm(ParameterGroup& group, const std::string& name, int64_t channels,
+                  float first_gain = 1);
+  /// `residual`, if given, is added before the activation.
+  Value operator()(Tape& tape, const Value& input, Activation activation,
+                   const Value& residual = {}) const;
+
+ private:
+  Parameter& gain_;
+  Parameter& bias_;
+  Parameter& mean_;
+  Parameter& variance_;
+};
+
+/// residual + gain * input (Touvron et al., 2021).
+class LayerScale {
+ public:
+  LayerScale(ParameterGroup& group, const std::string& name, int64_t width);
+  Value operator()(Tape& tape, const Value& input, const Value& residual) const;
+
+ private:
+  Parameter& gain_;
+};
+
+}  // namespace limn::nn

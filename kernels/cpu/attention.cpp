@@ -1,0 +1,256 @@
+// A task is one head of one group: its queries are gathered, and the rest is small matrix products.
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/attention.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/exponential-inl.h"
+#include "cpu/multiply-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A matrix of the task's own. A block of rows may reach past its end, in either direction.
+class Matrix {
+ public:
+  void resize(int64_t rows, int64_t columns) {
+    columns_ = columns;
+    values_.resize(std::max<size_t>(values_.size(), (rows + kBlockRows) * (columns + 1)));
+  }
+
+  float* operator[](int64_t row) { return values_.data() + row * columns_; }
+  Rows left() const { return {values_.data(), columns_}; }
+  Rows left_transposed() const { return {values_.data(), 1, columns_}; }
+  Columns right() const { return {values_.data(), columns_, 1, columns_}; }
+
+ private:
+  std::vector<float> values_;
+  int64_t columns_ = 0;
+};
+
+/// One thread's.
+struct Workspace {
+  Matrix queries;
+  Matrix weights;
+  Matrix grad_output;
+  Matrix grad_scores;
+  Matrix panel;
+};
+
+class Task {
+ public:
+  Task(const ops::AttentionInputs& inputs, const std::vector<int64_t>& own_rows, int64_t group,
+       int64_t head, Workspace& space)
+      : in_(inputs),
+        rows_(own_rows),
+        count_(std::ssize(own_rows)),
+        places_(inputs.keys.shape[1]),
+        width_(inputs.queries.shape[1]),
+        size_(width_ / inputs.heads),
+        group_(group),
+        head_(head),
+        scale_(inputs.scorer ? 1 : 1 / std::sqrt(static_cast<float>(size_))),
+        space_(space) {
+    gather(in_.queries, space_.queries);
+    space_.weights.resize(count_, places_);
+  }
+
+  void forward(const ops::Attention& op) {
+    Matrix& weights = space_.weights;
+    if (in_.scorer) {
+      score_additively();
+    } else {
+      multiply(space_.queries.left(), count_, by_place(in_.keys), size_, scale_,
+               [&](int64_t i) { return weights[i]; });
+    }
+    for (int64_t i = 0; i < count_; ++i) {
+      float* row = weights[i];
+      const int64_t seen = in_.last_seen ? in_.last_seen.as<int32_t>()[rows_[i]] + 1 : places_;
+      const float share = std::exp(-normalizer(row, seen, row).log_sum);
+      for (int64_t p = 0; p < seen; ++p) row[p] *= share;
+      std::fill(row + seen, row + places_, 0.0F);
+      std::copy_n(row, places_, weights_of(op.weights, i));
+    }
+    multiply(weights.left(), count_, by_column(in_.values), places_, 1,
+             [&](int64_t i) { return row_in(op.out, i); });
+  }
+
+  void backward(const ops::AttentionBackward& op) {
+    Matrix& scores = space_.grad_scores;
+    gather(op.grad_output, space_.grad_output);
+    scores.resize(count_, places_);
+    multiply(space_.grad_output.left(), count_, by_place(in_.values), size_, 1,
+             [&](int64_t i) { return scores[i]; });
+    for (int64_t i = 0; i < count_; ++i) {
+      const float* weights = weights_of(op.weights, i);
+      float* row = scores[i];
+      const float mean = sum_of(0, places_, [&](int64_t p, auto lanes) LIMN_INLINE {
+        return lanes.get(weights + p) * lanes.get(row + p);
+      });
+      for (int64_t p = 0; p < places_; ++p) row[p] = weights[p] * (row[p] - mean);
+      std::copy_n(weights, places_, space_.weights[i]);
+    }
+    multiply(space_.weights.left_transposed(), places_, space_.grad_output.right(), count_, 1,
+             [&](int64_t p) { return place_in(op.grad_values, p); });
+    if (in_.scorer) return score_additively_backward(op);
+    multiply(scores.left(), count_, by_column(in_.keys), places_, scale_,
+             [&](int64_t i) { return row_in(op.grad_queries, i); });
+    multiply(scores.left_transposed(), places_, space_.queries.right(), count_, scale_,
+             [&](int64_t p) { return place_in(op.grad_keys, p); });
+  }
+
+ private:
+  // Where this task's part of an op's tensor begins.
+  float* row_in(const Tensor& tensor, int64_t i) const {
+    return tensor.as<float>() + rows_[i] * width_ + head_ * size_;
+  }
+  float* place_in(const Tensor& tensor, int64_t place) const {
+    return tensor.as<float>() + (group_ * places_ + place) * width_ + head_ * size_;
+  }
+  float* weights_of(const Tensor& tensor, int64_t i) const {
+    return tensor.as<float>() + (rows_[i] * in_.heads + head_) * places_;
+  }
+
+  Columns by_place(const Tensor& memory) const { return {place_in(memory, 0), 1, width_, places_}; }
+  Columns by_column(const Tensor& memory) const { return {place_in(memory, 0), width_, 1, size_}; }
+
+  void gather(const Tensor& from, Matrix& to) const {
+    to.resize(count_, size_);
+    for (int64_t i = 0; i < count_; ++i) std::copy_n(row_in(from, i), size_, to[i]);
+  }
+
+  /// `out(row)` is where a row of the product goes.
+  template <class Out>
+  void multiply(Rows left, int64_t rows, Columns right, int64_t depth, float scale,
+                const Out& out) {
+    space_.panel.resize(depth, kPanel);
+    for (int64_t first = 0; right.count > 0; first += kPanel, right.count -= kPanel) {
+      const int64_t width = right.count <= kLanes ? kLanes : kPanel;
+      pack_panel(
+          {right.data + first * right.column_stride, right.step, right.column_stride, right.count},
+          depth, width, space_.panel[0]);
+      for (int64_t top = 0; top < rows; top += kBlockRows) {
+        float sums[kBlockRows * kPanel];
+        (width == kPanel
+             ? multiply_block<kPanelVectors>
+             : multiply_block<1>)({left.data + top * left.row_stride, left.row_stride, left.step},
+                                  space_.panel[0], depth, sums);
+        for (int64_t row = 0; row < std::min<int64_t>(kBlockRows, rows - top); ++row) {
+          float* to = out(top + row) + first;
+          for_each_vector(0, std::min(width, right.count), [&](int64_t c, auto lanes) LIMN_INLINE {
+            lanes.put(load(sums + row * width + c) * splat(scale), to + c);
+          });
+        }
+      }
+    }
+  }
+
+  template <int kVectors>
+  static HWY_NOINLINE void multiply_block(Rows rows, const float* panel, int64_t depth,
+                                          float* sums) {
+    Block<kBlockRows, kVectors>(rows, panel, depth).store_to(sums);
+  }
+
+  void score_additively() {
+    const auto* scorer = in_.scorer.as<float>();
+    for (int64_t i = 0; i < count_; ++i) {
+      for (int64_t p = 0; p < places_; ++p) {
+        const float* query = space_.queries[i];
+        const float* key = place_in(in_.keys, p);
+        space_.weights[i][p] = sum_of(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
+          return lanes.get(scorer + c) * squash(lanes.get(query + c) + lanes.get(key + c));
+        });
+      }
+    }
+  }
+
+  void score_additively_backward(const ops::AttentionBackward& op) {
+    const auto* scorer = in_.scorer.as<float>();
+    std::fill_n(place_in(op.grad_keys, 0), places_ * size_, 0.0F);
+    for (int64_t i = 0; i < count_; ++i) {
+      for_each_vector(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
+        const Vec query = lanes.get(space_.queries[i] + c);
+        Vec grad_query = splat(0);
+        Vec grad_scorer = splat(0);
+        for (int64_t p = 0; p < places_; ++p) {
+          const Vec grad_score = splat(space_.grad_scores[i][p]);
+          const Vec squashed = squash(query + lanes.get(place_in(in_.keys, p) + c));
+          const Vec grad_sum =
+              grad_score * lanes.get(scorer + c) * (splat(1) - squashed * squashed);
+          float* grad_key = place_in(op.grad_keys, p) + c;
+          lanes.put(lanes.get(grad_key) + grad_sum, grad_key);
+          grad_query += grad_sum;
+          grad_scorer += grad_score * squashed;
+        }
+        lanes.put(grad_query, row_in(op.grad_queries, i) + c);
+        lanes.put(grad_scorer, row_in(op.grad_scorer, i) + c);
+      });
+    }
+  }
+
+  const ops::AttentionInputs& in_;
+  const std::vector<int64_t>& rows_;
+  int64_t count_;
+  int64_t places_;
+  int64_t width_;
+  int64_t size_;  ///< The head's share of the width.
+  int64_t group_;
+  int64_t head_;
+  float scale_;
+  Workspace& space_;
+};
+
+/// Rows of no group are zeroed in each of `by_row`.
+template <class Work>
+void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor> by_row,
+                   const Work& work) {
+  const int64_t rows = in.queries.shape[0];
+  std::vector<std::vector<int64_t>> members(in.keys.shape[0]);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t group =
+        in.groups ? in.groups.as<int32_t>()[row] : row / (rows / std::ssize(members));
+    if (group != ops::kNone) {
+      members[group].push_back(row);
+      continue;
+    }
+    for (const Tensor& tensor : by_row) {
+      if (tensor) run(ops::Fill{.out = tensor.slice(row, 1)});
+    }
+  }
+  std::vector<Workspace> spaces(omp_get_max_threads());
+  for_each_task(std::ssize(members) * in.heads, [&](int64_t index, int thread) {
+    const int64_t group = index / in.heads;
+    work(Task(in, members[group], group, index % in.heads, spaces[thread]));
+  });
+}
+
+}  // namespace
+
+void attention(const ops::Attention& op) {
+  for_each_head(op.in, {op.weights, op.out}, [&](Task task) { task.forward(op); });
+}
+
+void attention_backward(const ops::AttentionBackward& op) {
+  for_each_head(op.in, {op.grad_queries, op.grad_scorer}, [&](Task task) { task.backward(op); });
+}
+
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(attention);
+void run(const ops::Attention& op) { HWY_DYNAMIC_DISPATCH(attention)(op); }
+
+HWY_EXPORT(attention_backward);
+void run(const ops::AttentionBackward& op) { HWY_DYNAMIC_DISPATCH(attention_backward)(op); }
+
+}  // namespace limn::cpu
+#endif

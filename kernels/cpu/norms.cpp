@@ -1,0 +1,120 @@
+#include <cmath>
+#include <vector>
+
+#include "cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/norms.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace limn::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Moments {
+  float mean;
+  float inverse_deviation;
+
+  HWY_INLINE Vec normalize(Vec x) const { return (x - splat(mean)) * splat(inverse_deviation); }
+};
+
+/// In two passes, since a Transformer's rows can have a mean far above their spread.
+Moments moments_of(const float* row, int64_t columns, float epsilon) {
+  const float mean =
+      sum_of(0, columns, [&](int64_t c, auto lanes) LIMN_INLINE { return lanes.get(row + c); }) /
+      columns;
+  const double squares = sum_of(0, columns, [&](int64_t c, auto lanes) LIMN_INLINE {
+    const Vec offset = lanes.get(row + c, mean) - splat(mean);
+    return offset * offset;
+  });
+  return {mean, static_cast<float>(1 / std::sqrt(squares / columns + epsilon))};
+}
+
+}  // namespace
+
+void scale_columns(const ops::ScaleColumns& op) {
+  const int64_t columns = op.in.columns();
+  std::vector<float> scales(columns, 1);
+  std::vector<float> shifts(columns, 0);
+  for (int64_t c = 0; c < columns; ++c) {
+    if (op.variance) scales[c] /= std::sqrt(op.variance.as<float>()[c] + op.epsilon);
+    if (op.gain) scales[c] *= op.gain.as<float>()[c];
+    if (op.mean) shifts[c] -= op.mean.as<float>()[c] * scales[c];
+    if (op.bias) shifts[c] += op.bias.as<float>()[c];
+  }
+  for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
+    const float* in = op.in.as<float>() + row * columns;
+    const float* residual = op.residual ? op.residual.as<float>() + row * columns : nullptr;
+    float* out = op.out.as<float>() + row * columns;
+    for_each_vector(
+        0, columns,
+        [=, scale = scales.data(), shift = shifts.data(), relu = op.relu](int64_t c, auto lanes)
+            LIMN_INLINE {
+              Vec y = hn::MulAdd(lanes.get(in + c), lanes.get(scale + c), lanes.get(shift + c));
+              if (residual != nullptr) y += lanes.get(residual + c);
+              lanes.put(relu ? hn::IfThenZeroElse(y < splat(0), y) : y, out + c);
+            });
+  });
+}
+
+void layer_norm(const ops::LayerNorm& op) {
+  const int64_t columns = op.in.columns();
+  const auto* gain = op.gain.as<float>();
+  const auto* bias = op.bias.as<float>();
+  for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
+    const float* in = row_of(op.in, row);
+    float* out = row_of(op.out, row);
+    const Moments moments = moments_of(in, columns, op.epsilon);
+    for_each_vector(0, columns, [=](int64_t c, auto lanes) LIMN_INLINE {
+      lanes.put(hn::MulAdd(moments.normalize(lanes.get(in + c)), lanes.get(gain + c),
+                           lanes.get(bias + c)),
+                out + c);
+    });
+  });
+}
+
+void layer_norm_backward(const ops::LayerNormBackward& op) {
+  const int64_t columns = op.input.columns();
+  const auto* gain = op.gain.as<float>();
+  for_each_index(op.input.rows(), op.input.elements(), [&](int64_t row) {
+    const float* in = row_of(op.input, row);
+    const float* gradient = row_of(op.grad_output, row);
+    float* normalized = row_of(op.normalized, row);
+    float* out = row_of(op.grad_input, row);
+    const Moments moments = moments_of(in, columns, op.epsilon);
+    const auto scaled = [=](int64_t c, auto lanes)
+                            LIMN_INLINE { return lanes.get(gradient + c) * lanes.get(gain + c); };
+    const float mean = sum_of(0, columns, scaled) / columns;
+    const float slope = sum_of(0, columns,
+                               [=](int64_t c, auto lanes) LIMN_INLINE {
+                                 const Vec x = moments.normalize(lanes.get(in + c));
+                                 lanes.put(x, normalized + c);
+                                 return scaled(c, lanes) * x;
+                               }) /
+                        columns;
+    for_each_vector(0, columns, [=](int64_t c, auto lanes) LIMN_INLINE {
+      const Vec rest = scaled(c, lanes) - splat(mean) - splat(slope) * lanes.get(normalized + c);
+      lanes.put(rest * splat(moments.inverse_deviation), out + c);
+    });
+  });
+}
+
+}  // namespace limn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace limn::cpu {
+
+HWY_EXPORT(scale_columns);
+void run(const ops::ScaleColumns& op) { HWY_DYNAMIC_DISPATCH(scale_columns)(op); }
+
+HWY_EXPORT(layer_norm);
+void run(const ops::LayerNorm& op) { HWY_DYNAMIC_DISPATCH(layer_norm)(op); }
+
+HWY_EXPORT(layer_norm_backward);
+void run(const ops::LayerNormBackward& op) { HWY_DYNAMIC_DISPATCH(layer_norm_backward)(op); }
+
+}  // namespace limn::cpu
+#endif

@@ -1,0 +1,278 @@
+// Both passes are made of the same few steps: score the places, a softmax or its backward, mix
+// over the places, and collect over a group's rows. In each, one thread owns what it sums.
+#include <cmath>
+
+#include "cuda/kernels.h"
+#include "cuda/reduce.cuh"
+#include "cuda/sorted_rows.cuh"
+
+namespace limn::cuda {
+namespace {
+
+/// Which row looks where.
+struct Layout {
+  const int32_t* groups;
+  const int32_t* last_seen;
+  int64_t rows_per_group;
+  int64_t places;
+  int64_t width;
+  int64_t heads;
+  int64_t size;  ///< A head's share of the width.
+
+  explicit Layout(const ops::AttentionInputs& in)
+      : groups(in.groups.as<int32_t>()),
+        last_seen(in.last_seen.as<int32_t>()),
+        rows_per_group(in.queries.shape[0] / in.keys.shape[0]),
+        places(in.keys.shape[1]),
+        width(in.queries.shape[1]),
+        heads(in.heads),
+        size(width / heads) {}
+
+  __device__ int64_t group_of(int64_t row) const {
+    return groups != nullptr ? groups[row] : row / rows_per_group;
+  }
+  __device__ int64_t places_seen(int64_t row) const {
+    if (group_of(row) == ops::kNone) return 0;
+    return last_seen != nullptr ? last_seen[row] + 1 : places;
+  }
+  /// Into the keys or the values.
+  __device__ int64_t memory_at(int64_t row, int64_t place, int64_t column) const {
+    return (group_of(row) * places + place) * width + column;
+  }
+  __device__ int64_t weight_at(int64_t row, int64_t place, int64_t column) const {
+    return (row * heads + column / size) * places + place;
+  }
+};
+
+/// A thread for each score. Hidden places get 0.
+template <int N, class T>
+struct ScoreBody {
+  Layout layout;
+  const T* by_row;
+  const T* by_place;
+  const float* scorer;
+  float scale;
+  float* scores;
+
+  __device__ void operator()(Width<1>, int64_t i) const {
+    const int64_t place = i % layout.places;
+    const int64_t row = i / layout.places / layout.heads;
+    const int64_t first = i / layout.places % layout.heads * layout.size;
+    float sum = 0;
+    if (place < layout.places_seen(row)) {
+      const T* memory = by_place + layout.memory_at(row, place, 0);
+      for (int64_t c = first; c < first + layout.size; c += N) {
+        const Floats<N> a = load<N>(by_row + row * layout.width + c);
+        const Floats<N> b = load<N>(memory + c);
+        for (int lane = 0; lane < N; ++lane) {
+          sum +=
+              scorer != nullptr ? scorer[c + lane] * tanhf(a[lane] + b[lane]) : a[lane] * b[lane];
+        }
+      }
+    }
+    scores[i] = sum * scale;
+  }
+};
+
+__global__ void softmax(Layout layout, float* weights, int64_t lines) {
+  const WarpRow warp;
+  if (warp.index >= lines) return;
+  const int64_t seen = layout.places_seen(warp.index / layout.heads);
+  float* line = weights + warp.index * layout.places;
+  float largest = -INFINITY;
+  warp.for_my_packs<1>(seen, [&](int64_t p) { largest = fmaxf(largest, line[p]); });
+  largest = warp_reduce(largest, Larger());
+  float sum = 0;
+  warp.for_my_packs<1>(seen, [&](int64_t p) { sum += line[p] = expf(line[p] - largest); });
+  sum = warp_reduce(sum, Plus());
+  warp.for_my_packs<1>(seen, [&](int64_t p) { line[p] /= sum; });
+}
+
+__global__ void softmax_backward(const float* weights, float* gradient, int64_t lines,
+                                 int64_t places, float scale) {
+  const WarpRow warp;
+  if (warp.index >= lines) return;
+  weights += warp.index * places;
+  gradient += warp.index * places;
+  float mean = 0;
+  warp.for_my_packs<1>(places, [&](int64_t p) { mean += weights[p] * gradient[p]; });
+  mean = warp_reduce(mean, Plus());
+  warp.for_my_packs<1>(places,
+                       [&](int64_t p) { gradient[p] = scale * weights[p] * (gradient[p] - mean); });
+}
+
+// A term is what one row and one place add to a sum, before their weight. It is given where they
+// lie in tensors by row and by place.
+
+template <class T>
+struct OfPlace {
+  const T* memory;
+
+  template <int N>
+  __device__ Floats<N> at(int64_t /*in_rows*/, int64_t in_memory, int64_t /*column*/) const {
+    return load<N>(memory + in_memory);
+  }
+};
+
+template <class T>
+struct OfRow {
+  const T* rows;
+
+  template <int N>
+  __device__ Floats<N> at(int64_t in_rows, int64_t /*in_memory*/, int64_t /*column*/) const {
+    return load<N>(rows + in_rows);
+  }
+};
+
+/// The additive score's slope: along the query or the key with `scorer`, else along the scorer.
+template <class T>
+struct Slope {
+  const T* queries;
+  const T* keys;
+  const float* scorer;
+
+  template <int N>
+  __device__ Floats<N> at(int64_t in_rows, int64_t in_memory, int64_t column) const {
+    Floats<N> x = load<N>(queries + in_rows);
+    x += load<N>(keys + in_memory);
+    for (int lane = 0; lane < N; ++lane) {
+      x[lane] = tanhf(x[lane]);
+      if (scorer != nullptr) x[lane] = scorer[column + lane] * (1 - x[lane] * x[lane]);
+    }
+    return x;
+  }
+};
+
+/// Each row's weighted sum over its places.
+template <class Term, class Out>
+struct MixBody {
+  Layout layout;
+  const float* weights;
+  Term term;
+  Out* out;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t row = i / layout.width;
+    const int64_t column = i % layout.width;
+    const int64_t seen = layout.places_seen(row);
+    const int64_t first = layout.memory_at(row, 0, column);
+    const float* line = weights + layout.weight_at(row, 0, column);
+    Floats<N> sums{};
+    for (int64_t place = 0; place < seen; ++place) {
+      const Floats<N> x = term.template at<N>(i, first + place * layout.width, column);
+      for (int lane = 0; lane < N; ++lane) sums[lane] += line[place] * x[lane];
+    }
+    store(out + i, sums);
+  }
+};
+
+/// Each place's weighted sum over the rows of its group.
+template <class Term, class Out>
+struct CollectBody {
+  Layout layout;
+  SortedRows sorted;  ///< Unless the groups take equal runs.
+  const float* weights;
+  Term term;
+  Out* out;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t column = i % layout.width;
+    const int64_t group = i / layout.width / layout.places;
+    const bool listed = layout.groups != nullptr;
+    const int64_t begin = listed ? sorted.lower_bound(0, group) : group * layout.rows_per_group;
+    const int64_t end =
+        listed ? sorted.lower_bound(begin, group + 1) : begin + layout.rows_per_group;
+    const float* line = weights + layout.weight_at(0, i / layout.width % layout.places, column);
+    Floats<N> sums{};
+    for (int64_t member = begin; member < end; ++member) {
+      const int64_t row = listed ? sorted.entries[member].row : member;
+      const float weight = line[row * layout.heads * layout.places];
+      const Floats<N> x = term.template at<N>(row * layout.width + column, i, column);
+      for (int lane = 0; lane < N; ++lane) sums[lane] += weight * x[lane];
+    }
+    store(out + i, sums);
+  }
+};
+
+template <class T>
+class Steps {
+ public:
+  Steps(Stream& stream, const ops::AttentionInputs& in) : stream_(stream), in_(in), layout_(in) {}
+
+  void forward(const ops::Attention& op) const {
+    score(in_.queries, in_.keys, in_.scorer, scale(), op.weights);
+    launch(stream_, softmax, WarpRow::blocks_for(op.weights.rows()), kBlockSize, layout_,
+           op.weights.as<float>(), op.weights.rows());
+    mix(op.weights, OfPlace<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
+  }
+
+  void backward(const ops::AttentionBackward& op) const {
+    const T* queries = in_.queries.as<T>();
+    const T* keys = in_.keys.as<T>();
+    const Tensor& scores = op.grad_scores;
+    score(op.grad_output, in_.values, {}, 1, scores);
+    launch(stream_, softmax_backward, WarpRow::blocks_for(scores.rows()), kBlockSize,
+           op.weights.as<float>(), scores.as<float>(), scores.rows(), layout_.places, scale());
+
+    const SortedRows sorted = in_.groups ? sort_rows(stream_, in_.groups) : SortedRows{};
+    collect(sorted, op.weights, OfRow<T>{op.grad_output.as<T>()}, op.grad_values,
+            op.grad_output.as<T>());
+    if (!in_.scorer) {
+      mix(scores, OfPlace<T>{keys}, op.grad_queries.as<T>(), keys);
+      return collect(sorted, scores, OfRow<T>{queries}, op.grad_keys, queries);
+    }
+    const Slope<T> slope{queries, keys, in_.scorer.as<float>()};
+    mix(scores, slope, op.grad_queries.as<T>(), queries, keys);
+    mix(scores, Slope<T>{queries, keys, nullptr}, op.grad_scorer.as<float>(), queries, keys);
+    collect(sorted, scores, slope, op.grad_keys, queries, keys);
+  }
+
+ private:
+  float scale() const { return in_.scorer ? 1 : 1 / std::sqrt(static_cast<float>(layout_.size)); }
+
+  void score(const Tensor& by_row, const Tensor& by_place, const Tensor& scorer, float factor,
+             const Tensor& scores) const {
+    const auto start = [&](auto width) {
+      for_each(
+          stream_, Width<1>(), scores.elements(),
+          ScoreBody<decltype(width)::value, T>{layout_, by_row.as<T>(), by_place.as<T>(),
+                                               scorer.as<float>(), factor, scores.as<float>()});
+    };
+    with_width(layout_.size, start, by_row.as<T>(), by_place.as<T>());
+  }
+
+  /// `read` is what the term loads from.
+  template <class Term, class Out, class... Read>
+  void mix(const Tensor& weights, const Term& term, Out* out, const Read*... read) const {
+    for_each_pack(stream_, in_.queries.elements(), layout_.size,
+                  MixBody<Term, Out>{layout_, weights.as<float>(), term, out}, out, read...);
+  }
+
+  template <class Term, class... Read>
+  void collect(SortedRows sorted, const Tensor& weights, const Term& term, const Tensor& out,
+               const Read*... read) const {
+    for_each_pack(stream_, out.elements(), layout_.size,
+                  CollectBody<Term, T>{layout_, sorted, weights.as<float>(), term, out.as<T>()},
+                  out.as<T>(), read...);
+  }
+
+  Stream& stream_;
+  const ops::AttentionInputs& in_;
+  Layout layout_;
+};
+
+}  // namespace
+
+void run(Stream& stream, const ops::Attention& op) {
+  with_real(op.out, [&](auto* out) { Steps<ElementOf<decltype(out)>>(stream, op.in).forward(op); });
+}
+
+void run(Stream& stream, const ops::AttentionBackward& op) {
+  with_real(op.grad_output, [&](auto* gradient) {
+    Steps<ElementOf<decltype(gradient)>>(stream, op.in).backward(op);
+  });
+}
+
+}  // namespace limn::cuda

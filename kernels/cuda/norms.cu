@@ -1,0 +1,169 @@
+#include <cmath>
+
+#include "cuda/kernels.h"
+#include "cuda/reduce.cuh"
+
+namespace limn::cuda {
+namespace {
+
+template <class T>
+struct ScaleBody {
+  const T* in;
+  const float* mean;
+  const float* variance;
+  const float* gain;
+  const float* bias;
+  const T* residual;
+  T* out;
+  int64_t columns;
+  float epsilon;
+  bool relu;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t c = i % columns;
+    const Floats<N> means = load_or<N>(mean, c, 0);
+    const Floats<N> variances = load_or<N>(variance, c, 1);
+    const Floats<N> gains = load_or<N>(gain, c, 1);
+    Floats<N> x = load<N>(in + i);
+    Floats<N> y = load_or<N>(bias, c, 0);
+    y += load_or<N>(residual, i, 0);
+    for (int lane = 0; lane < N; ++lane) {
+      x[lane] -= means[lane];
+      if (variance != nullptr) x[lane] /= sqrtf(variances[lane] + epsilon);
+      y[lane] += x[lane] * gains[lane];
+      if (relu && y[lane] < 0) y[lane] = 0;
+    }
+    store(out + i, y);
+  }
+};
+
+/// This warp's row. It is read twice for its moments, since a Transformer's rows can have a mean
+/// far above their spread.
+template <int N, class T>
+class NormalizedRow {
+ public:
+  __device__ NormalizedRow(const WarpRow& warp, const T* all, int64_t columns, float epsilon)
+      : values_(all + warp.index * columns) {
+    const auto mean_of = [&](const auto& term) {
+      float sum = 0;
+      warp.for_my_packs<N>(columns, [&](int64_t c) {
+        for (const float x : load<N>(values_ + c).lanes) sum += term(x);
+      });
+      return warp_reduce(sum, Plus()) / static_cast<float>(columns);
+    };
+    mean_ = mean_of([](float x) { return x; });
+    scale_ = 1 / sqrtf(mean_of([&](float x) { return (x - mean_) * (x - mean_); }) + epsilon);
+  }
+
+  __device__ float scale() const { return scale_; }
+  __device__ Floats<N> at(int64_t c) const {
+    Floats<N> x = load<N>(values_ + c);
+    for (int lane = 0; lane < N; ++lane) x[lane] = (x[lane] - mean_) * scale_;
+    return x;
+  }
+
+ private:
+  const T* values_;
+  float mean_ = 0;
+  float scale_ = 0;
+};
+
+template <int N, class T>
+__global__ void layer_norm(const T* in, const float* gain, const float* bias, T* out, int64_t rows,
+                           int64_t columns, float epsilon) {
+  const WarpRow warp;
+  if (warp.index >= rows) return;
+  const NormalizedRow<N, T> row(warp, in, columns, epsilon);
+  warp.for_my_packs<N>(columns, [&](int64_t c) {
+    const Floats<N> x = row.at(c);
+    const Floats<N> gains = load<N>(gain + c);
+    Floats<N> y = load<N>(bias + c);
+    for (int lane = 0; lane < N; ++lane) y[lane] += x[lane] * gains[lane];
+    store(out + warp.index * columns + c, y);
+  });
+}
+
+template <int N, class T>
+__global__ void layer_norm_backward(const T* input, const float* gain, const T* grad_output,
+                                    T* grad_input, T* normalized, int64_t rows, int64_t columns,
+                                    float epsilon) {
+  const WarpRow warp;
+  if (warp.index >= rows) return;
+  const NormalizedRow<N, T> row(warp, input, columns, epsilon);
+  const int64_t first = warp.index * columns;
+  const auto scaled = [&](int64_t c) {
+    const Floats<N> gains = load<N>(gain + c);
+    Floats<N> g = load<N>(grad_output + first + c);
+    for (int lane = 0; lane < N; ++lane) g[lane] *= gains[lane];
+    return g;
+  };
+  float mean = 0;
+  float slope = 0;
+  warp.for_my_packs<N>(columns, [&](int64_t c) {
+    const Floats<N> x = row.at(c);
+    const Floats<N> g = scaled(c);
+    for (int lane = 0; lane < N; ++lane) {
+      mean += g[lane];
+      slope += g[lane] * x[lane];
+    }
+  });
+  mean = warp_reduce(mean, Plus()) / static_cast<float>(columns);
+  slope = warp_reduce(slope, Plus()) / static_cast<float>(columns);
+  warp.for_my_packs<N>(columns, [&](int64_t c) {
+    const Floats<N> x = row.at(c);
+    Floats<N> g = scaled(c);
+    for (int lane = 0; lane < N; ++lane) g[lane] = (g[lane] - mean - slope * x[lane]) * row.scale();
+    store(grad_input + first + c, g);
+    store(normalized + first + c, x);
+  });
+}
+
+}  // namespace
+
+void run(Stream& stream, const ops::ScaleColumns& op) {
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const ScaleBody<T> body{op.in.as<T>(),
+                            op.mean.as<float>(),
+                            op.variance.as<float>(),
+                            op.gain.as<float>(),
+                            op.bias.as<float>(),
+                            op.residual.as<T>(),
+                            out,
+                            op.out.columns(),
+                            op.epsilon,
+                            op.relu};
+    for_each_pack(stream, op.out.elements(), body.columns, body, body.in, body.mean, body.variance,
+                  body.gain, body.bias, body.residual, out);
+  });
+}
+
+void run(Stream& stream, const ops::LayerNorm& op) {
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const auto start = [&](auto width) {
+      launch(stream, layer_norm<decltype(width)::value, T>, WarpRow::blocks_for(op.in.rows()),
+             kBlockSize, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(), out, op.in.rows(),
+             op.in.columns(), op.epsilon);
+    };
+    with_width(op.in.columns(), start, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(),
+               out);
+  });
+}
+
+void run(Stream& stream, const ops::LayerNormBackward& op) {
+  with_real(op.input, [&](auto* input) {
+    using T = ElementOf<decltype(input)>;
+    const auto start = [&](auto width) {
+      launch(stream, layer_norm_backward<decltype(width)::value, T>,
+             WarpRow::blocks_for(op.input.rows()), kBlockSize, input, op.gain.as<float>(),
+             op.grad_output.as<T>(), op.grad_input.as<T>(), op.normalized.as<T>(), op.input.rows(),
+             op.input.columns(), op.epsilon);
+    };
+    with_width(op.input.columns(), start, input, op.gain.as<float>(), op.grad_output.as<T>(),
+               op.grad_input.as<T>(), op.normalized.as<T>());
+  });
+}
+
+}  // namespace limn::cuda

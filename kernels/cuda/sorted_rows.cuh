@@ -1,0 +1,35 @@
+// Sums by index need no atomics once the rows are sorted: each sum's owner finds its own.
+#pragma once
+
+#include "cuda/launch.cuh"
+
+namespace limn::cuda {
+
+struct IndexedRow {
+  int32_t index;
+  int32_t row;
+};
+
+/// Rows in order of their indices, and otherwise in their own.
+struct SortedRows {
+  const IndexedRow* entries;
+  int count;
+
+  /// The first place, from `low` on, whose index is `index` or more.
+  __device__ int lower_bound(int low, int64_t index) const {
+    for (int high = count; low < high;) {
+      const int middle = low + (high - low) / 2;
+      if (entries[middle].index < index) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+};
+
+/// Into the stream's scratch.
+SortedRows sort_rows(Stream& stream, const Tensor& indices);
+
+}  // namespace limn::cuda

@@ -1,0 +1,80 @@
+#include "limn/nn/attention.h"
+
+namespace limn::nn {
+namespace {
+
+Attended attend(Tape& tape, const Value& queries, const Memory& memory, const View& view,
+                int64_t heads, Parameter* scorer) {
+  Device& device = tape.device();
+  const int64_t width = queries.shape()[1];
+  const Shape stored{memory.keys.shape().elements() / (memory.places * width), memory.places,
+                     width};
+  const ops::AttentionInputs in{.queries = queries.tensor(),
+                                .keys = memory.keys.tensor().reshape(stored),
+                                .values = memory.values.tensor().reshape(stored),
+                                .groups = view.groups,
+                                .last_seen = view.last_seen,
+                                .scorer = scorer != nullptr ? scorer->master : Tensor(),
+                                .heads = heads};
+  const Temporary weights =
+      device.temporary(DType::kFloat32, {queries.shape()[0], heads, memory.places});
+  const Value output(device.activation(queries.shape()));
+  device.run(ops::Attention{.in = in, .weights = weights, .out = output.tensor()});
+
+  // The queries come from a layer of the same group as the scorer, the keys and the values.
+  if (!queries.needs_gradient()) return {output, weights};
+  tape.record(
+      output, [&tape, &device, queries, memory, scorer, in, weights](const Temporary& gradient) {
+        const Temporary grad_queries = device.activation(in.queries.shape);
+        const Temporary grad_keys = device.activation(in.keys.shape);
+        const Temporary grad_values = device.activation(in.keys.shape);
+        const Temporary grad_scorer =
+            in.scorer ? device.temporary(DType::kFloat32, in.queries.shape) : Temporary();
+        device.run(
+            ops::AttentionBackward{.in = in,
+                                   .weights = weights,
+                                   .grad_output = gradient,
+                                   .grad_scores = device.temporary(DType::kFloat32, weights.shape),
+                                   .grad_queries = grad_queries,
+                                   .grad_keys = grad_keys,
+                                   .grad_values = grad_values,
+                                   .grad_scorer = grad_scorer});
+        if (scorer != nullptr && tape.trains(*scorer)) {
+          device.run(ops::ColumnSum{
+              .in = grad_scorer, .out = scorer->gradient, .add = scorer->add_to_gradient()});
+        }
+        tape.add_gradient(queries, grad_queries);
+        tape.add_gradient(memory.keys, grad_keys);
+        tape.add_gradient(memory.values, grad_values);
+      });
+  return {output, weights};
+}
+
+}  // namespace
+
+MultiHeadAttention::MultiHeadAttention(ParameterGroup& group, const Names& names, int64_t width,
+                                       int64_t heads)
+    : query_(group, names.query, {width, width}),
+      key_(group, names.key, {width, width}),
+      value_(group, names.value, {width, width}),
+      output_(group, names.output, {width, width}),
+      heads_(heads) {}
+
+Attended MultiHeadAttention::operator()(Tape& tape, const Value& input, const Memory& memory,
+                                        const View& view) const {
+  const Attended seen = attend(tape, query_(tape, input), memory, view, heads_, nullptr);
+  return {output_(tape, seen.result), seen.weights};
+}
+
+AdditiveAttention::AdditiveAttention(ParameterGroup& group, const std::string& name,
+                                     int64_t query_width, int64_t width)
+    : query_(group, name + "query.", {query_width, width}),
+      key_(group, name + "key.", {width, width}),
+      scorer_(group.add({name + "scorer", {width}, torch_uniform(width)})) {}
+
+Attended AdditiveAttention::operator()(Tape& tape, const Value& input, const Memory& memory,
+                                       const View& view) const {
+  return attend(tape, query_(tape, input), memory, view, 1, &scorer_);
+}
+
+}  // namespace limn::nn

@@ -1,0 +1,120 @@
+#include "limn/nn/norms.h"
+
+namespace limn::nn {
+namespace {
+
+/// The gradient of a bias; or, given what it multiplied, of a gain.
+void sum_into(Tape& tape, Parameter& parameter, const Tensor& gradient,
+              const Tensor& factors = {}) {
+  if (!tape.trains(parameter)) return;
+  tape.device().run(ops::ColumnSum{.in = gradient,
+                                   .out = parameter.gradient,
+                                   .add = parameter.add_to_gradient(),
+                                   .factors = factors});
+}
+
+Parameter& add_statistic(ParameterGroup& group, const std::string& name, int64_t size,
+                         float value) {
+  return group.add(
+      {.name = name, .file_shape = {size}, .initializer = constant(value), .learnt = false});
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(ParameterGroup& group, const std::string& name, int64_t width, float epsilon)
+    : gain_(group.add({name + "weight", {width}, constant(1)})),
+      bias_(group.add({name + "bias", {width}})),
+      epsilon_(epsilon) {}
+
+Value LayerNorm::operator()(Tape& tape, const Value& input) const {
+  Device& device = tape.device();
+  Value output(device.activation(input.shape()));
+  device.run(ops::LayerNorm{.in = input.tensor(),
+                            .gain = gain_.master,
+                            .bias = bias_.master,
+                            .out = output.tensor(),
+                            .epsilon = epsilon_});
+
+  if (!input.needs_gradient() && !tape.trains(gain_)) return output;
+  tape.record(output, [this, &tape, &device, input](const Temporary& gradient) {
+    const Temporary grad_input = device.activation(input.shape());
+    const Temporary normalized = device.activation(input.shape());
+    device.run(ops::LayerNormBackward{.input = input.tensor(),
+                                      .gain = gain_.master,
+                                      .grad_output = gradient,
+                                      .grad_input = grad_input,
+                                      .normalized = normalized,
+                                      .epsilon = epsilon_});
+    sum_into(tape, gain_, gradient, normalized);
+    sum_into(tape, bias_, gradient);
+    tape.add_gradient(input, grad_input);
+  });
+  return output;
+}
+
+FrozenBatchNorm::FrozenBatchNorm(ParameterGroup& group, const std::string& name, int64_t channels,
+                                 float first_gain)
+    : gain_(group.add({name + "weight", {channels}, constant(first_gain)})),
+      bias_(group.add({name + "bias", {channels}})),
+      mean_(add_statistic(group, name + "running_mean", channels, 0)),
+      variance_(add_statistic(group, name + "running_var", channels, 1)) {}
+
+Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation activation,
+                                  const Value& residual) const {
+  constexpr float kEpsilon = 1e-5F;
+  Device& device = tape.device();
+  Value output(device.activation(input.shape()));
+  const ops::ScaleColumns op{.in = input.tensor(),
+                             .mean = mean_.master,
+                             .variance = variance_.master,
+                             .gain = gain_.master,
+                             .bias = bias_.master,
+                             .residual = residual ? Tensor(residual.tensor()) : Tensor(),
+                             .out = output.tensor(),
+                             .epsilon = kEpsilon,
+                             .relu = activation == Activation::kRelu};
+  device.run(op);
+
+  if (!input.needs_gradient() && !residual.needs_gradient() && !tape.trains(gain_)) return output;
+  tape.record(output, [this, &tape, &device, input, residual, op](const Temporary& gradient) {
+    if (op.relu) device.run(ops::ReluBackward{.output = op.out, .gradient = gradient});
+    // It holds the normalised input, and then the input's gradient.
+    const Temporary work = device.activation(input.shape());
+    device.run(ops::ScaleColumns{
+        .in = op.in, .mean = op.mean, .variance = op.variance, .out = work, .epsilon = kEpsilon});
+    sum_into(tape, gain_, gradient, work);
+    sum_into(tape, bias_, gradient);
+    device.run(ops::ScaleColumns{.in = gradient,
+                                 .variance = op.variance,
+                                 .gain = op.gain,
+                                 .out = work,
+                                 .epsilon = kEpsilon});
+    tape.add_gradient(input, work);
+    tape.add_gradient(residual, gradient);
+  });
+  return output;
+}
+
+LayerScale::LayerScale(ParameterGroup& group, const std::string& name, int64_t width)
+    : gain_(group.add({name, {width}, constant(1)})) {}
+
+Value LayerScale::operator()(Tape& tape, const Value& input, const Value& residual) const {
+  Device& device = tape.device();
+  Value output(device.activation(input.shape()));
+  device.run(ops::ScaleColumns{.in = input.tensor(),
+                               .gain = gain_.master,
+                               .residual = residual.tensor(),
+                               .out = output.tensor()});
+
+  if (!input.needs_gradient() && !residual.needs_gradient() && !tape.trains(gain_)) return output;
+  tape.record(output, [this, &tape, &device, input, residual](const Temporary& gradient) {
+    sum_into(tape, gain_, gradient, input.tensor());
+    const Temporary grad_input = device.activation(input.shape());
+    device.run(ops::ScaleColumns{.in = gradient, .gain = gain_.master, .out = grad_input});
+    tape.add_gradient(input, grad_input);
+    tape.add_gradient(residual, gradient);
+  });
+  return output;
+}
+
+}  // namespace limn::nn

@@ -1,0 +1,41 @@
+#include "limn/train/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "limn/core/tensor.h"
+
+namespace limn {
+
+double Schedule::rate_factor(const TrainSettings& s, int64_t iteration) const {
+  const bool second = is_self_critical(iteration);
+  const int64_t first = second ? self_critical_from : 0;
+  const double done = iteration - first;
+  const double length = (second ? end : std::min(end, self_critical_from)) - first;
+  const double warm_up = s.warmup_iters;
+
+  double factor = done < warm_up ? (done + 1) / warm_up : 1;
+  if (s.cosine_decay && done > warm_up) {
+    factor *= (1 + std::cos(std::numbers::pi * (done - warm_up) / (length - warm_up))) / 2;
+  }
+  if (!second && s.learning_rate_decay_start >= 0 && iteration > s.learning_rate_decay_start) {
+    factor *= std::pow(0.5, (done - s.learning_rate_decay_start) / s.learning_rate_decay_every);
+  }
+  return factor;
+}
+
+Schedule plan_schedule(const TrainSettings& s, const RunState& state, int64_t epoch_size) {
+  const auto after_epochs = [&](int64_t epochs) {
+    if (epochs < 0) return kNever;
+    return state.iteration +
+           ceil_div(std::max<int64_t>(0, epochs * epoch_size - state.images_seen), s.batch_size);
+  };
+  Schedule schedule{after_epochs(s.self_critical_after),
+                    std::min(s.max_iters >= 0 ? s.max_iters : kNever, after_epochs(s.max_epochs))};
+  if (schedule.is_self_critical(state.iteration))
+    schedule.self_critical_from = state.self_critical_from.value_or(state.iteration);
+  return schedule;
+}
+
+}  // namespace limn

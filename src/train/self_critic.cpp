@@ -1,0 +1,70 @@
+#include "limn/train/self_critic.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "limn/core/random.h"
+#include "limn/text/endings.h"
+#include "limn/train/forward.h"
+
+namespace limn {
+
+double SelfCritic::roll_out(Batch& batch, int64_t iteration, const Tensor& cache) {
+  draw_samples(batch.images, iteration, cache);
+  batch.captions.assign(samples_.size(), {});
+  batch.verdicts.clear();
+  double all = 0;
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    const std::vector<double> rewards = judge_(batch.sources.at(i), samples_[i]);
+    const double total = std::accumulate(rewards.begin(), rewards.end(), 0.0);
+    for (size_t k = 0; k < rewards.size(); ++k) {
+      const Hypothesis& sample = samples_[i][k];
+      const double advantage =
+          rewards[k] - (total - rewards[k]) / static_cast<double>(rewards.size() - 1);
+      batch.captions[i].emplace_back(sample.words);
+      batch.verdicts.push_back({static_cast<float>(advantage), sample.ended()});
+      sums_.distance += std::abs(advantage);
+      sums_.dangling += ends_dangling(model_.vocabulary.decode(sample.words)) ? 1 : 0;
+    }
+    all += total;
+  }
+  const auto count = static_cast<double>(batch.verdicts.size());
+  sums_.samples += count;
+  sums_.reward += all;
+  return all / count;
+}
+
+std::string SelfCritic::take_summary() {
+  const Sums sums = std::exchange(sums_, {});
+  if (sums.samples == 0) return "";
+  return fmt::format(
+      "the samples' reward is {:.3f}, {:.3f} from their baseline on average; {:.1f}% end in a "
+      "dangling word",
+      sums.reward / sums.samples, sums.distance / sums.samples, 100 * sums.dangling / sums.samples);
+}
+
+void SelfCritic::draw_samples(const ImageBatch& images, int64_t iteration, const Tensor& cache) {
+  Captioner& captioner = *model_.captioner;
+  nn::Device& device = captioner.device();
+  const SearchOptions options{.max_length = model_.max_length,
+                              .sample = true,
+                              .n_best = static_cast<int>(settings_.self_critical_samples)};
+  const uint64_t key = Random(settings_.seed, "self-critical", iteration).bits();
+  samples_.clear();
+  for (int64_t first = 0; first < images.count; first += settings_.images_at_once()) {
+    nn::Parcel parcel(device);
+    ImageTensors tensors;
+    add_images(parcel, tensors, images, first,
+               std::min(settings_.images_at_once(), images.count - first), cache);
+    parcel.send();
+    const SearchMember member{&captioner.decoder(), captioner.encode(tensors)};
+    std::ranges::move(
+        search(device, {&member, 1}, model_.vocabulary.size() + 1, options, {key, first}),
+        std::back_inserter(samples_));
+  }
+}
+
+}  // namespace limn
