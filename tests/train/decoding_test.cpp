@@ -30,7 +30,7 @@ class Decoding : public ReferenceModelTest {
   }
 
   /// For captions of one length. END counts unless they are as long as the model allows.
-  std::vector<double> log_probs(const Model& model, const nn::Value& vectors, int32_t image,
+  std::vector<double> log_probs(const Model& model, const ImageVectors& vectors, int32_t image,
                                 const std::vector<Words>& captions) {
     std::vector<BatchCaption> rows;
     rows.reserve(captions.size());
@@ -47,14 +47,15 @@ class Decoding : public ReferenceModelTest {
 
 TEST_P(Decoding, StepsAgreeWithTheWholeCaptionPass) {
   const Model model = trained_model();
-  const nn::Value vectors = encode_images(model, batch.images);
+  const std::vector<SearchMember> encoded = encode_images({&model, 1}, batch.images);
+  const ImageVectors& vectors = encoded[0].images;
   for (const SearchOptions& how :
        {SearchOptions{}, {.beam_size = 3}, {.sample = true, .temperature = 2}}) {
-    const std::vector<Hypothesis> found = decode(model, vectors, {how, 5}, 0);
+    const std::vector<Captioned> found = decode({&model, 1}, encoded, {how, 5}, 0);
     ASSERT_EQ(found.size(), 3U);
     for (int32_t image = 0; image < 3; ++image) {
-      EXPECT_NEAR(found[image].log_prob, log_probs(model, vectors, image, {found[image].words})[0],
-                  1e-4)
+      EXPECT_NEAR(found[image].hypotheses[0].log_prob,
+                  log_probs(model, vectors, image, {found[image].hypotheses[0].words})[0], 1e-4)
           << to_string(how);
     }
   }
@@ -63,8 +64,9 @@ TEST_P(Decoding, StepsAgreeWithTheWholeCaptionPass) {
 TEST_P(Decoding, WideBeamEqualsExhaustiveSearch) {
   Model model = trained_model();
   model.max_length = 3;
-  const nn::Value vectors = encode_images(model, batch.images);
-  const std::vector<Hypothesis> found = decode(model, vectors, {{.beam_size = 1000}}, 0);
+  const std::vector<SearchMember> encoded = encode_images({&model, 1}, batch.images);
+  const ImageVectors& vectors = encoded[0].images;
+  const std::vector<Captioned> found = decode({&model, 1}, encoded, {{.beam_size = 1000}}, 0);
 
   for (int32_t image = 0; image < 3; ++image) {
     Hypothesis best{.log_prob = -INFINITY};
@@ -82,8 +84,8 @@ TEST_P(Decoding, WideBeamEqualsExhaustiveSearch) {
       captions = longer;
     }
     EXPECT_FALSE(best.words.empty());
-    EXPECT_EQ(found[image].words, best.words);
-    EXPECT_NEAR(found[image].log_prob, best.log_prob, 1e-4);
+    EXPECT_EQ(found[image].hypotheses[0].words, best.words);
+    EXPECT_NEAR(found[image].hypotheses[0].log_prob, best.log_prob, 1e-4);
   }
 }
 

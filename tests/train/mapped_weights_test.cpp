@@ -1,5 +1,4 @@
 #include "limn/backend/cpu.h"
-#include "limn/models/vgg.h"
 #include "limn/nn/transfer.h"
 #include "limn/train/captioning.h"
 #include "limn/train/checkpoint.h"
@@ -18,7 +17,8 @@ class MappedWeights : public ::testing::Test {
   }
 
   std::vector<float> vectors_from(const Model& model) {
-    return device.backend().download<float>(encode_images(model, images).tensor());
+    return device.backend().download<float>(
+        encode_images({&model, 1}, images)[0].images.vector.tensor());
   }
   bool file_is_mapped() const {
     return read_file("/proc/self/maps").find(file.string()) != std::string::npos;
@@ -27,9 +27,10 @@ class MappedWeights : public ::testing::Test {
   TempFolder folder;
   Path file = folder / "model.safetensors";
   nn::Device device{open_cpu_backend(), DType::kFloat32};
-  Model original{std::make_unique<Captioner>(
-                     device, Architecture{{64, 64}, scaled_vgg16(0.125, 64), {.classes = 3}}),
-                 Vocabulary({"a", "b"}), 4};
+  Model original{
+      std::make_unique<Captioner>(
+          device, Architecture{{64, 64}, make_up_encoder("vgg16", 0.125, 64), {.classes = 3}}),
+      Vocabulary({"a", "b"}), 4};
   ImageBatch images = ImageBatch::of_pixels(3, 64, 0);
 };
 
@@ -70,7 +71,7 @@ TEST_F(MappedWeights, AreNeitherUsedNorSavedOnceOverwritten) {
 
 TEST(FrozenEncoder, KeepsNoActivationsAndGivesWhatATrainedOneDoes) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  Captioner captioner(device, {{224, 224}, scaled_vgg16(0.125, 224), {.classes = 3}});
+  Captioner captioner(device, {{224, 224}, make_up_encoder("vgg16", 0.125, 224), {.classes = 3}});
   nn::initialize(captioner.encoder_group(), 1);
   // More than two slices, the last of them short.
   constexpr int64_t kImages = 70;

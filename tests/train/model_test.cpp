@@ -4,7 +4,6 @@
 #include "limn/backend/cpu.h"
 #include "limn/models/caption_packing.h"
 #include "limn/models/captioner.h"
-#include "limn/models/vgg.h"
 #include "limn/nn/transfer.h"
 #include "support/support.h"
 
@@ -13,15 +12,16 @@ namespace {
 
 TEST(Captioner, HasNeuralTalk2sParameterCounts) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  const Captioner captioner(device,
-                            {.encoder = scaled_vgg16(1, 224), .decoder = {.classes = 9568}});
+  const Captioner captioner(
+      device, {.encoder = make_up_encoder("vgg16", 1, 224), .decoder = {.classes = 9568}});
   EXPECT_EQ(captioner.lm_parameter_count(), 11'908'448);
   EXPECT_EQ(captioner.cnn_parameter_count(), 136'358'208);
 }
 
 TEST(Captioner, StartsFromHeAndTorchDistributions) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  Captioner captioner(device, {.encoder = scaled_vgg16(0.125, 224), .decoder = {.classes = 100}});
+  Captioner captioner(
+      device, {.encoder = make_up_encoder("vgg16", 0.125, 224), .decoder = {.classes = 100}});
   std::map<std::string, double> deviations;
   for (nn::ParameterGroup* group : captioner.groups()) {
     nn::initialize(*group, 1);
@@ -40,8 +40,9 @@ TEST(Captioner, StartsFromHeAndTorchDistributions) {
 
 TEST(Captioner, ForgetBiasShiftsOnlyTheForgetGates) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  Captioner captioner(
-      device, {{32, 32}, scaled_vgg16(0.01, 32), {.rnn_size = 8, .classes = 3, .forget_bias = 2}});
+  Captioner captioner(device, {{32, 32},
+                               make_up_encoder("vgg16", 0.01, 32),
+                               {.rnn_size = 8, .classes = 3, .forget_bias = 2}});
   nn::initialize(captioner.decoder_group(), 1);
   const auto& parameters = captioner.decoder_group().parameters();
   const auto bias = std::ranges::find(parameters, "decoder.lstm.bias_ih_l0", &nn::Parameter::name);
@@ -82,7 +83,7 @@ TEST(RecognizeEncoder, KnowsVgg19) {
 
 TEST(RecognizeEncoder, NamesWhatDoesNotFit) {
   const auto error_with = [](const std::string& name, const Shape& shape) {
-    TensorShapes file = scaled_vgg16(0.125, 32).tensors;
+    TensorShapes file = make_up_encoder("vgg16", 0.125, 32).tensors;
     file[name] = shape;
     return error_of([&] { recognize_encoder(file); });
   };
@@ -108,7 +109,7 @@ TEST(PackCaptions, DropsOrPadsFinishedCaptionsAsTheDeviceLikes) {
   const PackedCaptions padded = pack_captions(captions, 9, 3, {.tile = 6, .pads_sequences = true});
   EXPECT_THAT(padded.step_rows, ElementsAre(2, 2, 2, 2, 2));
   EXPECT_THAT(padded.words, ElementsAre(9, 9, 6, 5, 7, -1, -1, -1));
-  EXPECT_THAT(padded.word_ids, ElementsAre(4, 0, 5, 1, 6, -1, -1, -1));
+  EXPECT_THAT(padded.row_ids, ElementsAre(-3, -2, 4, 0, 5, 1, 6, -1, -1, -1));
   EXPECT_THAT(padded.output_rows, ElementsAre(2, 3, 4, 5, 6, -1));
   EXPECT_THAT(padded.output_ids, ElementsAre(4, 0, 5, 1, 6, -1));
   EXPECT_EQ(padded.tokens, 5);

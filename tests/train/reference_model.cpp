@@ -25,6 +25,20 @@ double relative_error(const std::vector<float>& actual, const std::vector<float>
   return std::sqrt(difference / size);
 }
 
+Path architecture_fixture(const std::string& name) {
+  return source_folder() / "data/fixtures/architectures" / (name + ".safetensors");
+}
+
+ImageBatch pictures(int64_t count, int size) {
+  ImageBatch images = ImageBatch::of_pixels(count, size, 0);
+  for (int64_t i = 0; i < std::ssize(images.pixels); ++i) {
+    const int64_t x = i % size;
+    const int64_t y = i / size;
+    images.pixels[i] = (x * x / 7 + 3 * y + x * y / 11) % 256;
+  }
+  return images;
+}
+
 void ReferenceModelTest::SetUp() {
   if (const std::string why = why_absent(GetParam()); !why.empty()) GTEST_SKIP() << why;
   use_precision(DType::kFloat32);
@@ -90,20 +104,25 @@ TrainSettings ReferenceModelTest::settings_for(const std::string& optimizer) con
 }
 
 std::vector<float> ReferenceModelTest::expected(const std::string& name) const {
-  std::vector<float> values(file_.shapes().at(name).elements());
-  file_.read(name, 0, values);
+  return read_all(file_, name);
+}
+
+std::vector<float> read_all(const TensorFile& file, const std::string& name) {
+  std::vector<float> values(file.shapes().at(name).elements());
+  file.read(name, 0, values);
   return values;
 }
 
-NamedValues ReferenceModelTest::values_in(const Model& model, Tensor nn::Parameter::*which) {
+NamedValues values_in(const Model& model, Tensor nn::Parameter::*which) {
   NamedValues named;
   for (const nn::ParameterGroup* group : model.captioner->groups()) {
     for (const nn::Parameter& parameter : group->parameters()) {
       if (!(parameter.*which)) continue;
       std::vector<float>& values = named[parameter.name];
-      nn::fetch(device().backend(), parameter, parameter.*which, [&](std::span<const float> piece) {
-        values.insert(values.end(), piece.begin(), piece.end());
-      });
+      nn::fetch(group->device().backend(), parameter, parameter.*which,
+                [&](std::span<const float> piece) {
+                  values.insert(values.end(), piece.begin(), piece.end());
+                });
     }
   }
   return named;

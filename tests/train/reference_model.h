@@ -18,6 +18,14 @@ using NamedValues = std::map<std::string, std::vector<float>>;
 /// |actual - expected| / |expected|, in the L2 norm.
 double relative_error(const std::vector<float>& actual, const std::vector<float>& expected);
 
+/// `&nn::Parameter::master` or `gradient`, in the file's layout, for each parameter that has it.
+NamedValues values_in(const Model& model, Tensor nn::Parameter::*which);
+std::vector<float> read_all(const TensorFile& file, const std::string& name);
+
+/// What scripts/make_architectures.py wrote, and the pictures that it used.
+Path architecture_fixture(const std::string& name);
+ImageBatch pictures(int64_t count, int size);
+
 class ReferenceModelTest : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
@@ -30,9 +38,6 @@ class ReferenceModelTest : public ::testing::TestWithParam<std::string> {
   /// The fixture's, with the CNN fine-tuned from the start.
   TrainSettings settings_for(const std::string& optimizer) const;
   std::vector<float> expected(const std::string& name) const;
-
-  /// `&nn::Parameter::master` or `gradient`, in the file's layout, for each parameter that has it.
-  NamedValues values_in(const Model& model, Tensor nn::Parameter::*which);
 
   Batch batch;
   double expected_loss = 0;

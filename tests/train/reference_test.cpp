@@ -45,6 +45,7 @@ TEST_P(Step, UnevenMicroBatchesMatchPyTorch) {
 
 TEST_P(Step, EveryOptimizerMovesEveryWeightAsPyTorchDoes) {
   for (const std::string& optimizer : optimizer_names()) {
+    if (optimizer == "adamw") continue;  // It is in architectures_test.cpp.
     Model model = make_model();
     const TrainSettings settings = settings_for(optimizer);
     Trainer trainer(model, settings);
