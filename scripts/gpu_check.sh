@@ -38,18 +38,20 @@ if [[ $device == gpu ]]; then
   demo_flags=(--gpuid=0)
   least_cider=4 # The CPU reaches 4.7.
   bench_flags=(--seconds=2)
+  model_flags=(--seconds=0.5 --num_images=256)
 else
   export LIMN_CUDA_MODULE=$build/tests/liblimn-cuda-emulated.so
   demo_flags=(--gpuid=0 "${small[@]}" --max_iters=3 --finetune_cnn_after=2 --val_images_use=4)
   least_cider=0
   bench_flags=("${small[@]}" --seconds=0 --vocab_size=50 --limn_flag=--num_images=8)
+  model_flags=("${small[@]}" --seconds=0 --vocab_size=50 --num_images=8)
 fi
 
 failures=0
 deadline=0
 readonly borrowing=60 last_second=470
 note() { printf '%s\n' "$@" | tee -a "$work/stages" >&2; }
-verdict() { note "$(printf '%-10s %-8s %s' "$@")"; }
+verdict() { note "$(printf '%-12s %-8s %s' "$@")"; }
 
 # stage NAME SECONDS COMMAND... Time that a stage leaves unused goes to the next, and on a cold
 # machine the early ones may borrow from the last.
@@ -85,15 +87,22 @@ skip() {
 # tests NAME SECONDS PROGRAM SUITE
 tests() { stage "$1" "$2" "$build/tests/$3_tests" --gtest_brief=1 "--gtest_filter=On/$4/$device*"; }
 
-# sanitize TOOL SECONDS [its options]
+# sanitize NAME SECONDS ENCODER DECODER [compute-sanitizer's options]
 sanitize() {
-  local tool=$1 seconds=$2 sanitizer
-  shift 2
+  local name=$1 seconds=$2 encoder=$3 decoder=$4 sanitizer
+  shift 4
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
-    { skip "$tool" "$seconds" "there is no compute-sanitizer" && return; }
-  stage "$tool" "$seconds" "$sanitizer" --tool "$tool" --error-exitcode 1 --target-processes all "$@" \
-    "$limn" train --gpuid=0 --input_h5=data.h5 --input_json=data.json --cnn_model=random \
-    "${small[@]}" --max_iters=4 --finetune_cnn_after=2 --feature_cache="$tool.cache" --id="$tool"
+    { skip "$name" "$seconds" "there is no compute-sanitizer" && return; }
+  stage "$name" "$seconds" "$sanitizer" "$@" --error-exitcode 1 --target-processes all \
+    "$limn" train --gpuid=0 --input_h5=data.h5 --input_json=data.json "${small[@]}" \
+    --cnn_model="random:$encoder" --decoder="$decoder" --max_iters=3 --self_critical_after=1 \
+    --finetune_cnn_after=1 --no_repeat_trigrams --feature_cache="$name.cache" --id="$name"
+}
+
+# bench_model SECONDS ENCODER DECODER
+bench_model() {
+  stage "$3" "$1" "$limn" bench --gpuid=0 --cnn_model="random:$2" --decoder="$3" \
+    --jobs=caption,cached,self_critical,finetune "${model_flags[@]}"
 }
 
 stage synth 1 "$limn" synth --num_images 12
@@ -103,21 +112,24 @@ stage doctor 30 "$limn" doctor --gpuid=0 --time_limit=60 --cudnn_profile="$folde
 tests ops 35 backend '*'
 tests search 10 search '*'
 tests model 20 train '*'
-sanitize memcheck 40 --report-api-errors no
+sanitize memcheck 25 vgg16 attention --tool memcheck --report-api-errors no
+sanitize memcheck2 20 dinov2-small transformer --tool memcheck --report-api-errors no
 # NVIDIA's own kernels are not ours to judge, and would take all the time.
-sanitize racecheck 35 --kernel-name kns=limn
+sanitize racecheck 30 resnet18 transformer --tool racecheck --kernel-name kns=limn
 tests graphs 35 cli 'ReplayOnGpu.*'
 tests resume 30 cli 'ResumeOnDevice.*'
 stage demo 45 "$root/scripts/demo.sh" --no-build demo -- "${demo_flags[@]}"
 # shellcheck disable=SC2016  # The fields are awk's.
 stage learning 1 awk -v least="$least_cider" '$9 == "CIDEr" && $10 >= least { good = 1 }
   END { if (!good) print "fail: the demo did not reach CIDEr " least; exit !good }' demo.out
+bench_model 20 resnet50 attention
+bench_model 15 dinov2-small transformer
 if python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
-  stage bench 185 python3 "$root/scripts/bench_compare.py" --limn "$limn" --save "$folder/bench.json" \
+  stage bench 150 python3 "$root/scripts/bench_compare.py" --limn "$limn" --save "$folder/bench.json" \
     --time_limit $((last_second - 10 - SECONDS)) "${bench_flags[@]}"
 else
   skip pytorch 0 "python3 has no PyTorch"
-  stage bench 185 "$limn" bench --gpuid=0 --by_op "${bench_flags[@]#--limn_flag=}"
+  stage bench 150 "$limn" bench --gpuid=0 --by_op "${bench_flags[@]#--limn_flag=}"
 fi
 
 {
@@ -131,6 +143,7 @@ fi
   echo
   grep -h '^Bleu' demo.out | sed 's/^/demo: /' || true
   cat bench.out
+  for decoder in attention transformer; do sed "s/^/$decoder: /" "$decoder.out"; done
 } >"$report"
 say ""
 cat "$report"

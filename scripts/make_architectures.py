@@ -56,7 +56,9 @@ def pictures(count: int, size: int) -> Tensor:
 
 
 def normalized(pixels: Tensor, mean: Any = MEAN, deviation: Any = DEVIATION) -> Tensor:
-    centre, spread = (torch.tensor(x, dtype=torch.float64)[:, None, None] for x in (mean, deviation))
+    centre, spread = (
+        torch.tensor(x, dtype=torch.float64)[:, None, None] for x in (mean, deviation)
+    )
     return (pixels - centre) / spread
 
 
@@ -112,7 +114,10 @@ class Captioner(nn.Module):
             for words in captions:
                 logits = self.decoder(*image, torch.tensor([WORDS, *words]))
                 each = nn.functional.cross_entropy(
-                    logits, torch.tensor([*words, WORDS]), reduction="none", label_smoothing=smoothing
+                    logits,
+                    torch.tensor([*words, WORDS]),
+                    reduction="none",
+                    label_smoothing=smoothing,
                 )
                 losses.append(ADVANTAGES[len(losses)] * each[:MAX_LENGTH] if sampled else each)
         return torch.cat(losses).mean()
@@ -127,7 +132,9 @@ def gradients(model: Captioner, loss: Tensor) -> dict[str, Tensor]:
 def adamw_moves(start: Captioner) -> dict[str, Tensor]:
     model = copy.deepcopy(start)
     betas = (ADAMW["optim_alpha"], ADAMW["optim_beta"])
-    optimizer = torch.optim.AdamW(model.parameters(), betas=betas, weight_decay=ADAMW["weight_decay"])
+    optimizer = torch.optim.AdamW(
+        model.parameters(), betas=betas, weight_decay=ADAMW["weight_decay"]
+    )
     group, warm_up = optimizer.param_groups[0], ADAMW["warmup_iters"]
     for step in range(STEPS):
         cosine = (1 + math.cos(math.pi * (step - warm_up) / (STEPS - warm_up))) / 2
@@ -169,7 +176,8 @@ def write_case(name: str, model: Captioner) -> None:
         "vocab": [f"w{i}" for i in range(WORDS)],
         "max_length": MAX_LENGTH,
         "preprocessing": {"image_size": size, "crop_size": size, "mean": MEAN, "std": DEVIATION},
-        "architecture": {"encoder": "", "input_encoding_size": WIDTH, "rnn_size": UNITS} | model.layers,
+        "architecture": {"encoder": "", "input_encoding_size": WIDTH, "rnn_size": UNITS}
+        | model.layers,
         "settings": ADAMW,
         "iter": 0,
     }
@@ -194,7 +202,9 @@ def write_cases() -> None:
     tokens: dict[str, Any] = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     heads = {"encoder_config": {"num_attention_heads": 2}}
 
-    basic = timm.models.ResNet(timm.models.resnet.BasicBlock, (1, 2, 1, 1), num_classes=0, channels=(8, 8, 8, 8))
+    basic = timm.models.ResNet(
+        timm.models.resnet.BasicBlock, (1, 2, 1, 1), num_classes=0, channels=(8, 8, 8, 8)
+    )
     basic.conv1, basic.bn1 = nn.Conv2d(3, 8, 7, 2, 3, bias=False), nn.BatchNorm2d(8)
     basic.layer1 = nn.Sequential(timm.models.resnet.BasicBlock(8, 8))
     write_case("resnet_lstm", Captioner(basic, 37, {"decoder": "lstm", "num_layers": 2}))
@@ -203,8 +213,12 @@ def write_cases() -> None:
     bottleneck = nn.ModuleDict({"resnet": transformers.ResNetModel(narrow)})
     write_case("bottleneck_attention", Captioner(bottleneck, 65, attention))
 
-    dino = transformers.Dinov2Config(**tokens, mlp_ratio=2, patch_size=5, image_size=35, use_mask_token=False)
-    write_case("dinov2_transformer", Captioner(transformers.Dinov2Model(dino), 20, transformer | heads))
+    dino = transformers.Dinov2Config(
+        **tokens, mlp_ratio=2, patch_size=5, image_size=35, use_mask_token=False
+    )
+    write_case(
+        "dinov2_transformer", Captioner(transformers.Dinov2Model(dino), 20, transformer | heads)
+    )
 
     vit = transformers.ViTConfig(**tokens, intermediate_size=24, patch_size=4, image_size=12)
     classifier = nn.ModuleDict({"vit": transformers.ViTModel(vit, add_pooling_layer=False)})

@@ -42,6 +42,20 @@ TEST_P(BenchOnDevice, TimesEachJobAndItsOwnOps) {
   EXPECT_TRUE(is_empty(folder / "tmp"));
 }
 
+TEST_P(BenchOnDevice, TimesEveryArchitectureAndSelfCriticalSteps) {
+  for (const Words& architecture : other_architectures()) {
+    const Json jobs =
+        run_json(kSmall + architecture +
+                 Words{"--num_images=4", "--image_size=36", "--vocab_size=10", "--by_op",
+                       "--jobs=self_critical,finetune", "--self_critical_samples=2"})["jobs"];
+    EXPECT_THAT(
+        jobs["self_critical"]["ops"].dump(),
+        AllOf(HasSubstr("sample("), HasSubstr("attention_backward("), Not(HasSubstr("conv2d("))));
+    EXPECT_THAT(jobs["finetune"]["ops"].dump(),
+                AllOf(HasSubstr("scale_columns("), HasSubstr("conv2d_backward_filter(")));
+  }
+}
+
 LIMN_TEST_ON_EVERY_BACKEND(BenchOnDevice);
 
 const Words kNoise{"--num_images=8", "--image_size=36", "--vocab_size=50"};

@@ -21,6 +21,19 @@ TEST_F(FeatureCache, TrainsAsPixelsDoWithoutAugmentationOrDropout) {
   EXPECT_NEAR(train(plain + Words{"--feature_cache=features"})["val_loss"], from_pixels, 1e-5);
 }
 
+TEST_F(FeatureCache, HoldsGridsInSixteenBitsAndLendsTheirVectors) {
+  const Words resnet{"--cnn_model=random:resnet18", "--cnn_width=0.125", "--crop_size=36"};
+  const Words plain = resnet + Words{"--decoder=attention", "--max_iters=6", "--augment=none",
+                                     "--cnn_dropout=0", "--optim=sgd"};
+  const double from_pixels = train(plain)["val_loss"];
+  EXPECT_NEAR(train(plain + Words{"--feature_cache=features"})["val_loss"], from_pixels, 1e-4);
+  const size_t two_by_two = cache_bytes().size();
+  EXPECT_THAT(log_of(resnet), HasSubstr("reusing 15 images, computing 0"));
+
+  EXPECT_THAT(log_of(plain + Words{"--grid_size=1"}), HasSubstr("computing 15"));
+  EXPECT_EQ(two_by_two - cache_bytes().size(), 15U * 3 * 64 * 2);
+}
+
 TEST_F(FeatureCache, IsReusedEvenAfterTheDataIsMadeAgain) {
   EXPECT_THAT(log_of({}),
               AllOf(HasSubstr("reusing 0 images, computing 15"), HasSubstr("evaluation crop")));

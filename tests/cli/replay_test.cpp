@@ -28,6 +28,23 @@ TEST_P(ReplayOnGpu, EqualsEagerStepsBitForBit) {
   }
 }
 
+TEST_P(ReplayOnGpu, EqualsEagerStepsForEveryArchitecture) {
+  for (const Words& architecture : other_architectures()) {
+    // Batches of one shape, so that graphs are replayed on other captions than they were made for.
+    const Words settings =
+        architecture + Words{"--batch_size=2",          "--max_iters=8",
+                             "--self_critical_after=1", "--self_critical_samples=2",
+                             "--finetune_cnn_after=2",  "--warmup_iters=8",
+                             "--optim=adamw",           "--weight_decay=0.1",
+                             "--val_images_use=0"};
+    const Outcome replayed = run(train_command(settings));
+    ASSERT_EQ(replayed.status, 0) << replayed.err;
+    EXPECT_THAT(replayed.err, Not(HasSubstr("--cuda_graphs 0")));
+    train(settings + Words{"--cuda_graphs=0", "--id=other"});
+    EXPECT_TRUE(read_tensors(kLast) == read_tensors(kOther));
+  }
+}
+
 TEST_P(ReplayOnGpu, Bfloat16FollowsTheFloat32LossCurve) {
   const Words settings{"--max_iters=40", "--finetune_cnn_after=35", "--val_images_use=0"};
   if (train(settings)["precision"] != "bf16") GTEST_SKIP() << "the card has no bf16";

@@ -41,6 +41,26 @@ TEST_P(ResumeOnDevice, IsExactWithAFeatureCacheAndMicroBatches) {
   EXPECT_TRUE(read_tensors(kLast) == read_tensors(kWhole));
 }
 
+// With a batch of 5, self-critical training starts at step 2, and fine-tuning at step 3.
+TEST_P(ResumeOnDevice, IsExactForEveryArchitectureThroughSelfCriticalTraining) {
+  for (const Words& architecture : other_architectures()) {
+    const Words settings =
+        architecture + Words{"--batch_size=5",          "--micro_batch=3",
+                             "--self_critical_after=1", "--self_critical_samples=2",
+                             "--finetune_cnn_after=3",  "--feature_cache=features",
+                             "--optim=adamw",           "--weight_decay=0.1",
+                             "--warmup_iters=2",        "--label_smoothing=0.1",
+                             "--grad_clip_norm=1",      "--val_images_use=0"};
+    train(settings + Words{"--max_iters=4", "--id=whole"});
+    train(settings + Words{"--max_iters=1"});
+    for (const char* stop : {"2", "3", "4"}) run_json({"train", "--resume", "--max_iters", stop});
+    const Json rewards = read_json("model_id.json")["reward_history"];
+    EXPECT_EQ(rewards.size(), 2U);
+    EXPECT_EQ(rewards, read_json("model_idwhole.json")["reward_history"]);
+    EXPECT_TRUE(read_tensors(kLast) == read_tensors(kWhole));
+  }
+}
+
 LIMN_TEST_ON_EVERY_BACKEND(ResumeOnDevice);
 
 TEST_F(Resume, TakesNewFlagsAndLogsEachChange) {

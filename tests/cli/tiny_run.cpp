@@ -4,6 +4,15 @@
 
 namespace limn::test {
 
+const std::vector<Words>& other_architectures() {
+  static const std::vector<Words> all{
+      {"--cnn_model=random:resnet18", "--crop_size=36", "--decoder=attention",
+       "--augment=flip,distort"},
+      {"--cnn_model=random:dinov2-small", "--crop_size=28", "--decoder=transformer",
+       "--num_layers=2", "--num_heads=2", "--batch_size=2"}};
+  return all;
+}
+
 void TinyRun::SetUp() {
   ASSERT_EQ(run_limn({"synth", "--num_images", "20", "--image_size", "48"}, launch).status, 0);
   prepare({});

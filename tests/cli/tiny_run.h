@@ -14,6 +14,9 @@ namespace limn::test {
 using Json = nlohmann::json;
 using Tensors = std::map<std::string, std::vector<float>>;
 
+/// Flags for tiny models that between them have every encoder and decoder but the default ones.
+const std::vector<Words>& other_architectures();
+
 /// Everything runs in a folder of its own, with shapes/ and the pair data.h5 and data.json: 10
 /// train, 5 val and 5 test images of 36 pixels.
 class TinyRun : public ::testing::Test {

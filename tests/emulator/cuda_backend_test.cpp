@@ -199,6 +199,39 @@ TEST_F(CudaBackend, VggGetsFusedPlansOnTensorCoresOnlyInBf16) {
   }
 }
 
+TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
+  using Pass = cuda::ConvolutionProblem::Pass;
+  struct Layer {
+    int64_t side, in, out, window;
+    ops::Stepping stepping;
+  };
+  std::vector<Layer> layers{
+      {224, 8, 64, 7, {2, 3}}, {224, 8, 384, 14, {14, 0}}, {224, 8, 768, 16, {16, 0}}};
+  for (const int64_t scale : {1, 2, 4}) {
+    const int64_t side = 56 / scale;
+    layers.insert(layers.end(), {{side, 256 * scale, 128 * scale, 1, {1, 0}},
+                                 {side, 128 * scale, 128 * scale, 3, {2, 1}},
+                                 {side, 256 * scale, 512 * scale, 1, {2, 0}},
+                                 {side / 2, 128 * scale, 128 * scale, 3, {1, 1}}});
+  }
+  cuda::Convolutions convolutions(backend_->stream(), false);
+  for (const auto& [side, in, out, window, stepping] : layers) {
+    for (const Pass pass : {Pass::kForward, Pass::kBackwardData, Pass::kBackwardFilter}) {
+      for (const DType type : {kBf16, kF32}) {
+        // Pixels need no gradient.
+        if (side == 224 && pass == Pass::kBackwardData) continue;
+        SCOPED_TRACE(::testing::Message()
+                     << in << " to " << out << " channels by " << window << " in "
+                     << to_string(type) << ", pass " << static_cast<int>(pass));
+        const auto& plans = convolutions.find_plans(
+            {pass, type, {16, side, side, in}, {out, window, window, in}, stepping});
+        ASSERT_EQ(plans.size(), 1U);
+        EXPECT_EQ(plans[0].uses_tensor_cores(), type == kBf16);
+      }
+    }
+  }
+}
+
 TEST_F(CudaBackend, OnlyAutotuneFindsAFasterAlgorithmThanTheFirst) {
   const ScopedVariable second("LIMN_EMULATED_FASTEST", "1");
   std::vector<uint8_t> untuned;

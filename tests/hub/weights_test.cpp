@@ -120,6 +120,22 @@ TEST_F(Weights, GoesThroughAProxy) {
   EXPECT_TRUE(hub.requests().empty());
 }
 
+TEST_F(Weights, FetchesACompanionOnceAndKeepsNoStrangersPage) {
+  const Path found = find();
+  on_hub = always({.body = "<html>Sign in</html>"});
+  EXPECT_FALSE(find_companion(kName, found, "config.json"));
+  on_hub = always({.body = "{}"});
+  EXPECT_EQ(read_file(find_companion(kName, found, "config.json").value()), "{}");
+  EXPECT_EQ(hub.requests().back().path, "/maker/net.v1/resolve/main/config.json");
+
+  const size_t asked = hub.requests().size();
+  EXPECT_TRUE(find_companion(kName, found, "config.json"));
+  EXPECT_FALSE(find_companion(found, found, "other.json"));
+  set("HF_HUB_OFFLINE", "1");
+  EXPECT_FALSE(find_companion(kName, found, "other.json"));
+  EXPECT_EQ(hub.requests().size(), asked);
+}
+
 TEST_F(Weights, NamesASettingThatIsWrong) {
   set("HF_HUB_CACHE", folder.write("a-file", ""));
   EXPECT_THAT(failure(), AllOf(HasSubstr("a-file"), HasSubstr("HF_HUB_CACHE")));

@@ -103,3 +103,37 @@ def test_trains_page_has_curves_and_samples(hostile, page):
     points = page.locator("polyline").first.get_attribute("points").split()
     assert len(points) == 80
     assert float(points[-1].split(",")[1]) > float(points[0].split(",")[1]), "the loss goes down"
+
+
+def veil_of(page):
+    script = "veil => [...veil.getContext('2d').getImageData(0, 0, veil.width, veil.height).data]"
+    return page.locator("#veil").evaluate(script)[3::4]
+
+
+@pytest.mark.parametrize("decoder", ["attention", "transformer"])
+def test_pointing_at_a_word_shows_where_the_model_looked(limn, page, decoder):
+    limn.prepare_shapes()
+    encoder = ["--cnn_model=random:vit-base", "--cnn_width=0.02"]
+    limn.train("--max_iters=60", f"--decoder={decoder}", cnn=encoder)
+    captions = limn.json("eval", "--model=model_id.safetensors")["predictions"]
+    for name in ["model_id.html", "vis/index.html"]:
+        page.goto((limn.folder / name).as_uri())
+        assert_first_picture_shows(page)
+        words = page.locator(".caption").first.locator("span")
+        veils = []
+        for word in words.all():
+            word.hover()
+            veils.append(veil_of(page))
+        assert all(len(veil) == 4 and min(veil) == 0 for veil in veils), "one cell is clear"
+        assert len({tuple(veil) for veil in veils}) > 1
+
+        picture = page.locator(".card img").first.bounding_box()
+        side = min(picture["width"], picture["height"])
+        assert page.locator("#veil").bounding_box()["width"] == pytest.approx(side * 32 / 36, abs=1)
+
+        page.hover("h1")
+        assert page.locator("#veil").count() == 0
+        page.locator(".caption").first.focus()
+        page.keyboard.press("ArrowRight")
+        assert veil_of(page) == veils[1]
+    assert shown(page, ".caption") == [entry["caption"] for entry in captions]

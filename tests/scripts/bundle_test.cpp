@@ -67,13 +67,13 @@ TEST_F(Bundle, BringsItsLibrariesAndRehearsesTheGpuCheck) {
   const Outcome outcome = run({"limn/scripts/gpu_check.sh", "--emulated", "out"});
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   const std::string report = read_file(launch.folder / "out/report.txt");
-  for (const char* stage :
-       {"doctor", "ops", "search", "model", "memcheck", "graphs", "resume", "demo", "bench"}) {
+  for (const char* stage : {"doctor", "ops", "search", "model", "memcheck", "memcheck2", "graphs",
+                            "resume", "demo", "attention", "transformer", "bench"}) {
     EXPECT_THAT(report, ::testing::ContainsRegex(std::string(stage) + " +passed")) << report;
   }
   EXPECT_THAT(report,
-              AllOf(::testing::StartsWith("REHEARSAL"), HasSubstr("racecheck  FAILED"),
-                    HasSubstr("1 hazard"), HasSubstr("pytorch    skipped"), HasSubstr("1 failed"),
+              AllOf(::testing::StartsWith("REHEARSAL"), HasSubstr("racecheck    FAILED"),
+                    HasSubstr("1 hazard"), HasSubstr("pytorch      skipped"), HasSubstr("1 failed"),
                     HasSubstr("cuda:0 emulated GPU"), HasSubstr("finetune")));
   EXPECT_THAT(read_file(launch.folder / "out/cudnn_profile.json"), HasSubstr("deviceVer"));
 }

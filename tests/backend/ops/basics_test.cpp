@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "backend/ops/op_test.h"
 
 namespace limn::test {
@@ -79,6 +81,30 @@ TEST_P(OpTest, ReluBackwardPassesOnlyWherePositive) {
   }
 }
 
+TEST_P(OpTest, GeluAndItsBackward) {
+  for (const int64_t count : kCounts) {
+    at_every_alignment([&] {
+      Values values = draw({count}, -6, 6);
+      values[count / 2] = 300;
+      values[count / 3] = -300;
+      const Array x = input(real(), {count}, values);
+      const Array y = output(real(), {count});
+      const Array gradient = variable(real(), {count});
+      run(ops::Gelu{x, y});
+      run(ops::GeluBackward{x, gradient});
+      Expectations outputs, gradients;
+      for (int64_t i = 0; i < count; ++i) {
+        const double below = std::erfc(-x[i] / std::numbers::sqrt2) / 2;
+        const double density = std::exp(-x[i] * x[i] / 2) / std::sqrt(2 * std::numbers::pi);
+        outputs.push_back(Expected::within(x[i] * below, x[i]));
+        gradients.push_back(Expected::within(gradient[i] * (below + x[i] * density), gradient[i]));
+      }
+      expect_close(y, outputs);
+      expect_close(gradient, gradients);
+    });
+  }
+}
+
 TEST_P(OpTest, DropoutDependsOnRowIdAndColumnAlone) {
   struct Case {
     int64_t columns;
@@ -120,6 +146,20 @@ TEST_P(OpTest, ColumnSum) {
         expect_close(out, sums);
       });
     }
+  }
+}
+
+TEST_P(OpTest, ColumnSumWithFactors) {
+  for (const Shape& shape : {Shape{1, 1}, Shape{33, 5}, Shape{700, 8}}) {
+    at_every_alignment([&] {
+      const Array in = input(real(), shape);
+      const Array factors = input(real(), shape);
+      const Array out = output(kF32, {shape[1]}, true);
+      run(ops::ColumnSum{.in = in, .out = out, .add = true, .factors = factors});
+      Expectations sums = start_sums(out, true);
+      for (int64_t i = 0; i < shape.elements(); ++i) sums[i % shape[1]].add(in[i] * factors[i]);
+      expect_close(out, sums);
+    });
   }
 }
 

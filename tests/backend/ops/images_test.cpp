@@ -98,5 +98,42 @@ TEST_P(OpTest, Pool2dBackwardGivesTiesToTheFirst) {
   }
 }
 
+TEST_P(OpTest, AveragePoolAndItsBackwardUseAdaptiveWindows) {
+  // To one cell, by windows that tile, by windows that overlap, and to the same size.
+  for (const auto& sides : std::vector<std::pair<Shape, Shape>>{{{2, 3, 3, 8}, {2, 1, 1, 8}},
+                                                                {{1, 4, 6, 5}, {1, 2, 2, 5}},
+                                                                {{2, 7, 5, 24}, {2, 4, 3, 24}},
+                                                                {{1, 2, 2, 1}, {1, 2, 2, 1}}}) {
+    at_every_alignment([&] {
+      const auto& [from, to] = sides;
+      const Array x = input(real(), from);
+      const Array dy = input(real(), to);
+      const Array y = output(real(), to);
+      const Array dx = output(real(), from);
+      run(ops::AveragePool{x, y});
+      run(ops::AveragePoolBackward{dy, dx});
+
+      Expectations means(to.elements()), gradients(from.elements());
+      for (int64_t i = 0; i < to.elements(); ++i) {
+        const int64_t line = i / to[3] / to[2];
+        const int64_t column = i / to[3] % to[2];
+        const int64_t top = line % to[1] * from[1] / to[1];
+        const int64_t left = column * from[2] / to[2];
+        const int64_t height = ceil_div((line % to[1] + 1) * from[1], to[1]) - top;
+        const int64_t width = ceil_div((column + 1) * from[2], to[2]) - left;
+        for (int64_t k = 0; k < height * width; ++k) {
+          const int64_t at =
+              ((line / to[1] * from[1] + top + k / width) * from[2] + left + k % width) * to[3] +
+              i % to[3];
+          means[i].add(x[at] / (height * width));
+          gradients[at].add(dy[i] / (height * width));
+        }
+      }
+      expect_close(y, means);
+      expect_close(dx, gradients);
+    });
+  }
+}
+
 }  // namespace
 }  // namespace limn::test

@@ -21,6 +21,35 @@ TEST_P(OpTest, Transpose) {
   }
 }
 
+TEST_P(OpTest, CopyColumnsLeavesTheRestAlone) {
+  struct Case {
+    int64_t in_columns, out_columns, in_first, out_first, count;
+  };
+  for (const DType type : {real(), DType::kInt32}) {
+    for (const Case& c : {Case{1, 1, 0, 0, 1}, Case{32, 24, 16, 8, 16}, Case{16, 32, 3, 8, 8},
+                          Case{9, 16, 0, 5, 9}}) {
+      at_every_alignment([&] {
+        const Array in = input(type, {3, c.in_columns}, draw({3, c.in_columns}, -1e9, 1e9));
+        const Array out = variable(type, {3, c.out_columns}, draw({3, c.out_columns}, -99, 99));
+        run(ops::CopyColumns{in, out, c.in_first, c.out_first, c.count});
+        Values expected = out.values;
+        for (int64_t row = 0; row < 3; ++row) {
+          std::copy_n(&in.values[row * c.in_columns + c.in_first], c.count,
+                      &expected[row * c.out_columns + c.out_first]);
+        }
+        expect_equal(out, expected);
+      });
+    }
+  }
+}
+
+TEST_P(OpTest, GatherRowsMovesIntegersExactly) {
+  const Array table = input(DType::kInt32, {2, 2}, {-1, 16777217, 3, 2147483647});
+  const Array out = output(DType::kInt32, {3, 2});
+  run(ops::GatherRows{table, integers({1, kNone, 0}), out});
+  expect_equal(out, {3, 2147483647, 0, 0, -1, 16777217});
+}
+
 TEST_P(OpTest, GatherRowsGivesZerosForNone) {
   for (const int64_t columns : {1, 7, 24, 520}) {
     for (const DType from : real_and_f32()) {

@@ -45,6 +45,7 @@ const std::vector<Logits> kLogits{{1, 1}, {5, 5}, {3, 8}, {37, 64}, {1099, 1101}
 
 TEST_P(OpTest, SoftmaxCrossEntropyLeavesItsGradient) {
   for (const Logits& l : kLogits) {
+    const float smoothing = l.classes == 5 || l.classes == 1099 ? 0.25F : 0;
     at_every_alignment([&] {
       Values values = l.dress(draw(l.shape(), -6, 6));
       std::fill_n(values.end() - l.columns, l.columns, kNan);
@@ -52,7 +53,7 @@ TEST_P(OpTest, SoftmaxCrossEntropyLeavesItsGradient) {
       const Array targets = integers({l.classes - 1.0, std::floor(l.classes / 2.0), 0, kNone});
       const Array weights = input(kF32, {4}, {0.25, -1.5, 1, 2});
       const Array losses = output(kF32, {4});
-      run(ops::SoftmaxCrossEntropy{logits, targets, weights, losses, l.classes});
+      run(ops::SoftmaxCrossEntropy{logits, targets, weights, losses, l.classes, smoothing});
 
       Expectations expected_losses(4);
       Expectations gradient(logits.elements());
@@ -64,7 +65,8 @@ TEST_P(OpTest, SoftmaxCrossEntropyLeavesItsGradient) {
           const double share = weights[row] * std::exp(log_probs[c].value);
           Expected& element = gradient[row * l.columns + c];
           element = {share, share != 0 ? std::abs(share) * log_probs[c].error : 0};
-          if (c == target) element.add(-weights[row]);
+          element.add(-weights[row] * smoothing / l.classes);
+          if (c == target) element.add(-weights[row] * (1 - smoothing));
         }
       }
       expect_close(losses, expected_losses);
@@ -171,6 +173,92 @@ TEST_P(OpTest, RowsOfNansStillGiveValidClasses) {
   const auto all_valid = ::testing::Each(AllOf(::testing::Ge(0), ::testing::Lt(11)));
   EXPECT_THAT(read(top), all_valid);
   EXPECT_THAT(read(drawn), all_valid);
+}
+
+TEST_P(OpTest, MixLogProbsAveragesProbabilities) {
+  for (const Logits& l : kLogits) {
+    at_every_alignment([&] {
+      const Array first = input(real(), l.shape(), l.dress(draw(l.shape(), -6, 6)));
+      const Array second = input(real(), l.shape(), l.dress(draw(l.shape(), -6, 6)));
+      const Array out = output(kF32, l.shape());
+      run(ops::MixLogProbs{first, out, l.classes, 0.25F});
+      run(ops::MixLogProbs{second, out, l.classes, 0.75F, true});
+      for (int64_t row = 0; row < 4; ++row) {
+        Expectations mixed = l.log_probs(first, row);
+        const Expectations other = l.log_probs(second, row);
+        for (int64_t c = 0; c < l.classes; ++c) {
+          const double mean =
+              std::log(0.25 * std::exp(mixed[c].value) + 0.75 * std::exp(other[c].value));
+          mixed[c] = Expected::within(mean, 2 - mean);
+        }
+        expect_close(out.reshape({out.elements()}).slice(row * l.columns, l.classes), mixed);
+      }
+    });
+  }
+}
+
+TEST_P(OpTest, NormalizedLogitsAreTakenAsTheyAre) {
+  const Array logits = input(kF32, {1, 4}, {-kInfinity, -3, -kInfinity, 0});
+  const Array top = output(kF32, {1, 2});
+  const Array drawn = output(kF32, {1});
+  run(ops::TopK{logits, output(DType::kInt32, {1, 2}), top, 3, true});
+  run(ops::Sample{
+      logits, output(DType::kInt32, {1}), drawn, 3, 1, {integers({1, 2}), integers({0})}, true});
+  expect_equal(top, {-3, -kInfinity});
+  expect_equal(drawn, {-3});
+}
+
+TEST_P(OpTest, BanWordsBansTheWordAndWhatWouldRepeatATrigram) {
+  constexpr double kOut = -kInfinity;
+  const Array log_probs = variable(kF32, {3, 4}, Values(12, -1));
+  const Array history =
+      input(DType::kInt32, {3, 8},
+            {0, 1, 2, 0, 1, 0, 0, 1, /**/ 2, 2, 2, 2, 2, 2, 2, 2, /**/ 0, 1, 0, 1, 0, 1, 1, 2});
+  run(ops::BanWords{log_probs, history});
+  expect_equal(log_probs, {kOut, -1, kOut, -1, -1, -1, kOut, -1, -1, -1, -1, -1});
+
+  const Array short_of_three = variable(kF32, {1, 3}, {-1, -1, -1});
+  run(ops::BanWords{short_of_three, input(DType::kInt32, {1, 2}, {0, 0}), 2});
+  expect_equal(short_of_three, {-1, -1, kOut});
+}
+
+/// A class stays if those that are likelier than it are too few, and hold too little.
+Values reference_likeliest(const Values& row, const ops::KeepLikeliest& op) {
+  const auto mass_above = [&](double least, const Values& of) {
+    double mass = 0;
+    for (const double value : of) mass += value > least ? std::exp(value / op.temperature) : 0;
+    return mass;
+  };
+  Values top = row;
+  for (double& value : top) {
+    if (std::ranges::count_if(row, [&](double other) { return other > value; }) >= op.count)
+      value = -kInfinity;
+  }
+  Values kept = top;
+  const double wanted = op.mass * mass_above(-kInfinity, top);
+  for (double& value : kept) {
+    if (op.mass < 1 && mass_above(value, top) >= wanted) value = -kInfinity;
+  }
+  return kept;
+}
+
+TEST_P(OpTest, KeepLikeliestKeepsEqualsTogether) {
+  for (const int64_t classes : {1, 6, 300}) {
+    for (const int64_t count : std::set<int64_t>{1, (classes + 1) / 2, classes}) {
+      for (const float mass : {1.0F, 0.83F, 1e-6F}) {
+        Values values = draw({classes + 2}, -9, 0);
+        for (double& value : values) value = std::round(4 * value) / 4;
+        values[classes] = 5;
+        if (classes > 1) values[1] = -kInfinity;
+        const Array log_probs = variable(kF32, {1, classes + 2}, values);
+        const ops::KeepLikeliest op{log_probs, classes, count, mass, 1.5F};
+        run(op);
+        values.resize(classes);
+        expect_equal(log_probs.reshape({classes + 2}).slice(0, classes),
+                     reference_likeliest(values, op));
+      }
+    }
+  }
 }
 
 }  // namespace

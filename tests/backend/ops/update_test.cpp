@@ -36,9 +36,17 @@ struct State {
   double weight, momentum, squares;
 };
 
+/// The step that the tests take.
+constexpr double kGradientLength = 8;
+constexpr double kPlainRate = 0.25;
+
 State reference_update(const ops::UpdateRule& rule, double rate, double gradient, State s) {
-  const double g =
-      std::clamp<double>(gradient + rule.weight_decay * s.weight, -rule.clip, rule.clip);
+  const bool decoupled = rule.optimizer == Optimizer::kAdamW;
+  if (rule.max_norm > 0) gradient *= std::min(1.0, rule.max_norm / kGradientLength);
+  if (s.weight != 0) gradient += s.weight > 0 ? rule.l1_decay : -rule.l1_decay;
+  if (!decoupled) gradient += rule.weight_decay * s.weight;
+  if (decoupled) s.weight -= kPlainRate * rule.weight_decay * s.weight;
+  const double g = std::clamp<double>(gradient, -rule.clip, rule.clip);
   const auto blend = [](double old, double fresh, double keep) {
     return fresh + keep * (old - fresh);
   };
@@ -62,6 +70,7 @@ State reference_update(const ops::UpdateRule& rule, double rate, double gradient
     case Optimizer::kRmsprop:
       return scaled(g, 0, blend(s.squares, g * g, rule.alpha));
     case Optimizer::kAdam:
+    case Optimizer::kAdamW:
       break;
   }
   const double mean = blend(s.momentum, g, rule.alpha);
@@ -73,20 +82,32 @@ ops::UpdateRule rule_for(Optimizer optimizer) {
 }
 
 TEST_P(OpTest, OptimizerStep) {
+  std::vector<ops::UpdateRule> rules;
   for (const Optimizer optimizer :
        {Optimizer::kSgd, Optimizer::kSgdMomentum, Optimizer::kSgdNesterov, Optimizer::kAdagrad,
-        Optimizer::kRmsprop, Optimizer::kAdam}) {
-    SCOPED_TRACE(static_cast<int>(optimizer));
-    const ops::UpdateRule rule = rule_for(optimizer);
+        Optimizer::kRmsprop, Optimizer::kAdam, Optimizer::kAdamW}) {
+    rules.push_back(rule_for(optimizer));
+  }
+  for (const float max_norm : {4.0F, 16.0F}) {
+    rules.push_back(rule_for(max_norm < kGradientLength ? Optimizer::kAdamW : Optimizer::kSgd));
+    rules.back().max_norm = max_norm;
+    rules.back().l1_decay = 0.0625F;
+  }
+  for (const ops::UpdateRule& rule : rules) {
+    SCOPED_TRACE(&rule - rules.data());
     for (const Shape& flat : {Shape{1}, Shape{1031}}) {
       at_every_alignment([&] {
-        const Array w = variable(kF32, flat);
+        Values start = draw(flat);
+        if (flat[0] > 1) start.back() = 0;
+        const Array w = variable(kF32, flat, start);
         const Array g = input(kF32, flat);
         const Array m = rule.uses_momentum() ? variable(kF32, flat) : Array();
         const Array v = rule.uses_squares() ? variable(kF32, flat, draw(flat, 0.1, 1)) : Array();
         const Array rounded = real() == kBf16 ? output(kBf16, flat) : Array();
         const Array rate = input(kF32, {1}, {0.1});
-        run(ops::OptimizerStep{w, g, m, v, rounded, rate, input(kF32, {1}, {1e30}), rule});
+        run(ops::OptimizerStep{w, g, m, v, rounded, rate,
+                               input(kF32, {1}, {kGradientLength * kGradientLength}), rule,
+                               input(kF32, {1}, {kPlainRate})});
 
         Expectations weights, momentum, squares;
         for (int64_t i = 0; i < flat[0]; ++i) {

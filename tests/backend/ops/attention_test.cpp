@@ -1,0 +1,153 @@
+#include <numeric>
+
+#include "backend/ops/op_test.h"
+
+namespace limn::test {
+namespace {
+
+using ops::kNone;
+
+struct Layout {
+  int64_t rows, groups, places, heads, size;
+  bool listed = false;  ///< With `groups` and `last_seen`.
+  bool additive = false;
+
+  int64_t width() const { return heads * size; }
+};
+
+/// Heads of less than a pack, of whole packs and of several panels; more places than a warp.
+const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
+                                   {6, 2, 5, 3, 8},
+                                   {4, 1, 70, 1, 3},
+                                   {15, 3, 4, 2, 5, true},
+                                   {7, 4, 2, 1, 80, true},
+                                   {4, 2, 35, 1, 8, false, true},
+                                   {9, 3, 3, 1, 19, true, true}};
+
+/// Calls its visitor for each column of each place that a row sees.
+class Reference {
+ public:
+  struct Term {
+    int64_t in_rows, in_memory, weight, column;
+  };
+
+  template <class Visit>
+  void for_each_term(const Visit& visit) const {
+    for (int64_t row = 0; row < layout.rows; ++row) {
+      const int64_t group =
+          groups ? static_cast<int64_t>(groups[row]) : row / (layout.rows / layout.groups);
+      const double seen = last_seen ? last_seen[row] + 1 : static_cast<double>(layout.places);
+      for (int64_t place = 0; group != kNone && place < seen; ++place) {
+        for (int64_t c = 0; c < layout.width(); ++c) {
+          visit(Term{row * layout.width() + c, (group * layout.places + place) * layout.width() + c,
+                     (row * layout.heads + c / layout.size) * layout.places + place, c});
+        }
+      }
+    }
+  }
+
+  double squashed(const Term& t) const { return std::tanh(queries[t.in_rows] + keys[t.in_memory]); }
+  double scale() const { return 1 / std::sqrt(layout.size); }
+
+  Values weights() const {
+    Values scores(layout.rows * layout.heads * layout.places, -kInfinity);
+    for_each_term([&](const Term& t) {
+      if (t.column % layout.size == 0) scores[t.weight] = 0;
+      scores[t.weight] += scorer ? scorer[t.column] * squashed(t)
+                                 : scale() * queries[t.in_rows] * keys[t.in_memory];
+    });
+    for (auto line = scores.begin(); line != scores.end(); line += layout.places) {
+      std::for_each_n(line, layout.places, [](double& score) { score = std::exp(score); });
+      const double sum = std::accumulate(line, line + layout.places, 0.0);
+      if (sum > 0) std::for_each_n(line, layout.places, [&](double& score) { score /= sum; });
+    }
+    return scores;
+  }
+
+  ops::AttentionInputs inputs() const {
+    return {queries, keys, values, groups, last_seen, scorer, layout.heads};
+  }
+
+  Layout layout;
+  Array queries, keys, values, groups, last_seen, scorer;
+};
+
+/// For sums of terms that are about 1 in all, and have been through a softmax.
+Expectations near(const Values& values) {
+  Expectations expected;
+  for (const double value : values)
+    expected.push_back(Expected::within(value, 2 + std::abs(value)));
+  return expected;
+}
+
+TEST_P(OpTest, AttentionAndItsBackward) {
+  for (const Layout& l : kLayouts) {
+    at_every_alignment([&] {
+      const Shape by_row{l.rows, l.width()};
+      const Shape memory{l.groups, l.places, l.width()};
+      const Shape lines{l.rows, l.heads, l.places};
+      Reference r{l, input(real(), by_row), input(real(), memory), input(real(), memory)};
+      if (l.additive) r.scorer = input(kF32, {l.width()});
+      if (l.listed) {
+        // The last group has no rows, and one row has no group.
+        Values groups = draw({l.rows}, 0, l.groups - 1);
+        groups[2] = kNone;
+        r.groups = integers(groups);
+        r.last_seen = integers(draw({l.rows}, 0, l.places));
+      }
+      const Array weights = output(kF32, lines);
+      const Array out = output(real(), by_row);
+      run(ops::Attention{r.inputs(), weights, out});
+
+      const Values w = r.weights();
+      Values mixed(by_row.elements());
+      r.for_each_term(
+          [&](const auto& t) { mixed[t.in_rows] += w[t.weight] * r.values[t.in_memory]; });
+      expect_close(weights, near(w));
+      expect_close(out, near(mixed));
+
+      const Array dy = input(real(), by_row);
+      const ops::AttentionBackward back{r.inputs(),
+                                        input(kF32, lines, w),
+                                        dy,
+                                        output(kF32, lines),
+                                        output(real(), by_row),
+                                        output(real(), memory),
+                                        output(real(), memory),
+                                        l.additive ? output(kF32, by_row) : Array()};
+      run(back);
+
+      // A score moves the result towards its place's values, by its weight.
+      Values scores(w.size());
+      r.for_each_term([&](const auto& t) {
+        scores[t.weight] +=
+            w[t.weight] * dy[t.in_rows] * (r.values[t.in_memory] - mixed[t.in_rows]);
+      });
+      Values queries(mixed.size()), scorer(mixed.size()), keys(memory.elements()),
+          values(keys.size());
+      r.for_each_term([&](const auto& t) {
+        const double score = scores[t.weight];
+        const double slope = l.additive ? r.scorer[t.column] * (1 - std::pow(r.squashed(t), 2)) : 0;
+        queries[t.in_rows] += score * (l.additive ? slope : r.scale() * r.keys[t.in_memory]);
+        keys[t.in_memory] += score * (l.additive ? slope : r.scale() * r.queries[t.in_rows]);
+        values[t.in_memory] += w[t.weight] * dy[t.in_rows];
+        scorer[t.in_rows] += score * r.squashed(t);
+      });
+      expect_close(back.grad_queries, near(queries));
+      expect_close(back.grad_keys, near(keys));
+      expect_close(back.grad_values, near(values));
+      if (l.additive) expect_close(back.grad_scorer, near(scorer));
+    });
+  }
+}
+
+TEST_P(OpTest, AttentionTakesScoresTooLargeForAPlainExponential) {
+  const Array keys = input(real(), {1, 3, 1}, {-16, 16, 16});
+  const Array values = input(real(), {1, 3, 1}, {100, 1, 3});
+  const Array out = output(real(), {1, 1});
+  run(ops::Attention{{input(real(), {1, 1}, {16}), keys, values}, output(kF32, {1, 1, 3}), out});
+  expect_close(out, near({2}));
+}
+
+}  // namespace
+}  // namespace limn::test

@@ -1,0 +1,97 @@
+#include <numeric>
+
+#include "backend/ops/op_test.h"
+
+namespace limn::test {
+namespace {
+
+constexpr float kEpsilon = 0.01F;
+
+TEST_P(OpTest, ScaleColumnsLeavesOutWhatIsAbsent) {
+  struct Case {
+    Shape shape;
+    bool statistics, gain, bias, residual, relu, in_place;
+  };
+  for (const Case& c : {Case{{2, 3, 2, 24}, true, true, true, true, true, false},
+                        Case{{5, 37}, true, true, true, false, false, true},
+                        Case{{3, 8}, false, true, false, true, false, false},
+                        Case{{1, 1}, false, false, true, false, true, true}}) {
+    at_every_alignment([&] {
+      const Shape row{c.shape[c.shape.rank() - 1]};
+      const Array in = c.in_place ? variable(real(), c.shape) : input(real(), c.shape);
+      const Array mean = c.statistics ? input(kF32, row) : Array();
+      const Array variance = c.statistics ? input(kF32, row, draw(row, 0.25, 2)) : Array();
+      const Array gain = c.gain ? input(kF32, row) : Array();
+      const Array bias = c.bias ? input(kF32, row) : Array();
+      const Array residual = c.residual ? input(real(), c.shape) : Array();
+      const Array out = c.in_place ? in : output(real(), c.shape);
+      run(ops::ScaleColumns{in, mean, variance, gain, bias, residual, out, kEpsilon, c.relu});
+
+      Expectations expected(c.shape.elements());
+      for (int64_t i = 0; i < c.shape.elements(); ++i) {
+        const int64_t column = i % row[0];
+        const double scale =
+            (gain ? gain[column] : 1) / (variance ? std::sqrt(variance[column] + kEpsilon) : 1);
+        expected[i].add(scale * in[i]);
+        if (mean) expected[i].add(-scale * mean[column]);
+        if (bias) expected[i].add(bias[column]);
+        if (residual) expected[i].add(residual[i]);
+        if (c.relu) expected[i].value = std::max(expected[i].value, 0.0);
+      }
+      expect_close(out, expected);
+    });
+  }
+}
+
+TEST_P(OpTest, LayerNormAndItsBackward) {
+  for (const Shape& shape : {Shape{1, 1}, Shape{3, 7}, Shape{9, 24}, Shape{2, 387}}) {
+    at_every_alignment([&] {
+      const int64_t columns = shape[1];
+      const Array x = input(real(), shape, draw(shape, -1, 3));
+      const Array gain = input(kF32, {columns});
+      const Array bias = input(kF32, {columns});
+      const Array dy = input(real(), shape);
+      const Array y = output(real(), shape);
+      const Array dx = output(real(), shape);
+      const Array normalized = output(real(), shape);
+      run(ops::LayerNorm{x, gain, bias, y, kEpsilon});
+      run(ops::LayerNormBackward{x, gain, dy, dx, normalized, kEpsilon});
+
+      Expectations outputs, gradients, standard;
+      for (int64_t first = 0; first < shape.elements(); first += columns) {
+        const auto mean_of = [&](const auto& term) {
+          double sum = 0;
+          for (int64_t c = 0; c < columns; ++c) sum += term(c);
+          return sum / columns;
+        };
+        const double mean = mean_of([&](int64_t c) { return x[first + c]; });
+        const double deviation = std::sqrt(
+            kEpsilon + mean_of([&](int64_t c) { return std::pow(x[first + c] - mean, 2); }));
+        const auto z = [&](int64_t c) { return (x[first + c] - mean) / deviation; };
+        const auto dz = [&](int64_t c) { return dy[first + c] * gain[c]; };
+        const double shift = mean_of(dz);
+        const double slope = mean_of([&](int64_t c) { return dz(c) * z(c); });
+        for (int64_t c = 0; c < columns; ++c) {
+          standard.push_back(Expected::within(z(c), 3));
+          outputs.push_back(Expected::within(z(c) * gain[c] + bias[c], 3));
+          gradients.push_back(Expected::within((dz(c) - shift - z(c) * slope) / deviation, 3));
+        }
+      }
+      expect_close(y, outputs);
+      expect_close(normalized, standard);
+      expect_close(dx, gradients);
+    });
+  }
+}
+
+TEST_P(OpTest, LayerNormKeepsASmallSpreadAroundALargeMean) {
+  // In fp32, the mean of the squares has lost this spread.
+  const double spread = real() == kF32 ? 1 : 256;
+  const Array x = input(real(), {1, 2}, {32768 - spread, 32768 + spread});
+  const Array y = output(real(), {1, 2});
+  run(ops::LayerNorm{x, input(kF32, {2}, {1, 1}), input(kF32, {2}, {0, 0}), y, 0});
+  expect_close(y, {Expected::within(-1, 1), Expected::within(1, 1)});
+}
+
+}  // namespace
+}  // namespace limn::test

@@ -1,0 +1,101 @@
+#include "limn/train/self_critic.h"
+
+#include <sstream>
+
+#include "limn/data/training_stream.h"
+#include "limn/train/reward.h"
+#include "limn/train/trainer.h"
+#include "support/backends.h"
+#include "support/small_set.h"
+
+namespace limn::test {
+namespace {
+
+class SelfCritical : public ::testing::Test {
+ protected:
+  double reward_of(const std::string& caption, bool ended = true) const {
+    int64_t image = 0;
+    while (dataset.name(image) != picture) ++image;
+    Hypothesis sample;
+    std::istringstream words(caption);
+    for (std::string word; words >> word;)
+      sample.words.push_back(dataset.vocabulary().find(word).value());
+    sample.log_probs.resize(sample.words.size() + (ended ? 1 : 0));
+    return Reward(dataset)(image, {&sample, 1})[0];
+  }
+
+  TempFolder folder;
+  // "mat" and "nap" come once, and become UNK.
+  Dataset dataset = small_set(folder,
+                              {{"a dog runs on a beach", "a dog runs on a beach"},
+                               {"a cat sits", "a cat sits on a mat"},
+                               {"two birds", "two birds nap"}},
+                              {.word_count_threshold = 1});
+  std::string picture = "0.png";
+};
+
+TEST_F(SelfCritical, TheRewardCountsEnd) {
+  EXPECT_NEAR(reward_of("a dog runs on a beach"), 10, 1e-9);
+  EXPECT_LT(reward_of("a dog runs on a beach", false), 9.5);
+  EXPECT_LT(reward_of("a dog runs on a"), reward_of("a dog runs on a", false));
+  EXPECT_EQ(reward_of("two birds"), 0);
+}
+
+TEST_F(SelfCritical, UnkEarnsNothing) {
+  picture = "2.png";
+  EXPECT_EQ(reward_of("UNK"), 0);
+  EXPECT_GT(reward_of("two birds"), reward_of("two birds UNK"));
+}
+
+class SelfCriticalSteps : public SelfCritical {
+ protected:
+  SelfCriticalSteps() {
+    settings.cnn_model = "random:resnet18";
+    settings.cnn_width = 0.1;
+    settings.crop_size = settings.rnn_size = settings.input_encoding_size = 8;
+    settings.batch_size = settings.self_critical_samples = 3;
+    settings.self_critical_learning_rate = 0.05;
+    Progress silent;
+    model = new_model(dataset, settings, silent).build(device);
+  }
+
+  Batch next_batch() {
+    return TrainingStream(dataset, {.captions_per_image = 1, .crop_size = 8}).read(0, 3, {});
+  }
+
+  nn::Device device{open_cpu_backend(), DType::kFloat32};
+  TrainSettings settings;
+  Model model;
+};
+
+TEST_F(SelfCriticalSteps, TheBaselineIsTheMeanOfTheOthers) {
+  SelfCritic critic(model, settings, [](int64_t image, auto) {
+    return std::vector{image + 0.0, image + 1.0, image + 5.0};
+  });
+  Batch batch = next_batch();
+  EXPECT_EQ(critic.roll_out(batch, 0), 3);
+  std::vector<float> advantages;
+  for (const Batch::Verdict& verdict : batch.verdicts) advantages.push_back(verdict.advantage);
+  EXPECT_THAT(advantages, ElementsAre(-3, -1.5, 4.5, -3, -1.5, 4.5, -3, -1.5, 4.5));
+}
+
+TEST_F(SelfCriticalSteps, TeachWhatIsRewarded) {
+  SelfCritic critic(model, settings, [](int64_t, std::span<const Hypothesis> samples) {
+    std::vector<double> shares;
+    for (const Hypothesis& sample : samples)
+      shares.push_back(std::ranges::count(sample.words, 2) / 16.0);
+    return shares;
+  });
+  Trainer trainer(model, settings, {.self_critical_from = 0});
+  std::vector<double> rewards;
+  for (int step = 0; step < 60; ++step) {
+    Batch batch = next_batch();
+    rewards.push_back(critic.roll_out(batch, step));
+    trainer.step(batch, step);
+  }
+  EXPECT_LT(rewards.front(), 0.2);
+  EXPECT_GT(rewards.back(), 0.8);
+}
+
+}  // namespace
+}  // namespace limn::test
