@@ -2,8 +2,9 @@
 """Writes data/fixtures/architectures: tiny captioners on the publishers' own encoder classes.
 
 Each file is a limn checkpoint that also holds one batch and, from PyTorch in float64, its loss and
-gradients, those of a self-critical step, and how far AdamW moves every weight. publishers.safetensors
-has what the real pretrained encoders make of one picture. tests/train holds limn to them all.
+gradients, those of a self-critical step, and how far AdamW moves every weight.
+publishers.safetensors has what the real pretrained encoders make of one picture. tests/train holds
+limn to them all.
 
 Needs torch, timm, transformers and safetensors, and downloads five models. It takes no arguments.
 """
@@ -11,6 +12,7 @@ Needs torch, timm, transformers and safetensors, and downloads five models. It t
 import copy
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,16 +57,16 @@ def pictures(count: int, size: int) -> Tensor:
     return ((x * x // 7 + 3 * y + x * y // 11) % 256).view(count, 3, size, size).double()
 
 
-def normalized(pixels: Tensor, mean: Any = MEAN, deviation: Any = DEVIATION) -> Tensor:
+def normalized(pixels: Tensor, mean: Sequence[float] = MEAN, deviation: Sequence[float] = DEVIATION) -> Tensor:
     centre, spread = (
         torch.tensor(x, dtype=torch.float64)[:, None, None] for x in (mean, deviation)
     )
     return (pixels - centre) / spread
 
 
-def features(encoder: Any, images: Tensor) -> tuple[Tensor, Tensor]:
+def features(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
     """[images, features] and [images, channels, side, side]."""
-    encoder = getattr(encoder, "resnet", getattr(encoder, "vit", encoder))
+    encoder: Any = getattr(model, "resnet", getattr(model, "vit", model))
     if isinstance(encoder, timm.models.ResNet):
         states = encoder.forward_features(images)
     elif isinstance(encoder, transformers.ViTModel):
@@ -211,6 +213,9 @@ def write_cases() -> None:
 
     narrow = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[32] * 4, depths=[1, 2, 1, 1])
     bottleneck = nn.ModuleDict({"resnet": transformers.ResNetModel(narrow)})
+    # Without batch statistics, its first weights give features 20 times the size of real ones.
+    for weight in bottleneck.parameters():
+        weight.data *= 0.7 if weight.dim() > 1 else 1
     write_case("bottleneck_attention", Captioner(bottleneck, 65, attention))
 
     dino = transformers.Dinov2Config(

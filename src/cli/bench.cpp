@@ -48,7 +48,7 @@ void add_train_flags(Flags& flags, TrainSettings& settings) {
     }
   }
   add_setting_flags(flags, chosen, settings);
-  add_setting_flags(flags, setting_fields().back(), settings);
+  add_setting_flags(flags, {"Device", device_fields()}, settings);
 }
 
 std::vector<std::string> parse_jobs(const std::string& list) {

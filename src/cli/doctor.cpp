@@ -29,7 +29,7 @@ void run_doctor(const Arguments& arguments) {
 
   // Any of train's flags but the device's describes a run.
   std::set<std::string> of_run = examination.request.given;
-  for (const SettingField& field : setting_fields().back().fields) of_run.erase(field.name);
+  for (const SettingField& field : device_fields()) of_run.erase(field.name);
   examination.with_data = !of_run.empty() || examination.request.resume;
   examination.time_limit = std::chrono::duration<double>(time_limit);
   examination.cudnn_profile = profile;

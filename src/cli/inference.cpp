@@ -35,10 +35,10 @@ InferenceFlags::InferenceFlags(Flags& flags) : flags_(flags) {
   flags.add("top_p", &top_p_, "Sample from the likeliest words that hold this much probability")
       .between(1e-6, 1);
   flags.add("seed", &settings_.seed, "For sampling").between(0, 9e15);
-  SettingGroup saved{"Decoding", setting_fields().rbegin()[1].fields};
+  SettingGroup saved{"Decoding", decoding_fields()};
   for (SettingField& field : saved.fields) field.help += " (default: the model's own)";
   add_setting_flags(flags, saved, settings_);
-  add_setting_flags(flags, setting_fields().back(), settings_);
+  add_setting_flags(flags, {"Device", device_fields()}, settings_);
 }
 
 void InferenceFlags::require_consistent() const {
@@ -46,6 +46,12 @@ void InferenceFlags::require_consistent() const {
   if (sample_max_ && flags_.given("sample_max") && (top_k_ > 0 || top_p_ < 1)) {
     throw UsageError("--top_k and --top_p are for sampling, which --sample_max 1 turns off");
   }
+  if ((top_k_ > 0 || top_p_ < 1) && flags_.given("beam_size") && beam_size_ > 1) {
+    throw UsageError(
+        "--top_k and --top_p are for sampling, which has no beam; leave --beam_size out");
+  }
+  if (samples() && settings_.length_penalty != 0)
+    throw UsageError("--length_penalty ranks a beam's captions, and sampling has no beam");
   if (!samples() && flags_.given("beam_size") && n_best_ > beam_size_) {
     throw UsageError(fmt::format("--n_best {} needs a --beam_size at least as large, not {}",
                                  n_best_, beam_size_));
@@ -53,10 +59,12 @@ void InferenceFlags::require_consistent() const {
 }
 
 DecodingOptions InferenceFlags::decoding(const Inference& loaded) const {
-  DecodingSettings chosen = loaded.trained;
-  if (flags_.given("length_penalty")) chosen.length_penalty = settings_.length_penalty;
-  if (flags_.given("no_repeat_trigrams")) chosen.no_repeat_trigrams = settings_.no_repeat_trigrams;
-  if (flags_.given("no_unk")) chosen.no_unk = settings_.no_unk;
+  std::set<std::string> given;
+  for (const SettingField& field : decoding_fields()) {
+    if (flags_.given(field.name)) given.insert(field.name);
+  }
+  TrainSettings chosen = settings_;
+  inherit_decoding(chosen, loaded.trained, given);
   SearchOptions search = search_options(chosen, loaded.models[0].vocabulary);
   search.beam_size = static_cast<int>(std::max(beam_size_, n_best_));
   search.n_best = static_cast<int>(n_best_);

@@ -3,6 +3,27 @@
 #include "limn/core/random.h"
 
 namespace limn {
+namespace {
+
+/// All of an image's captions count, and in full, since a reward compares with them all.
+std::vector<bool> find_flippable(const Dataset& dataset) {
+  std::vector<bool> flippable(dataset.image_count());
+  for (const int64_t image : dataset.images_in(Split::kTrain)) {
+    std::vector<std::string> captions;
+    if (dataset.has_raw_captions()) captions = dataset.read_raw_captions({&image, 1})[0];
+    for (int64_t i = 0; i < dataset.caption_count(image); ++i)
+      captions.push_back(dataset.vocabulary().decode(dataset.caption(image, i)));
+    flippable[image] = std::ranges::none_of(captions, mentions_a_side);
+  }
+  return flippable;
+}
+
+}  // namespace
+
+TrainingStream::TrainingStream(const Dataset& dataset, const Options& options)
+    : dataset_(dataset), options_(options) {
+  if (options.augmentation.flip) may_flip_ = find_flippable(dataset);
+}
 
 Batch TrainingStream::read(int64_t position, int64_t count, const ImageSource& source) {
   Batch batch{.images = {.count = count}, .sources = images_at(position, count)};
@@ -29,20 +50,12 @@ void TrainingStream::augment(ImageBatch& batch, int64_t index, int64_t image,
     batch.corners[2 * index] = random.below(choices);
     batch.corners[2 * index + 1] = random.below(choices);
   }
-  if (wanted.flip && Random(options_.seed, "flip", position).below(2) == 1 && may_flip(image))
+  if (wanted.flip && Random(options_.seed, "flip", position).below(2) == 1 && may_flip_[image])
     flip(batch.planes(index), batch.size);
   if (wanted.distort) {
     Random random(options_.seed, "distort", position);
     distort(batch.planes(index), batch.size, draw_distortion(random));
   }
-}
-
-/// All of its captions count, not only those drawn, since a reward compares with them all.
-bool TrainingStream::may_flip(int64_t image) const {
-  for (int64_t i = 0; i < dataset_.caption_count(image); ++i) {
-    if (mentions_a_side(dataset_.vocabulary().decode(dataset_.caption(image, i)))) return false;
-  }
-  return true;
 }
 
 std::vector<int64_t> TrainingStream::images_at(int64_t position, int64_t count) {

@@ -30,6 +30,19 @@ Blueprint small_model() {
           }};
 }
 
+/// The untrained encoder that a model's name suggests.
+std::string stand_in_for(std::string name) {
+  std::erase(name, '-');
+  for (const EncoderFamily& family : encoder_families()) {
+    for (const std::string& random : family.random_names) {
+      std::string bare = random;
+      std::erase(bare, '-');
+      if (name.find(bare) != std::string::npos) return "random:" + random;
+    }
+  }
+  return "random:vgg16";
+}
+
 Check check_step(nn::Device& device, const Blueprint& blueprint, const TrainSettings& settings,
                  int64_t validation_captions, const Messenger& parent) {
   parent.begin("step");
@@ -125,10 +138,11 @@ class Doctor {
     Check check{"weights"};
     if (settings_.cnn_model.empty()) settings_.cnn_model = default_cnn_model();
     if (!saved && needs_download(settings_.cnn_model)) {
-      check.warn(
-          settings_.cnn_model + " is not downloaded yet, so a random VGG-16 stands in for it here",
-          "train will download it; without a network, give --cnn_model a file");
-      settings_.cnn_model = "random";
+      const std::string name =
+          std::exchange(settings_.cnn_model, stand_in_for(settings_.cnn_model));
+      check.warn(fmt::format("{} is not downloaded yet, so {} stands in for it here", name,
+                             settings_.cnn_model),
+                 "train will download it; without a network, give --cnn_model a file");
     }
     Progress silent;
     blueprint_ = choose_model(request_, saved, *dataset_, silent);

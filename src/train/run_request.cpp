@@ -6,6 +6,21 @@
 #include "limn/core/log.h"
 
 namespace limn {
+namespace {
+
+void warn_of_unread_flags(const RunRequest& request) {
+  const std::string& decoder = request.settings.decoder;
+  std::vector<std::string> unread{"rnn_size", "forget_bias"};
+  if (decoder != "transformer")
+    unread = {"num_heads", "feedforward_size", "max_positions", "transformer_dropout"};
+  if (decoder == "lstm") unread.emplace_back("grid_size");
+  for (const std::string& name : unread) {
+    if (request.given.contains(name))
+      log_warning(fmt::format("--{} has no effect with --decoder {}", name, decoder));
+  }
+}
+
+}  // namespace
 
 std::shared_ptr<const Checkpoint> find_resumed_run(const RunPaths& paths, RunRequest& request) {
   if (!request.resume) return nullptr;
@@ -53,7 +68,11 @@ void require_trainable(const Dataset& dataset, const TrainSettings& settings,
 
 Blueprint choose_model(RunRequest& request, const std::shared_ptr<const Checkpoint>& saved,
                        const Dataset& dataset, Progress& progress) {
-  if (!saved) return new_model(dataset, request.settings, progress);
+  if (!saved) {
+    warn_of_unread_flags(request);
+    return new_model(dataset, request.settings, progress);
+  }
+  inherit_decoding(request.settings, settings_from(saved->header().settings), request.given);
   const SettingValues asked = values_of(request.settings);
   Blueprint blueprint = adapt_model(saved, dataset, request.settings);
   for (const auto& [name, value] : values_of(request.settings)) {

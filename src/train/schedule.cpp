@@ -19,8 +19,9 @@ double Schedule::rate_factor(const TrainSettings& s, int64_t iteration) const {
   if (s.cosine_decay && done > warm_up) {
     factor *= (1 + std::cos(std::numbers::pi * (done - warm_up) / (length - warm_up))) / 2;
   }
-  if (!second && s.learning_rate_decay_start >= 0 && iteration > s.learning_rate_decay_start) {
-    factor *= std::pow(0.5, (done - s.learning_rate_decay_start) / s.learning_rate_decay_every);
+  if (const int64_t from = std::max(s.learning_rate_decay_start, first);
+      s.learning_rate_decay_start >= 0 && iteration > from) {
+    factor *= std::pow(0.5, static_cast<double>(iteration - from) / s.learning_rate_decay_every);
   }
   return factor;
 }

@@ -135,17 +135,7 @@ std::vector<SettingField> self_critical_fields() {
       {"self_critical_samples", &S::self_critical_samples,
        "For each image; the others' mean reward is each one's baseline", 2, 1024},
       {"self_critical_learning_rate", &S::self_critical_learning_rate,
-       "Takes --learning_rate's place, with a warm-up and a cosine of its own", 0, 1e38},
-  };
-}
-
-std::vector<SettingField> decoding_fields() {
-  return {
-      {"length_penalty", &S::length_penalty,
-       "Rank a beam's captions by log-probability over length to this power; higher is longer", 0,
-       10},
-      {"no_repeat_trigrams", &S::no_repeat_trigrams, "Never say the same three words twice"},
-      {"no_unk", &S::no_unk, "Never say UNK"},
+       "Takes --learning_rate's place, with a warm-up and a decay of its own", 0, 1e38},
   };
 }
 
@@ -169,6 +159,18 @@ std::vector<SettingField> report_fields() {
   };
 }
 
+}  // namespace
+
+std::vector<SettingField> decoding_fields() {
+  return {
+      {"length_penalty", &S::length_penalty,
+       "Rank a beam's captions by log-probability over length to this power; higher is longer", 0,
+       10},
+      {"no_repeat_trigrams", &S::no_repeat_trigrams, "Never say the same three words twice"},
+      {"no_unk", &S::no_unk, "Never say UNK"},
+  };
+}
+
 std::vector<SettingField> device_fields() {
   return {
       {"gpuid", &S::gpuid, "Which GPU; -1 is the CPU (default: a GPU if usable, else the CPU)", -1},
@@ -184,8 +186,6 @@ std::vector<SettingField> device_fields() {
        "On a GPU, wait for each operation and check its indices, to find which one fails; slow"},
   };
 }
-
-}  // namespace
 
 const std::vector<SettingGroup>& setting_fields() {
   static const std::vector<SettingGroup> groups{

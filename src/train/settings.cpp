@@ -42,6 +42,14 @@ void require_consistent(const TrainSettings& s) {
   }
 }
 
+void inherit_decoding(TrainSettings& settings, const TrainSettings& of_model,
+                      const std::set<std::string>& given) {
+  for (const SettingField& field : decoding_fields()) {
+    if (!given.contains(field.name))
+      std::visit([&](auto member) { settings.*member = of_model.*member; }, field.member);
+  }
+}
+
 SettingValues values_of(const TrainSettings& settings) {
   SettingValues values;
   for_each_field([&]<class T>(const std::string& name, T TrainSettings::*member) {

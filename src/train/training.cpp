@@ -54,7 +54,7 @@ class TrainingRun {
       critic_.emplace(job_.model, settings_, Reward(job_.dataset));
     if (start < end) open_cache();
     activity_ = "validating";
-    validator_.rehearse(cache_at(start));
+    validator_.rehearse(cache_at(start), state_);
     // Only now, when nothing is left to fail early, are an earlier run's files touched.
     if (job_.resumed == nullptr) job_.files.move_all_aside();
     job_.watcher.started(state_);
@@ -124,7 +124,7 @@ class TrainingRun {
         keep_on_device(*cache_, job_.dataset, job_.model.captioner->device(), job_.spare_bytes));
     log_info(
         "cached features come from the evaluation crop without dropout; --cnn_dropout applies "
-        "to the cached vector");
+        "to them");
     if (const Augmentation wanted = parse_augmentation(settings_.augment);
         wanted.flip || wanted.distort) {
       log_warning(fmt::format("--augment {} has no effect while the features are cached",

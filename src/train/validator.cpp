@@ -53,8 +53,14 @@ std::string Validator::measure() const {
   return fmt::format("{} on {} images", scorer_ ? "CIDEr" : "loss", images_.size());
 }
 
-void Validator::rehearse(const FeatureCache* cache) const {
-  if (enabled()) evaluate_on(batch_of(images_, 0, job_.settings.images_at_once()), cache);
+void Validator::rehearse(const FeatureCache* cache, RunState& state) const {
+  if (!enabled()) return;
+  Evaluation again = evaluate_on(batch_of(images_, 0, job_.settings.images_at_once()), cache);
+  for (size_t i = 0; i < std::min(again.predictions.size(), state.val_predictions.size()); ++i) {
+    Prediction& saved = state.val_predictions[i];
+    if (saved.caption == again.predictions[i].caption)
+      saved.attention = std::move(again.predictions[i].attention);
+  }
 }
 
 std::optional<double> Validator::record(Evaluation evaluation, RunState& state) const {

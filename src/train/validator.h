@@ -18,8 +18,9 @@ class Validator {
   /// What `record`'s score is of, such as "CIDEr on 3200 images".
   std::string measure() const;
 
-  /// One batch, so that whatever is going to fail does so now and not in an hour.
-  void rehearse(const FeatureCache* cache) const;
+  /// One batch, so that whatever is going to fail does so now and not in an hour. It gives a
+  /// resumed run's captions back their attention maps, which are not saved.
+  void rehearse(const FeatureCache* cache, RunState& state) const;
   Evaluation evaluate_all(const FeatureCache* cache) const { return evaluate_on(images_, cache); }
   /// Adds to the state's histories, wholly or not at all. Returns a score for which higher is
   /// better, unless the scorer failed.

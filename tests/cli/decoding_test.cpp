@@ -41,6 +41,9 @@ TEST_F(Decoding, ListsCaptionsWithTheirWordsLogProbabilities) {
   EXPECT_THAT(failure(caption + Words{"--beam_size=2"}, 2), HasSubstr("--n_best 3 needs"));
   EXPECT_THAT(failure(caption + Words{"--top_k=2", "--sample_max=1"}, 2),
               HasSubstr("are for sampling"));
+  EXPECT_THAT(failure(caption + Words{"--top_k=2", "--beam_size=3"}, 2), HasSubstr("has no beam"));
+  EXPECT_THAT(failure(caption + Words{"--top_k=2", "--length_penalty=1"}, 2),
+              HasSubstr("has no beam"));
 }
 
 TEST_F(Decoding, SamplingFromOneWordIsGreedy) {
@@ -52,10 +55,12 @@ TEST_F(Decoding, SamplingFromOneWordIsGreedy) {
 }
 
 TEST_F(Decoding, AModelKeepsItsDefaultsAndFlagsOverrideThem) {
-  prepare({"--word_count_threshold=25"});
+  prepare({"--word_count_threshold=60"});
   train({"--max_iters=30", "--no_unk"});
   EXPECT_THAT(captions_in(eval({})), Not(HasSubstr("UNK")));
   EXPECT_THAT(captions_in(eval({"--no_unk=0"})), HasSubstr("UNK"));
+  train({"--max_iters=1", "--start_from", kBest, "--id=next"});
+  EXPECT_EQ(read_json("model_idnext.json")["opt"]["no_unk"], 1);
 }
 
 TEST_P(DecodingOnDevice, AnEnsembleMayMixArchitecturesButNotVocabularies) {
@@ -91,7 +96,8 @@ TEST_F(PositionTable, ALongerCaptionIsRefusedBeforeAnyKernelRuns) {
                                Words{"train", "--resume", "--max_iters=2"}}) {
     std::filesystem::remove(folder / "counts.json");
     EXPECT_THAT(failure(command), HasSubstr("18 positions, but the Transformer's table has 17"));
-    EXPECT_EQ(read_json("counts.json").value("single_launches", 0), 0);
+    EXPECT_EQ(read_json("counts.json").value("single_launches", 0), 1)
+        << "the one that tries the card as it opens";
   }
   EXPECT_THAT(failure({"eval", "--model", kBest}), HasSubstr("table has 17"));
 }

@@ -38,7 +38,8 @@ TEST_F(Flags, EveryRecipeIsAccepted) {
   int recipes = 0;
   for (const auto& recipe : std::filesystem::directory_iterator(source_folder() / "data/recipes")) {
     EXPECT_THAT(read_file(recipe), Not(HasSubstr("input_h5"))) << "recipes name no data";
-    EXPECT_EQ(train({"--config", recipe.path(), "--max_iters=1"})["iter"], 1) << recipe;
+    EXPECT_EQ(train({"--config", recipe.path(), "--max_iters=1", "--start_from="})["iter"], 1)
+        << recipe;
     ++recipes;
   }
   EXPECT_GE(recipes, 2);
@@ -52,7 +53,7 @@ TEST_F(Flags, WrongOnesAreNamedWithStatus2) {
   EXPECT_THAT(refusal({"--batch_size", "2.5"}), HasSubstr("a whole number"));
   EXPECT_THAT(refusal({"--learning_rate", "nan"}), HasSubstr("must be a number"));
   EXPECT_THAT(refusal({"--drop_prob_lm", "1"}), HasSubstr("--drop_prob_lm must be at most"));
-  EXPECT_THAT(refusal({"--optim", "adamw"}), HasSubstr("one of adam, sgd"));
+  EXPECT_THAT(refusal({"--optim", "lion"}), HasSubstr("one of adam, sgd"));
   EXPECT_THAT(refusal({"--language_eval=2"}), HasSubstr("0 or 1"));
   EXPECT_THAT(refusal({"--id", "--resume"}), HasSubstr("--id needs a value"));
   EXPECT_THAT(refusal({"stray"}), HasSubstr("stray"));

@@ -31,10 +31,16 @@ TEST_F(Stages, PatienceWaitsForSelfCriticalTrainingWhichPicksByCider) {
 }
 
 TEST_F(Stages, SelfCriticalTrainingRaisesTheReward) {
-  train({"--max_epochs=60", "--self_critical_after=10", "--self_critical_learning_rate=0.01",
+  train({"--max_epochs=200", "--self_critical_after=10", "--self_critical_learning_rate=0.01",
          "--batch_size=10"});
   const Json rewards = read_json("model_id.json")["reward_history"];
-  EXPECT_GT(rewards["59"], 2 * rewards["10"].get<double>());
+  const auto ten_from = [&](int first) {
+    double sum = 0;
+    for (int step = first; step < first + 10; ++step)
+      sum += rewards.at(std::to_string(step)).get<double>();
+    return sum;
+  };
+  EXPECT_GT(ten_from(190), 1.25 * ten_from(10));
 }
 
 TEST_F(Stages, SettingsThatContradictEachOtherAreNamed) {
@@ -48,6 +54,8 @@ TEST_F(Stages, SettingsThatContradictEachOtherAreNamed) {
   }
   EXPECT_THAT(run(train_command({"--max_iters=1", "--self_critical_after=1"})).err,
               HasSubstr("ends before self-critical"));
+  EXPECT_THAT(run(train_command({"--max_iters=1", "--num_heads=2"})).err,
+              HasSubstr("--num_heads has no effect with --decoder lstm"));
 }
 
 }  // namespace

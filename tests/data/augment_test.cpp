@@ -54,7 +54,7 @@ TEST(Augment, AFlipNeverGoesWithACaptionThatSaysLeftOrRight) {
     const TempFolder folder;
     const Dataset dataset =
         small_set(folder, {{"a bright dog"}, {"a dog", "it looks Left"}, {"right of it"}},
-                  {.word_count_threshold = 0, .tokenizer = tokenizer});
+                  {.max_length = 2, .word_count_threshold = 0, .tokenizer = tokenizer});
     TrainingStream stream(
         dataset, {.captions_per_image = 1, .crop_size = 8, .augmentation = {.flip = true}});
     Batch batch = stream.read(0, 300, {});

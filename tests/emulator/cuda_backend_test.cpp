@@ -26,6 +26,9 @@ class EveryOp {
     const Shape rows{3, 16};
     const ops::RandomSource source{indices({2}), indices({3})};
     const ops::Pooling pooling{2, {2, 0}};
+    const Shape memory{2, 4, 16};
+    const ops::AttentionInputs attention{x(rows),      x(memory),    x(memory),
+                                         indices({3}), indices({3}), f({16})};
     rate_ = f({1});
     ops_ = {
         ops::Fill{x(rows), 2},
@@ -52,6 +55,20 @@ class EveryOp {
         ops::Sample{x(rows), indices({3}), f({3}), 11, 1, source},
         ops::ExtendBeams{
             {}, {}, indices({3, 1}), f({3, 1}), f({3, 1}), indices({3, 1}), indices({3, 1})},
+        ops::CopyColumns{x(rows), x(rows), 1, 2, 3},
+        ops::Gelu{x(rows), x(rows)},
+        ops::GeluBackward{x(rows), x(rows)},
+        ops::ScaleColumns{.in = x(rows), .gain = f({16}), .out = x(rows)},
+        ops::LayerNorm{x(rows), f({16}), f({16}), x(rows)},
+        ops::LayerNormBackward{x(rows), f({16}), x(rows), x(rows), x(rows)},
+        ops::AveragePool{x(image), x({2, 3, 3, 8})},
+        ops::AveragePoolBackward{x({2, 3, 3, 8}), x(image)},
+        ops::Attention{attention, f({3, 1, 4}), x(rows)},
+        ops::AttentionBackward{attention, f({3, 1, 4}), x(rows), f({3, 1, 4}), x(rows), x(memory),
+                               x(memory), f(rows)},
+        ops::MixLogProbs{x(rows), f(rows), 11},
+        ops::BanWords{f(rows), indices({3, 4}), 2},
+        ops::KeepLikeliest{f(rows), 11, 5, 0.5F},
         ops::SumSquares{f({9000}), f({1}), true},
         ops::OptimizerStep{f({99}),
                            f({99}),
@@ -65,6 +82,7 @@ class EveryOp {
     EXPECT_EQ(ops_.size(), std::variant_size_v<ops::Op>);
   }
 
+  const std::vector<ops::Op>& ops() const { return ops_; }
   void set_rate(float rate) { backend_.upload(std::vector{rate}, rate_); }
   void run() {
     for (const ops::Op& op : ops_) backend_.run(op);
@@ -226,6 +244,8 @@ TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
         const auto& plans = convolutions.find_plans(
             {pass, type, {16, side, side, in}, {out, window, window, in}, stepping});
         ASSERT_EQ(plans.size(), 1U);
+        // cuDNN offers a ViT's patches none for their gradient, which is a small part of a step.
+        if (window > 7 && pass == Pass::kBackwardFilter) continue;
         EXPECT_EQ(plans[0].uses_tensor_cores(), type == kBf16);
       }
     }
@@ -249,7 +269,7 @@ TEST_F(CudaBackend, OnlyAutotuneFindsAFasterAlgorithmThanTheFirst) {
     step.run();
     backend->wait();
     EXPECT_EQ(emulator::device().lost_seconds > before, !autotune);
-    EXPECT_LT(emulator::device().counters.single_launches - launches, 30)
+    EXPECT_LT(emulator::device().counters.single_launches - launches, 2 * std::ssize(step.ops()))
         << "nothing is timed again";
   }
 }

@@ -65,7 +65,7 @@ bool model(std::string_view bytes) {
 }
 
 bool encoder(std::string_view bytes) {
-  return accepts([&] { const PretrainedEncoder weights(as_file(bytes)); });
+  return accepts([&] { const PretrainedEncoder weights(as_file(bytes), ""); });
 }
 
 bool words(std::string_view bytes) {

@@ -106,7 +106,11 @@ def test_trains_page_has_curves_and_samples(hostile, page):
 
 
 def veil_of(page):
-    script = "veil => [...veil.getContext('2d').getImageData(0, 0, veil.width, veil.height).data]"
+    script = """veil => {
+        const copy = new OffscreenCanvas(veil.width, veil.height).getContext('2d');
+        copy.drawImage(veil, 0, 0);
+        return [...copy.getImageData(0, 0, veil.width, veil.height).data];
+    }"""
     return page.locator("#veil").evaluate(script)[3::4]
 
 
@@ -114,7 +118,8 @@ def veil_of(page):
 def test_pointing_at_a_word_shows_where_the_model_looked(limn, page, decoder):
     limn.prepare_shapes()
     encoder = ["--cnn_model=random:vit-base", "--cnn_width=0.02"]
-    limn.train("--max_iters=60", f"--decoder={decoder}", cnn=encoder)
+    for _ in ("trains", "finds that it has ended"):
+        limn.train("--max_iters=60", f"--decoder={decoder}", "--resume", cnn=encoder)
     captions = limn.json("eval", "--model=model_id.safetensors")["predictions"]
     for name in ["model_id.html", "vis/index.html"]:
         page.goto((limn.folder / name).as_uri())

@@ -16,13 +16,14 @@ TEST(Schedule, EachStageWarmsUpAndFalls) {
                                             {0.5, 1.0, 1.0, 0.75, 0.25, 0.5, 1.0, 1.0, 0.5}));
 }
 
-TEST(Schedule, OnlyTheFirstStageHalves) {
+TEST(Schedule, TheHalvingStartsAgainWithTheSecondStage) {
   TrainSettings settings;
   settings.learning_rate_decay_start = 2;
   settings.learning_rate_decay_every = 3;
   const Schedule schedule{.self_critical_from = 9};
   EXPECT_EQ(schedule.rate_factor(settings, 8), 0.25);
   EXPECT_EQ(schedule.rate_factor(settings, 9), 1);
+  EXPECT_EQ(schedule.rate_factor(settings, 12), 0.5);
 }
 
 TEST(Schedule, CountsEpochsInImagesThoughTheBatchChanges) {

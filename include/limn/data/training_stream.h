@@ -27,8 +27,7 @@ class TrainingStream {
     int fixed_corner = 0;  ///< Without random crops.
   };
 
-  TrainingStream(const Dataset& dataset, const Options& options)
-      : dataset_(dataset), options_(options) {}
+  TrainingStream(const Dataset& dataset, const Options& options);
 
   /// A batch may span the end of an epoch. Any thread may call it.
   Batch read(int64_t position, int64_t count, const ImageSource& source);
@@ -37,10 +36,10 @@ class TrainingStream {
   std::vector<int64_t> images_at(int64_t position, int64_t count);
   std::vector<Caption> draw_captions(int64_t image, int64_t position) const;
   void augment(ImageBatch& batch, int64_t index, int64_t image, int64_t position) const;
-  bool may_flip(int64_t image) const;
 
   const Dataset& dataset_;
   Options options_;
+  std::vector<bool> may_flip_;  ///< By image, if flips are wanted.
   std::mutex order_mutex_;
   int64_t epoch_ = -1;
   std::vector<int64_t> order_;

@@ -17,8 +17,8 @@ struct Schedule {
   int64_t end = kNever;
 
   bool is_self_critical(int64_t iteration) const { return iteration >= self_critical_from; }
-  /// What the rates are multiplied by. Each stage has its own warm-up and cosine, and only the
-  /// first has NeuralTalk2's halving.
+  /// What the rates are multiplied by. Each stage has its own warm-up, and its own cosine or
+  /// halving.
   double rate_factor(const TrainSettings& settings, int64_t iteration) const;
 };
 

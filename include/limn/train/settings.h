@@ -135,9 +135,15 @@ struct SettingGroup {
   std::vector<SettingField> fields;
 };
 
-/// The one list behind the flags, the help text, checkpoints and the report. The last two groups
-/// are DecodingSettings and DeviceSettings.
+/// The one list behind the flags, the help text, checkpoints and the report.
 const std::vector<SettingGroup>& setting_fields();
+/// Two of its groups, which other commands have too.
+std::vector<SettingField> decoding_fields();
+std::vector<SettingField> device_fields();
+
+/// Takes each of a model's DecodingSettings, unless it is among the `given` flags.
+void inherit_decoding(TrainSettings& settings, const TrainSettings& of_model,
+                      const std::set<std::string>& given);
 
 /// Settings as files hold them. Switches are 0 or 1, as in NeuralTalk2.
 using SettingValue = std::variant<int64_t, double, std::string>;

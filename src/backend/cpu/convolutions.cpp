@@ -4,6 +4,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/simd.h"
+#include "cpu/threads.h"
 #include "cpu/winograd/plan.h"
 #include "limn/core/error.h"
 
@@ -14,6 +15,28 @@ namespace {
 Cost direct_cost(const ConvolutionProblem& problem) {
   return {.operations = 2.0 * problem.output.elements() * problem.filter.with(0, 1).elements(),
           .scratch_floats = problem.filter.elements()};
+}
+
+/// With few channels, oneDNN 2.6's kernel for this writes past its scratch memory. So it is given
+/// only the pixels that are not skipped.
+bool skips_pixels(const ops::Conv2dBackwardFilter& op) {
+  const Shape& filter = op.grad_filter.shape;
+  return filter[1] == 1 && filter[2] == 1 && op.stepping.stride > 1 && op.stepping.padding == 0;
+}
+
+Shape dense_shape(const ops::Conv2dBackwardFilter& op) {
+  return op.grad_output.shape.with(3, op.input.shape[3]);
+}
+
+void pick_pixels(const Tensor& input, int stride, const Tensor& dense) {
+  const Shape& to = dense.shape;
+  for_each_index(to[0] * to[1], dense.elements(), [&](int64_t line) {
+    const int64_t y = line / to[1] * input.shape[1] + line % to[1] * stride;
+    for (int64_t x = 0; x < to[2]; ++x) {
+      std::copy_n(input.as<float>() + (y * input.shape[2] + x * stride) * to[3], to[3],
+                  dense.as<float>() + (line * to[2] + x) * to[3]);
+    }
+  });
 }
 
 }  // namespace
@@ -63,6 +86,12 @@ void Convolutions::run(const ops::Conv2dBackwardData& op) {
 }
 
 void Convolutions::run(const ops::Conv2dBackwardFilter& op) {
+  if (skips_pixels(op)) {
+    const Tensor dense{scratch_.take(dense_shape(op).elements()), DType::kFloat32, dense_shape(op)};
+    pick_pixels(op.input, op.stepping.stride, dense);
+    return direct_.run(
+        ops::Conv2dBackwardFilter{dense, op.grad_output, op.grad_filter, {}, op.add});
+  }
   if (!uses_winograd(problem_of(op))) return direct_.run(op);
   const winograd::GradientPlan plan(op);
   winograd::run(op, plan, scratch_.take(plan.scratch_floats));
@@ -86,9 +115,13 @@ Cost Convolutions::cost(const ops::Conv2dBackwardData& op) const {
 }
 
 Cost Convolutions::cost(const ops::Conv2dBackwardFilter& op) const {
-  if (!uses_winograd(problem_of(op))) return direct_cost(problem_of(op));
-  const winograd::GradientPlan plan(op);
-  return {plan.operations(), plan.scratch_floats};
+  if (uses_winograd(problem_of(op))) {
+    const winograd::GradientPlan plan(op);
+    return {plan.operations(), plan.scratch_floats};
+  }
+  Cost cost = direct_cost(problem_of(op));
+  if (skips_pixels(op)) cost.scratch_floats += dense_shape(op).elements();
+  return cost;
 }
 
 std::string Convolutions::kernel_name(const ops::Op& op) {

@@ -26,6 +26,7 @@ function drawVeil(word, picture) {
 }
 
 function showWord(word) {
+  if (word === shownWord) return;
   if (shownWord) shownWord.classList.remove('shown');
   veil.remove();
   shownWord = word;
@@ -35,7 +36,10 @@ function showWord(word) {
   if (picture.naturalWidth > 0) drawVeil(word, picture);
 }
 
-document.addEventListener('pointerover', (event) => showWord(event.target.closest('[data-map]')));
+// Not pointerover, which a resting pointer also causes when the keyboard scrolls the page.
+for (const kind of ['pointermove', 'pointerdown']) {
+  document.addEventListener(kind, (event) => showWord(event.target.closest('[data-map]')));
+}
 document.addEventListener('focusin', (event) => {
   if (shownWord && shownWord.parentElement === event.target) return;
   showWord(event.target.matches('.caption') ? event.target.firstElementChild : null);
