@@ -1,19 +1,10 @@
 # The CUDA module, and what the program needs to know to load one.
 
-# The program and the module pass C++ objects to each other, so they must have been built from the
-# same headers. A digest cannot be forgotten, as a version number can.
-set(limn_cuda_abi "")
-foreach(header include/limn/backend/backend.h include/limn/backend/gpu.h include/limn/backend/ops.h
-               include/limn/core/error.h include/limn/core/tensor.h src/backend/cuda_module.h)
-  file(READ ${PROJECT_SOURCE_DIR}/${header} text)
-  string(SHA1 limn_cuda_abi "${limn_cuda_abi}${text}")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
-endforeach()
-string(SUBSTRING ${limn_cuda_abi} 0 12 limn_cuda_abi)
-
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-target_compile_definitions(limn_backend PRIVATE LIMN_CUDA_ABI="${limn_cuda_abi}"
-                                                LIMN_BIN_TO_LIB="${bin_to_lib}")
+limn_digest(limn_cuda_abi include/limn/backend/backend.h include/limn/backend/gpu.h
+            include/limn/backend/ops.h include/limn/core/error.h include/limn/core/tensor.h
+            src/backend/cuda_module.h)
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/backend/cuda_loader.cpp DIRECTORY src APPEND
+             PROPERTY COMPILE_DEFINITIONS LIMN_CUDA_ABI="${limn_cuda_abi}")
 
 set(LIMN_HAS_CUDA OFF)
 string(TOUPPER "${LIMN_CUDA}" limn_cuda_choice)
@@ -73,15 +64,23 @@ foreach(library nvidia::cudart nvidia::cublasLt nvidia::cudnn)
 endforeach()
 list(REMOVE_DUPLICATES limn_nvidia_folders)
 
-# limn_cuda_module(<target> <file name> <source>...) makes a module that exports only its entry points.
+# Only the header: the library is opened when a second GPU needs it.
+if(limn_nccl_include)
+  target_include_directories(limn_cuda_options SYSTEM INTERFACE ${limn_nccl_include})
+  target_compile_definitions(limn_cuda_options INTERFACE LIMN_HAS_NCCL)
+  get_filename_component(folder ${limn_nccl_include}/../lib ABSOLUTE)
+  if(EXISTS ${folder}/libnccl.so.2 AND NOT folder IN_LIST limn_nvidia_folders)
+    list(APPEND limn_nvidia_folders ${folder})
+  endif()
+else()
+  message(STATUS "Building without NCCL, so for one GPU a run (NCCL_ROOT may name its folder)")
+endif()
+
+# limn_cuda_module(<target> <file name> <source>...)
 function(limn_cuda_module target name)
-  set(exports ${PROJECT_SOURCE_DIR}/src/backend/cuda/exports.map)
-  add_library(${target} MODULE ${ARGN})
+  limn_module(${target} ${name} ${PROJECT_SOURCE_DIR}/src/backend/cuda/exports.map ${ARGN})
   target_link_libraries(${target} PRIVATE limn_cuda_options)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS ${exports}
-                        INSTALL_RPATH "${limn_nvidia_folders}" BUILD_WITH_INSTALL_RPATH ON
-                        INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${limn_nvidia_folders}")
 endfunction()
 
 file(GLOB limn_cuda_host_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp)
@@ -89,6 +88,8 @@ file(GLOB limn_cuda_kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kerne
 
 add_library(limn_cuda_host OBJECT ${limn_cuda_host_sources})
 target_link_libraries(limn_cuda_host PRIVATE limn_cuda_options)
+limn_check_includes(limn_cuda_host "${limn_backend_allowed}" ${PROJECT_SOURCE_DIR}/src/backend/cuda
+                    ${PROJECT_SOURCE_DIR}/kernels/cuda ${PROJECT_SOURCE_DIR}/kernels/math)
 
 limn_cuda_module(limn_cuda limn-cuda ${limn_cuda_kernel_sources})
 set(nvcc_options --expt-relaxed-constexpr -lineinfo -Xptxas=-warn-spills,-warn-lmem-usage)
@@ -98,7 +99,6 @@ endif()
 target_compile_options(limn_cuda PRIVATE ${nvcc_options})
 target_link_libraries(limn_cuda PRIVATE limn_cuda_host nvidia::cudart nvidia::cublasLt nvidia::cudnn)
 set_target_properties(limn_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS limn_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 # The module names the driver as its first dependency. Without a driver, loading it then fails
 # before half a gigabyte of cuBLASLt is touched. An empty library lends the name at link time.

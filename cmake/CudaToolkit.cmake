@@ -1,4 +1,4 @@
-# Finds nvcc, the CUDA runtime, cuBLASLt and cuDNN 9. FindCUDAToolkit knows nothing of cuDNN, and
+# Finds nvcc, the CUDA runtime, cuBLASLt, cuDNN 9 and NCCL. FindCUDAToolkit knows nothing of cuDNN, and
 # wants the unversioned library names that NVIDIA's wheels lack.
 
 # Makes nvidia::<name> from a header and a library, which is looked for by its versioned name too.
@@ -15,8 +15,8 @@ function(limn_import_nvidia name header major)
   endif()
 endfunction()
 
-# Sets CMAKE_CUDA_COMPILER, limn_cuda_version and the nvidia:: targets, or says in limn_cuda_missing
-# what is not there.
+# Sets CMAKE_CUDA_COMPILER, limn_cuda_version, the nvidia:: targets and perhaps limn_nccl_include, or
+# says in limn_cuda_missing what is not there.
 function(limn_find_cuda)
   find_program(nvcc NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc NO_CACHE PATH_SUFFIXES bin
                HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT
@@ -40,6 +40,9 @@ function(limn_find_cuda)
   limn_import_nvidia(cublasLt cublasLt.h ${major} ${roots})
   # Among NVIDIA's wheels, cuDNN lies beside the toolkit.
   limn_import_nvidia(cudnn cudnn_graph.h 9 ${CUDNN_ROOT} $ENV{CUDNN_ROOT} ${roots} ${toolkit}/../cudnn)
+  find_path(nccl nccl.h HINTS ${NCCL_ROOT} ENV NCCL_ROOT ${roots} ${toolkit}/../nccl
+            PATH_SUFFIXES include NO_CACHE)
+  set(limn_nccl_include ${nccl} PARENT_SCOPE)
   if(NOT TARGET nvidia::cudart OR NOT TARGET nvidia::cublasLt)
     set(limn_cuda_missing "the toolkit in ${toolkit} lacks its runtime or cuBLASLt" PARENT_SCOPE)
     return()

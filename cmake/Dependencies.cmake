@@ -16,14 +16,10 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 pkg_check_modules(lzf REQUIRED IMPORTED_TARGET liblzf)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
-add_library(limn_protozero INTERFACE)
-target_include_directories(limn_protozero SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR})
 
 # Our kernels keep vectors in arrays, so they need targets whose width is fixed. SSSE3 and the
 # variants of AVX-512 would only lengthen the build.

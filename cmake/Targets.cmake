@@ -10,13 +10,56 @@ target_compile_options(limn_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${limn_
 
 # limn_library(<name> FOLDERS <dir>... [USES <name>...] [LINKS <target>...])
 # Builds the folders' sources as limn_<name>. USES lists our own libraries, LINKS other people's,
-# which stay private so that their headers stay out of include/.
+# which stay private. The build fails if a file includes what these do not lead to.
 function(limn_library name)
   cmake_parse_arguments(arg "" "" "FOLDERS;USES;LINKS" ${ARGN})
   list(TRANSFORM arg_FOLDERS PREPEND ${PROJECT_SOURCE_DIR}/)
-  list(TRANSFORM arg_FOLDERS APPEND /*.cpp)
+  list(TRANSFORM arg_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
   list(TRANSFORM arg_USES PREPEND limn_)
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(limn_${name} STATIC ${sources})
   target_link_libraries(limn_${name} PUBLIC limn_options ${arg_USES} PRIVATE fmt::fmt ${arg_LINKS})
+
+  set(allowed ${name})
+  foreach(used ${arg_USES})
+    list(APPEND allowed ${${used}_allowed})
+  endforeach()
+  list(REMOVE_DUPLICATES allowed)
+  set(limn_${name}_allowed ${allowed} CACHE INTERNAL "")
+  limn_check_includes(limn_${name} "${allowed}" ${arg_FOLDERS} ${PROJECT_SOURCE_DIR}/include/limn/${name})
+endfunction()
+
+# limn_check_includes(<target> <the folders of include/limn that it may use> <dir>...)
+function(limn_check_includes target allowed)
+  list(TRANSFORM ARGN APPEND /*)
+  file(GLOB files CONFIGURE_DEPENDS LIST_DIRECTORIES false ${ARGN})
+  set(script ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+  add_custom_command(OUTPUT ${target}.checked DEPENDS ${files} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} "-DALLOWED=${allowed}" "-DFILES=${files}" -P ${script}
+    COMMAND ${CMAKE_COMMAND} -E touch ${target}.checked
+    COMMENT "Checking what ${target} includes")
+  target_sources(${target} PRIVATE ${target}.checked)
+endfunction()
+
+# limn_module(<target> <file name> <version script> <source>...)
+# A library that limn opens at run time. It exports only its entry points, and finds what it was linked with.
+function(limn_module target name exports)
+  add_library(${target} MODULE ${ARGN})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS ${exports}
+                        BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()
+
+# limn_digest(<variable> <header>...)
+# The program and a module pass C++ objects to each other, so they must have been built from the same
+# headers. A digest cannot be forgotten, as a version number can.
+function(limn_digest variable)
+  set(digest "")
+  foreach(header ${ARGN})
+    file(READ ${PROJECT_SOURCE_DIR}/${header} text)
+    string(SHA1 digest "${digest}${text}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  endforeach()
+  string(SUBSTRING ${digest} 0 12 digest)
+  set(${variable} ${digest} PARENT_SCOPE)
 endfunction()

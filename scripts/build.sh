@@ -3,7 +3,7 @@
 #
 # Usage: scripts/build.sh [--with-cuda] [--tests] [-DNAME=VALUE]...
 #
-#   --with-cuda   Build with NVIDIA's CUDA and cuDNN wheels, installed under the build folder.
+#   --with-cuda   Build with NVIDIA's CUDA, cuDNN and NCCL wheels, installed under the build folder.
 #                 A machine with an NVIDIA driver and no toolkit gets them without asking.
 #   --tests       Build the test programs too.
 #   -DNAME=VALUE  Goes to CMake, which remembers it. For example, -DLIMN_CUDA=OFF.
@@ -16,7 +16,7 @@ source "$(dirname "$0")/lib/cuda.sh"
 packages=(
   build-essential ca-certificates cmake ninja-build 'pkg-config|pkgconf'
   libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libfmt-dev libgif-dev libhdf5-dev
-  libhwy-dev libjpeg-dev liblzf-dev libpng-dev libprotozero-dev libspdlog-dev libssl-dev
+  libhwy-dev libjpeg-dev liblzf-dev libpng-dev libspdlog-dev libssl-dev
   libtomlplusplus-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
   # oneDNN's CMake package requires OpenCL, which its Debian package only recommends.
   libdnnl-dev ocl-icd-opencl-dev
@@ -85,6 +85,8 @@ warn_no_cuda() {
   say "docs/install.md has the details." "$rule"
 }
 
+# A cluster's own MPI knows its network and its scheduler.
+has_command mpicc || packages+=(libopenmpi-dev openmpi-bin)
 install_packages "${packages[@]}"
 has_command cmake || die "cmake is not installed; install the packages listed above"
 driver=$(driver_version)

@@ -63,8 +63,14 @@ for file in "${modules[@]}"; do
   patchelf --remove-rpath "$top/lib/${file##*/}"
   ln -sr "$top/lib/${file##*/}" "$top/build/$file"
 done
+# MPI has to be the machine's own, so its libraries stay out.
+if [[ -e $build/liblimn-mpi.so ]]; then
+  cp "$build/liblimn-mpi.so" "$top/lib"
+  ln -sr "$top/lib/liblimn-mpi.so" "$top/build"
+fi
+ln -s ../data/recipes "$top/lib/recipes"
 ln -s ../build/limn "$top/bin/limn"
-cp -r "$root"/{README.md,data,docs,scripts} "$top"
+cp -r "$root"/{LICENSE,README.md,data,docs,scripts} "$top"
 describe_commit >"$top/COMMIT"
 
 mkdir -p "${archive%/*}"

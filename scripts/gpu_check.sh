@@ -7,7 +7,7 @@
 #   --emulated  Rehearse on the emulated module, at small sizes. That measures nothing.
 #   FOLDER      For the report, the logs and the card's cuDNN profile (default: build/gpu-check).
 #
-# It uses GPU 0; CUDA_VISIBLE_DEVICES chooses another.
+# It uses GPU 0, and GPU 1 for NCCL; CUDA_VISIBLE_DEVICES chooses others.
 set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 
@@ -99,6 +99,10 @@ sanitize() {
     --finetune_cnn_after=1 --no_repeat_trigrams --feature_cache="$name.cache" --id="$name"
 }
 
+visible_cards() {
+  if [[ -v CUDA_VISIBLE_DEVICES ]]; then tr , '\n' <<<"$CUDA_VISIBLE_DEVICES"; else nvidia-smi -L 2>/dev/null; fi
+}
+
 # bench_model SECONDS ENCODER DECODER
 bench_model() {
   stage "$3" "$1" "$limn" bench --gpuid=0 --cnn_model="random:$2" --decoder="$3" \
@@ -118,6 +122,13 @@ sanitize memcheck2 20 dinov2-small transformer --tool memcheck --report-api-erro
 sanitize racecheck 30 resnet18 transformer --tool racecheck --kernel-name kns=limn
 tests graphs 35 cli 'ReplayOnGpu.*'
 tests resume 30 cli 'ResumeOnDevice.*'
+if [[ $device == gpu ]] && (($(grep -c . <(visible_cards)) < 2)); then
+  skip ranks 0 "it needs two cards"
+elif ! has_command mpirun || [[ ! -e $build/liblimn-mpi.so ]]; then
+  skip ranks 0 "it needs mpirun, and a build with MPI"
+else
+  tests ranks 40 cli 'RanksOnDevice.*'
+fi
 stage demo 45 "$root/scripts/demo.sh" --no-build demo -- "${demo_flags[@]}"
 # shellcheck disable=SC2016  # The fields are awk's.
 stage learning 1 awk -v least="$least_cider" '$9 == "CIDEr" && $10 >= least { good = 1 }

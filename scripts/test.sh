@@ -7,8 +7,8 @@ source "$(dirname "$0")/lib/common.sh"
 
 case ${1:-} in -h | --help) print_help && exit ;; esac
 
-# For the tests of scripts/get_coco.sh and scripts/bundle.sh.
-install_packages curl patchelf unzip zip
+# For the tests of scripts/get_coco.sh, scripts/bundle.sh and the packages.
+install_packages curl dpkg-dev file patchelf unzip zip
 "$root/scripts/build.sh" --tests "$@"
 
 # For tests/peers. Those that cannot have what they need report "skipped".

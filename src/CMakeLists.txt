@@ -21,17 +21,17 @@ target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.
 limn_library(search FOLDERS src/search USES models)
 limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
 limn_library(formats FOLDERS src/formats USES core LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
-             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway
-             limn_protozero)
+             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway)
 # Highway includes a source again for each instruction set, by the include path.
 target_include_directories(limn_formats PRIVATE formats)
 limn_library(data FOLDERS src/data USES formats text LINKS ${json} Threads::Threads)
 limn_library(hub FOLDERS src/hub USES core LINKS ${json} CURL::libcurl OpenSSL::Crypto)
-limn_library(train FOLDERS src/train USES models search data hub LINKS ${json})
+limn_library(cluster FOLDERS src/cluster USES backend LINKS Threads::Threads ${CMAKE_DL_LIBS})
+limn_library(train FOLDERS src/train USES search data hub cluster LINKS ${json})
 limn_library(doctor FOLDERS src/doctor USES train LINKS ${json} ${CMAKE_DL_LIBS})
 limn_library(bench FOLDERS src/bench USES train)
 limn_library(report FOLDERS src/report USES core formats
-             LINKS ${json} OpenSSL::Crypto limn_protozero)
+             LINKS ${json} OpenSSL::Crypto)
 # The pages' style and script are built into the program.
 file(READ report/assets/page.css style)
 file(READ report/assets/gallery.js gallery_script)
@@ -48,4 +48,3 @@ target_link_libraries(limn PRIVATE limn_bench limn_cpu limn_doctor limn_report
                                    CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus ${json})
 target_compile_definitions(limn PRIVATE LIMN_VERSION="${PROJECT_VERSION}")
 set_target_properties(limn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS limn)

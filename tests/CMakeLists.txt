@@ -2,10 +2,11 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-limn_library(test_support FOLDERS tests/support USES core)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(limn_test_support STATIC ${support_sources})
 target_include_directories(limn_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(limn_test_support PUBLIC GTest::gmock GTest::gtest_main fmt::fmt limn_highway
-                                               nlohmann_json::nlohmann_json)
+target_link_libraries(limn_test_support PUBLIC limn_core GTest::gmock GTest::gtest_main fmt::fmt
+                                               limn_highway nlohmann_json::nlohmann_json)
 target_compile_definitions(limn_test_support PRIVATE LIMN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                      LIMN_BINARY_DIR="${PROJECT_BINARY_DIR}")
 

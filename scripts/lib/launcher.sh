@@ -4,6 +4,9 @@ self=$(readlink -f "$0")
 top=$(cd "${self%/build/*}" && pwd)
 program=$top/lib/${self##*/}
 export LIMN_CUDA_MODULE="${LIMN_CUDA_MODULE:-$top/lib/liblimn-cuda.so}"
+if [ -e "$top/lib/liblimn-mpi.so" ]; then
+  export LIMN_MPI_MODULE="${LIMN_MPI_MODULE:-$top/lib/liblimn-mpi.so}"
+fi
 
 # The machine's own C library is the one that its driver and tools expect, so the bundled one is
 # used only where that is too old.

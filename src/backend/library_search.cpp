@@ -1,12 +1,18 @@
 #include "library_search.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 #include <sstream>
+#include <string>
 #include <string_view>
+#include <vector>
+
+#include "limn/core/error.h"
 
 namespace limn {
 namespace {
@@ -73,13 +79,14 @@ struct Product {
 };
 constexpr std::array kProducts{Product{"libcudart.", "the CUDA runtime", "nvidia-cuda-runtime"},
                                Product{"libcublas", "cuBLAS", "nvidia-cublas"},
-                               Product{"libcudnn", "cuDNN", "nvidia-cudnn"}};
+                               Product{"libcudnn", "cuDNN", "nvidia-cudnn"},
+                               Product{"libnccl", "NCCL", "nvidia-nccl"}};
 
-}  // namespace
-
+/// Those of toolkits and of Python environments, likeliest first. No program is run.
 Paths nvidia_library_folders() {
   Paths roots;
-  for (const char* variable : {"CUDNN_ROOT", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
+  for (const char* variable :
+       {"CUDNN_ROOT", "NCCL_ROOT", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
     append(roots, folders_in(variable));
   }
   for (const Path& site : site_packages(python_prefixes())) {
@@ -121,6 +128,41 @@ std::string explain_missing_library(const std::string& library, const Paths& sea
                                         "wheel, ",
                                         product->wheel)
                           : "");
+}
+
+void* open_supplying(const Path& file, std::set<std::string>& supplied) {
+  constexpr std::string_view kDriverName = "libcuda.so.1";
+  for (;;) {
+    if (void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    // It reads "<file>: <what is wrong with it>", and names a file that was found by its path.
+    const std::string reason = dlerror();
+    const std::string culprit = reason.substr(0, reason.find(": "));
+    if (culprit == kDriverName) {
+      throw Error(fmt::format(
+          "no NVIDIA driver was found ({} is missing); install one, or start the container with "
+          "--gpus all",
+          kDriverName));
+    }
+    if (Path(culprit).has_parent_path() || !supplied.insert(culprit).second) {
+      throw Error(fmt::format(
+          "cannot load {} ({}); it is damaged, or a library that it needs is too old. Check "
+          "LD_LIBRARY_PATH, or build again with scripts/build.sh --with-cuda",
+          file.string(), reason));
+    }
+    const Paths folders = nvidia_library_folders();
+    std::error_code ignored;
+    const auto holder = std::ranges::find_if(
+        folders, [&](const Path& folder) { return exists(folder / culprit, ignored); });
+    if (holder == folders.end()) throw Error(explain_missing_library(culprit, folders));
+    open_supplying(*holder / culprit, supplied);
+  }
+}
+
+}  // namespace
+
+void* open_library(const Path& file) {
+  std::set<std::string> supplied;
+  return open_supplying(file, supplied);
 }
 
 }  // namespace limn

@@ -2,17 +2,13 @@
 // does not look.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "limn/core/file.h"
 
 namespace limn {
 
-/// The folders of toolkits and of Python environments, likeliest first. No program is run.
-std::vector<Path> nvidia_library_folders();
-
-/// Why `library`, such as "libcudnn.so.9", is missing, and how to get it.
-std::string explain_missing_library(const std::string& library, const std::vector<Path>& searched);
+/// Opens a path or a name such as "libnccl.so.2", and first whatever it needs that the dynamic
+/// linker cannot find by itself. Throws an Error that says how to get what is missing. Nothing is
+/// ever closed: back ends, and the exceptions that they throw, point into these libraries.
+void* open_library(const Path& file);
 
 }  // namespace limn

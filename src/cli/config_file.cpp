@@ -1,12 +1,13 @@
 #include "config_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <set>
 
 #include "limn/core/error.h"
-#include "limn/core/file.h"
+#include "limn/core/program.h"
 
 namespace limn::cli {
 namespace {
@@ -44,15 +45,29 @@ void collect(const std::string& file, const toml::table& table, std::vector<Conf
   }
 }
 
+/// A file, or else one of the recipes that come with limn.
+std::string read_config(const std::string& name) {
+  std::set<std::string> recipes;
+  if (std::error_code ignored; !std::filesystem::exists(name, ignored)) {
+    for (const auto& entry :
+         std::filesystem::directory_iterator(find_recipe_folder().value_or(""), ignored)) {
+      if (entry.path().stem() == name || entry.path().filename() == name)
+        return read_file(entry.path());
+      recipes.insert(entry.path().stem());
+    }
+  }
+  try {
+    return read_file(name);
+  } catch (const Error& error) {
+    const std::string others = fmt::format("; limn's own recipes are {}", fmt::join(recipes, ", "));
+    throw UsageError(fmt::format("--config: {}{}", error.what(), recipes.empty() ? "" : others));
+  }
+}
+
 }  // namespace
 
 std::vector<ConfigEntry> read_config_file(const std::string& file) {
-  std::string text;
-  try {
-    text = read_file(file);
-  } catch (const Error& error) {
-    throw UsageError(fmt::format("--config: {}", error.what()));
-  }
+  const std::string text = read_config(file);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw UsageError(fmt::format("{} is in UTF-16; TOML files must be saved as UTF-8", file));
   }

@@ -78,6 +78,7 @@ void add_scores(EvalResult& result, Scored& scored, bool wanted, MeteorFlag& met
 
 /// With a vocabulary, this and the next list all the hypotheses.
 void print_as_json(const EvalResult& result, const Scored& scored, const Vocabulary* lists) {
+  // Read back from vis.json's text, so that the two cannot drift apart.
   nlohmann::json predictions = nlohmann::json::parse(vis_json(result.entries, true));
   for (size_t i = 0; i < predictions.size(); ++i) {
     if (result.entries[i].file_name.empty()) predictions[i].erase("file_name");

@@ -117,7 +117,8 @@ Flag& Flag::repeated() {
 
 Flags::Flags(std::string command, std::string description)
     : command_(std::move(command)), description_(std::move(description)) {
-  add("config", &config_file_, "A TOML file of flags; the command line wins over it");
+  add("config", &config_file_,
+      "A TOML file of flags, or the name of a recipe; the command line wins over it");
 }
 
 void Flags::group(std::string title) { group_ = std::move(title); }

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <new>
 #include <string_view>
 
 #include "commands.h"
+#include "failure.h"
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
-#include "limn/core/log.h"
 #include "output.h"
 
 namespace limn::cli {
@@ -56,28 +54,17 @@ void dispatch(const Arguments& words) {
   command->run({words.begin() + 1, words.end()});
 }
 
-int fail(const char* message, int status) {
-  set_status_line("");
-  std::fprintf(stderr, "limn: %s\n", message);
-  return status;
-}
-
 }  // namespace
 }  // namespace limn::cli
 
 int main(int argc, char** argv) {
-  using limn::cli::fail;
   try {
     limn::catch_interrupts();
     limn::cli::dispatch({argv + 1, argv + argc});
     return 0;
-  } catch (const limn::Interrupted& stop) {
-    return fail(stop.what(), 128 + stop.signal());
-  } catch (const limn::UsageError& error) {
-    return fail(error.what(), 2);
-  } catch (const std::bad_alloc&) {
-    return fail("out of memory; close other programs, or use a smaller batch or model", 1);
-  } catch (const std::exception& error) {
-    return fail(error.what(), 1);
+  } catch (const std::exception&) {
+    const auto failure = limn::cli::Failure::current();
+    failure.print();
+    return failure.status;
   }
 }

@@ -11,20 +11,21 @@
 #include "limn/train/training.h"
 #include "live_report.h"
 #include "output.h"
+#include "ranks.h"
 #include "shared_flags.h"
 
 namespace limn::cli {
 namespace {
 
-void print_result(const TrainingResult& result, const Captioner& captioner, const RunFiles& files,
-                  bool json) {
+void print_result(const TrainingResult& result, const Captioner& captioner, const RunPaths& files,
+                  int ranks, bool json) {
   if (json) {
     return print_json({{"iter", result.iteration},
                        {"resumed_from", result.resumed_from},
                        {"val_loss", result.val_loss ? nlohmann::json(*result.val_loss) : nullptr},
                        {"device", captioner.device().info().name},
                        {"precision", to_string(captioner.device().precision())},
-                       {"ranks", 1},
+                       {"ranks", ranks},
                        {"lm_parameters", captioner.lm_parameter_count()},
                        {"cnn_parameters", captioner.cnn_parameter_count()},
                        {"images_per_s", result.images_per_second},
@@ -42,9 +43,7 @@ void print_result(const TrainingResult& result, const Captioner& captioner, cons
   print_line(fmt::format("page             {}", files.page().string()));
 }
 
-}  // namespace
-
-void train(const Arguments& arguments) {
+void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   RunRequest request;
   bool json = false;
   Flags flags("train", "Trains a captioner, validates it, and saves the best and the last model.");
@@ -53,42 +52,60 @@ void train(const Arguments& arguments) {
   flags.example(
       "limn train --input_h5 data.h5 --input_json data.json --id tuned \\\n"
       "    --start_from model_id.safetensors --finetune_cnn_after 0");
+  flags.example("mpirun -n 8 limn train --config coco-best --resume");
   if (!parse_run_flags(flags, arguments, request)) return;
   TrainSettings& settings = request.settings;
-  const RunFiles files(settings.checkpoint_path, settings.id);
-  const std::shared_ptr<const Checkpoint> resumed = find_resumed_run(files, request);
+  const RunPaths paths(settings.checkpoint_path, settings.id);
+  const auto files =
+      cluster.leads() ? std::make_unique<RunFiles>(settings.checkpoint_path, settings.id) : nullptr;
+  const std::shared_ptr<const Checkpoint> resumed = find_resumed_run(paths, request);
+  settings.ranks = cluster.size();
+  require_same_request(cluster, settings, resumed.get());
 
   doctor::warn_of_machine(settings);
-  const std::unique_ptr<nn::Device> device = open_device(settings);
+  const std::unique_ptr<nn::Device> device = open_device(settings, cluster);
+  const std::unique_ptr<Collective> sums = cluster.connect(device->backend());
   const Dataset dataset(settings.input_h5, settings.input_json);
   log_info("data: " + doctor::describe(dataset));
+  require_same_data(cluster, dataset);
   require_trainable(dataset, settings, resumed.get());
   doctor::enforce(doctor::check_splits(dataset));
   doctor::enforce(doctor::check_unknown_words(dataset));
 
-  const std::unique_ptr<Progress> progress = make_progress_display();
+  const auto progress = cluster.leads() ? make_progress_display() : std::make_unique<Progress>();
   const Blueprint blueprint =
       choose_model(request, find_first_model(request, resumed), dataset, *progress);
-  const MemoryPlan plan = reserve_memory(*device, blueprint, dataset, settings);
-  doctor::enforce(doctor::check_output(files, plan, resumed != nullptr));
+  const MemoryPlan plan = reserve_memory(*device, blueprint, dataset, settings, cluster);
+  if (files) doctor::enforce(doctor::check_output(paths, plan, resumed != nullptr));
   Model model = blueprint.build(*device);
-  const Captioner& captioner = *model.captioner;
+  Captioner& captioner = *model.captioner;
+  require_same_model(cluster, captioner);
   log_info(fmt::format(
       "model: {} with {} CNN parameters, {} with {} language model parameters; on {} in {}",
       captioner.architecture().encoder.name, captioner.cnn_parameter_count(),
       captioner.architecture().decoder.name, captioner.lm_parameter_count(), device->info().name,
       to_string(device->precision())));
 
-  LiveReport report(files, settings, dataset);
+  LiveReport report(paths, settings, dataset);
+  TrainingWatcher nobody;
   const TrainingResult result = run_training({.settings = settings,
                                               .dataset = dataset,
                                               .model = model,
-                                              .files = files,
+                                              .cluster = cluster,
+                                              .sums = sums.get(),
+                                              .paths = paths,
+                                              .files = files.get(),
                                               .resumed = resumed.get(),
                                               .spare_bytes = plan.spare(),
                                               .progress = *progress,
-                                              .watcher = report});
-  print_result(result, captioner, files, json);
+                                              .watcher = cluster.leads() ? report : nobody});
+  if (cluster.leads()) print_result(result, captioner, paths, cluster.size(), json);
+}
+
+}  // namespace
+
+void train(const Arguments& arguments) {
+  run_on_ranks([&](const Cluster& cluster) { train_as_rank(cluster, arguments); });
 }
 
 }  // namespace limn::cli

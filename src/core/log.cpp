@@ -42,6 +42,8 @@ class Console {
   std::string status_;
 };
 
+std::string silenced_as;
+
 Console& console() {
   static Console instance;
   return instance;
@@ -49,10 +51,18 @@ Console& console() {
 
 }  // namespace
 
-void log_info(std::string_view message) { console().log(spdlog::level::info, message); }
+void log_info(std::string_view message) {
+  if (silenced_as.empty()) console().log(spdlog::level::info, message);
+}
 
 void log_warning(std::string_view message) {
-  console().log(spdlog::level::warn, "warning: " + std::string(message));
+  if (silenced_as.empty()) log_own_warning(message);
+}
+
+void silence_log(std::string_view name) { silenced_as = std::string(name) + ": "; }
+
+void log_own_warning(std::string_view message) {
+  console().log(spdlog::level::warn, "warning: " + silenced_as + std::string(message));
 }
 
 void set_status_line(std::string_view line) { console().set_status(line); }

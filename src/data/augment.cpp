@@ -9,6 +9,7 @@
 #include <sstream>
 #include <vector>
 
+#include "limn/core/ascii.h"
 #include "limn/core/error.h"
 
 namespace limn {
@@ -34,8 +35,7 @@ bool mentions_a_side(std::string_view caption) {
   constexpr std::array<std::string_view, 14> kSides{
       "left",   "right",   "link",  "recht",   "gauche", "droit", "izquierd",
       "derech", "sinistr", "destr", "esquerd", "direit", "左",    "右"};
-  std::string text(caption);
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string text = ascii_lower_case(caption);
   for (size_t i = 0; i < text.size(); ++i) {
     const auto is_letter = [&](size_t at) {
       return std::isalpha(static_cast<unsigned char>(text[at])) != 0;

@@ -2,11 +2,11 @@
 
 namespace limn {
 
-ImageBatch ImageBatch::of_pixels(int64_t count, int size, int corner) {
+ImageBatch ImageBatch::of_pixels(int64_t count, int size) {
   return {.count = count,
           .size = size,
           .pixels = std::vector<uint8_t>(count * 3 * size * size),
-          .corners = std::vector<int32_t>(2 * count, corner)};
+          .corners = std::vector<int32_t>(2 * count)};
 }
 
 std::span<uint8_t> ImageBatch::planes(int64_t image) {
@@ -15,6 +15,7 @@ std::span<uint8_t> ImageBatch::planes(int64_t image) {
 }
 
 int64_t Batch::token_count() const {
+  if (stands_in) return 0;
   int64_t tokens = 0;
   for (const std::vector<Caption>& of_image : captions) {
     for (const Caption& caption : of_image) tokens += std::ssize(caption) + 1;
@@ -22,11 +23,11 @@ int64_t Batch::token_count() const {
   return tokens - std::ranges::count(verdicts, false, &Verdict::ended);
 }
 
-ImageBatch read_images(const Dataset& dataset, std::span<const int64_t> images, int corner,
+ImageBatch read_images(const Dataset& dataset, std::span<const int64_t> images,
                        const FeatureCache* cache) {
   const int64_t count = std::ssize(images);
   if (cache == nullptr) {
-    ImageBatch batch = ImageBatch::of_pixels(count, dataset.image_size(), corner);
+    ImageBatch batch = ImageBatch::of_pixels(count, dataset.image_size());
     for (int64_t i = 0; i < count; ++i) dataset.read_pixels(images[i], batch.planes(i));
     return batch;
   }

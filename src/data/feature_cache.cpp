@@ -55,16 +55,19 @@ uint64_t hash_pixels(const Dataset& dataset, const std::vector<int64_t>& images,
 
 }  // namespace
 
-FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes,
-                           const Origin& origin, Progress& progress)
+FeatureCache::FeatureCache(const Dataset& dataset, Sizes sizes, const Origin& origin)
     : images_(dataset.images_in(Split::kTrain)),
       row_of_image_(dataset.image_count(), -1),
       wanted_(sizes) {
-  const std::vector<int64_t>& val = dataset.images_in(Split::kVal);
-  images_.insert(images_.end(), val.begin(), val.end());
+  std::ranges::copy(dataset.images_in(Split::kVal), std::back_inserter(images_));
   for (int64_t row = 0; row < std::ssize(images_); ++row) row_of_image_[images_[row]] = row;
   header_.sizes = sizes;
   header_.origin = origin;
+}
+
+FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes,
+                           const Origin& origin, Progress& progress)
+    : FeatureCache(dataset, sizes, origin) {
   header_.file_stamp = stamp_of(dataset.h5_file(), images_);
 
   if (std::error_code ignored; is_directory(path, ignored)) {
@@ -84,6 +87,21 @@ FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes
     stored = read_header();
   }
   file_->write_at(0, bytes_of(header_));
+}
+
+FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes,
+                           const Origin& origin)
+    : FeatureCache(dataset, sizes, origin) {
+  if (exists(path)) file_ = std::make_unique<File>(path, File::Mode::kRead);
+  if (const std::optional<Header> stored = file_ ? read_header() : std::nullopt) {
+    header_.pixels = stored->pixels;
+    if (sizes.grid == 0) header_.sizes.grid = stored->sizes.grid;
+    if (difference_from(*stored).empty() && has(images_.back())) return;
+  }
+  throw Error(
+      fmt::format("--feature_cache: {} is not here as rank 0 wrote it; put it on a file system "
+                  "that all the machines share",
+                  path.string()));
 }
 
 bool FeatureCache::may_replace(const Path& path) {

@@ -35,8 +35,9 @@ Batch TrainingStream::read(int64_t position, int64_t count, const ImageSource& s
       batch.images.cache_rows.push_back(source.cache->row_of(image));
     return batch;
   }
-  batch.images = read_images(dataset_, images, options_.fixed_corner, source.cache);
+  batch.images = read_images(dataset_, images, source.cache);
   if (source.cache != nullptr) return batch;
+  batch.images.crop_all_at(options_.fixed_corner);
   for (int64_t i = 0; i < count; ++i) augment(batch.images, i, images[i], position + i);
   return batch;
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "limn/core/ascii.h"
 #include "limn/core/file.h"
 
 namespace limn {
@@ -16,7 +17,6 @@ std::string read_text(const Path& file);
 
 /// Of ASCII's white space and the no-break space.
 std::string_view trim(std::string_view text);
-std::string ascii_lower_case(std::string_view text);
 bool is_utf8(std::string_view text);
 
 struct TextLine {

@@ -28,7 +28,7 @@ class Url {
 
   std::string text() const { return part(CURLUPART_URL); }
   std::string origin() const {
-    return fmt::format("{}://{}:{}", part(CURLUPART_SCHEME), lower_case(part(CURLUPART_HOST)),
+    return fmt::format("{}://{}:{}", part(CURLUPART_SCHEME), ascii_lower_case(part(CURLUPART_HOST)),
                        part(CURLUPART_PORT, CURLU_DEFAULT_PORT));
   }
 
@@ -160,7 +160,8 @@ size_t Response::on_header(char* data, size_t size, size_t count, void* self) {
   auto& response = *static_cast<Response*>(self);
   const std::string_view line(data, size * count);
   if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    response.headers_[lower_case(trimmed(line.substr(0, colon)))] = trimmed(line.substr(colon + 1));
+    response.headers_[ascii_lower_case(trimmed(line.substr(0, colon)))] =
+        trimmed(line.substr(colon + 1));
   }
   response.last_heard_ = Clock::now();
   return line.size();

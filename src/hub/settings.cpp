@@ -36,7 +36,7 @@ Path cache_folder() {
 }
 
 bool switch_variable(const char* name) {
-  const std::string value = lower_case(variable(name));
+  const std::string value = ascii_lower_case(variable(name));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <algorithm>
-#include <cctype>
 #include <string>
 #include <string_view>
+
+#include "limn/core/ascii.h"
 
 namespace limn::hub {
 
@@ -11,11 +11,6 @@ inline std::string trimmed(std::string_view text, std::string_view unwanted = " 
   const size_t first = text.find_first_not_of(unwanted);
   if (first == std::string_view::npos) return "";
   return std::string(text.substr(first, text.find_last_not_of(unwanted) - first + 1));
-}
-
-inline std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
 }
 
 /// Commits and checksums become file names, so nothing else from a server may pass for one.

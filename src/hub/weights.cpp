@@ -31,7 +31,7 @@ bool is_name_part(std::string_view part) {
 bool has_file_ending(const Path& path) {
   constexpr std::array kEndings{".bin", ".ckpt", ".gz",  ".h5",       ".json", ".npz", ".onnx",
                                 ".pkl", ".pt",   ".pth", ".prototxt", ".t7",   ".tar", ".zip"};
-  const std::string ending = hub::lower_case(path.extension());
+  const std::string ending = ascii_lower_case(path.extension().native());
   return ending.starts_with(".safet") || ending.starts_with(".caffe") ||
          std::ranges::find(kEndings, ending) != kEndings.end();
 }
@@ -108,7 +108,9 @@ std::optional<Path> find_companion(const std::string& name, const Path& weights,
   const hub::Settings settings = hub::settings_from_environment();
   if (fs::exists(name, ignored) || settings.offline) return std::nullopt;
   try {
-    write_file_atomically(companion, hub::download_text(name, file, settings));
+    const auto lock = hub::ModelCache(settings.cache, name).lock();
+    if (!fs::is_regular_file(companion, ignored))
+      write_file_atomically(companion, hub::download_text(name, file, settings));
     return companion;
   } catch (const Interrupted&) {
     throw;

@@ -24,7 +24,8 @@ Attended attend(Tape& tape, const Value& queries, const Memory& memory, const Vi
   // The queries come from a layer of the same group as the scorer, the keys and the values.
   if (!queries.needs_gradient()) return {output, weights};
   tape.record(
-      output, [&tape, &device, queries, memory, scorer, in, weights](const Temporary& gradient) {
+      output, {scorer},
+      [&tape, &device, queries, memory, scorer, in, weights](const Temporary& gradient) {
         const Temporary grad_queries = device.activation(in.queries.shape);
         const Temporary grad_keys = device.activation(in.keys.shape);
         const Temporary grad_values = device.activation(in.keys.shape);

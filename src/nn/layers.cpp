@@ -50,20 +50,21 @@ Value Linear::operator()(Tape& tape, const Value& input) const {
   if (activation_ == Activation::kRelu) device.run(ops::Relu{.values = y});
 
   if (!input.needs_gradient() && !tape.trains(weight_)) return output;
-  tape.record(output, [this, &tape, &device, input, x, y](const Temporary& gradient) {
-    activation_and_bias_backward(tape, activation_, y, gradient, &bias_);
-    if (tape.trains(weight_)) {
-      device.run(ops::Gemm{.a = gradient,
-                           .b = x,
-                           .out = weight_.gradient,
-                           .transpose_a = true,
-                           .add = weight_.add_to_gradient()});
-    }
-    if (!input.needs_gradient()) return;
-    const Temporary grad_input = device.activation(x.shape);
-    device.run(ops::Gemm{.a = gradient, .b = weight_.value, .out = grad_input});
-    tape.add_gradient(input, grad_input);
-  });
+  tape.record(output, {&weight_, &bias_},
+              [this, &tape, &device, input, x, y](const Temporary& gradient) {
+                activation_and_bias_backward(tape, activation_, y, gradient, &bias_);
+                if (tape.trains(weight_)) {
+                  device.run(ops::Gemm{.a = gradient,
+                                       .b = x,
+                                       .out = weight_.gradient,
+                                       .transpose_a = true,
+                                       .add = weight_.add_to_gradient()});
+                }
+                if (!input.needs_gradient()) return;
+                const Temporary grad_input = device.activation(x.shape);
+                device.run(ops::Gemm{.a = gradient, .b = weight_.value, .out = grad_input});
+                tape.add_gradient(input, grad_input);
+              });
   return output;
 }
 
@@ -113,23 +114,24 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
   device.run(op);
 
   if (!input.needs_gradient() && !tape.trains(weight_)) return output;
-  tape.record(output, [this, &tape, &device, input, y](const Temporary& gradient) {
-    activation_and_bias_backward(tape, activation_, y, gradient, bias_);
-    if (tape.trains(weight_)) {
-      device.run(ops::Conv2dBackwardFilter{.input = input.tensor(),
-                                           .grad_output = gradient,
-                                           .grad_filter = weight_.gradient,
-                                           .stepping = stepping_,
-                                           .add = weight_.add_to_gradient()});
-    }
-    if (!input.needs_gradient()) return;
-    const Temporary grad_input = device.activation(input.shape());
-    device.run(ops::Conv2dBackwardData{.grad_output = gradient,
-                                       .filter = weight_.value,
-                                       .grad_input = grad_input,
-                                       .stepping = stepping_});
-    tape.add_gradient(input, grad_input);
-  });
+  tape.record(output, {&weight_, bias_},
+              [this, &tape, &device, input, y](const Temporary& gradient) {
+                activation_and_bias_backward(tape, activation_, y, gradient, bias_);
+                if (tape.trains(weight_)) {
+                  device.run(ops::Conv2dBackwardFilter{.input = input.tensor(),
+                                                       .grad_output = gradient,
+                                                       .grad_filter = weight_.gradient,
+                                                       .stepping = stepping_,
+                                                       .add = weight_.add_to_gradient()});
+                }
+                if (!input.needs_gradient()) return;
+                const Temporary grad_input = device.activation(input.shape());
+                device.run(ops::Conv2dBackwardData{.grad_output = gradient,
+                                                   .filter = weight_.value,
+                                                   .grad_input = grad_input,
+                                                   .stepping = stepping_});
+                tape.add_gradient(input, grad_input);
+              });
   return output;
 }
 
@@ -144,7 +146,7 @@ Value Embedding::operator()(Tape& tape, const Tensor& indices) const {
   device.run(ops::GatherRows{.table = weight_.value, .indices = indices, .out = output.tensor()});
 
   if (!tape.trains(weight_)) return output;
-  tape.record(output, [this, &device, indices](const Temporary& gradient) {
+  tape.record(output, {&weight_}, [this, &device, indices](const Temporary& gradient) {
     device.run(ops::SegmentSumRows{.in = gradient,
                                    .indices = indices,
                                    .out = weight_.gradient,

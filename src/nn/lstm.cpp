@@ -66,12 +66,13 @@ Value Lstm::operator()(Tape& tape, const Value& input,
   Value output(trace.hiddens);
 
   if (!input.needs_gradient() && !tape.trains(weight_ih_)) return output;
-  tape.record(output, [this, &tape, &device, input, trace](const Temporary& gradient) {
-    const Temporary grad_gates = gate_gradients(device, trace, gradient);
-    if (tape.trains(weight_ih_))
-      parameter_gradients(device, grad_gates, trace.input, earlier_hiddens(device, trace));
-    pass_back(tape, grad_gates, weight_ih_, input);
-  });
+  tape.record(
+      output, parameters(), [this, &tape, &device, input, trace](const Temporary& gradient) {
+        const Temporary grad_gates = gate_gradients(device, trace, gradient);
+        if (tape.trains(weight_ih_))
+          parameter_gradients(device, grad_gates, trace.input, earlier_hiddens(device, trace));
+        pass_back(tape, grad_gates, weight_ih_, input);
+      });
   return output;
 }
 
@@ -93,20 +94,21 @@ Lstm::State Lstm::step(Tape& tape, const Value& input, const State& previous) co
   tape.record(next.cell, [&tape, cell = previous.cell](const Temporary& gradient) {
     tape.add_gradient(cell, gradient);
   });
-  tape.record(next.hidden, [this, &tape, &device, input, previous, gates,
-                            cell = next.cell](const Temporary& gradient) {
-    const Temporary grad_gates = device.activation(gates.shape);
-    device.run(ops::LstmCellBackward{.gates = gates,
-                                     .previous_cell = previous.cell.tensor(),
-                                     .cell = cell.tensor(),
-                                     .grad_hidden = gradient,
-                                     .grad_cell = tape.gradient_of(cell),
-                                     .grad_gates = grad_gates});
-    if (tape.trains(weight_ih_))
-      parameter_gradients(device, grad_gates, input.tensor(), previous.hidden.tensor());
-    pass_back(tape, grad_gates, weight_ih_, input);
-    pass_back(tape, grad_gates, weight_hh_, previous.hidden);
-  });
+  tape.record(
+      next.hidden, parameters(),
+      [this, &tape, &device, input, previous, gates, cell = next.cell](const Temporary& gradient) {
+        const Temporary grad_gates = device.activation(gates.shape);
+        device.run(ops::LstmCellBackward{.gates = gates,
+                                         .previous_cell = previous.cell.tensor(),
+                                         .cell = cell.tensor(),
+                                         .grad_hidden = gradient,
+                                         .grad_cell = tape.gradient_of(cell),
+                                         .grad_gates = grad_gates});
+        if (tape.trains(weight_ih_))
+          parameter_gradients(device, grad_gates, input.tensor(), previous.hidden.tensor());
+        pass_back(tape, grad_gates, weight_ih_, input);
+        pass_back(tape, grad_gates, weight_hh_, previous.hidden);
+      });
   return next;
 }
 

@@ -36,7 +36,7 @@ Value LayerNorm::operator()(Tape& tape, const Value& input) const {
                             .epsilon = epsilon_});
 
   if (!input.needs_gradient() && !tape.trains(gain_)) return output;
-  tape.record(output, [this, &tape, &device, input](const Temporary& gradient) {
+  tape.record(output, {&gain_, &bias_}, [this, &tape, &device, input](const Temporary& gradient) {
     const Temporary grad_input = device.activation(input.shape());
     const Temporary normalized = device.activation(input.shape());
     device.run(ops::LayerNormBackward{.input = input.tensor(),
@@ -76,22 +76,26 @@ Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation act
   device.run(op);
 
   if (!input.needs_gradient() && !residual.needs_gradient() && !tape.trains(gain_)) return output;
-  tape.record(output, [this, &tape, &device, input, residual, op](const Temporary& gradient) {
-    if (op.relu) device.run(ops::ReluBackward{.output = op.out, .gradient = gradient});
-    // It holds the normalised input, and then the input's gradient.
-    const Temporary work = device.activation(input.shape());
-    device.run(ops::ScaleColumns{
-        .in = op.in, .mean = op.mean, .variance = op.variance, .out = work, .epsilon = kEpsilon});
-    sum_into(tape, gain_, gradient, work);
-    sum_into(tape, bias_, gradient);
-    device.run(ops::ScaleColumns{.in = gradient,
-                                 .variance = op.variance,
-                                 .gain = op.gain,
-                                 .out = work,
-                                 .epsilon = kEpsilon});
-    tape.add_gradient(input, work);
-    tape.add_gradient(residual, gradient);
-  });
+  tape.record(output, {&gain_, &bias_},
+              [this, &tape, &device, input, residual, op](const Temporary& gradient) {
+                if (op.relu) device.run(ops::ReluBackward{.output = op.out, .gradient = gradient});
+                // It holds the normalised input, and then the input's gradient.
+                const Temporary work = device.activation(input.shape());
+                device.run(ops::ScaleColumns{.in = op.in,
+                                             .mean = op.mean,
+                                             .variance = op.variance,
+                                             .out = work,
+                                             .epsilon = kEpsilon});
+                sum_into(tape, gain_, gradient, work);
+                sum_into(tape, bias_, gradient);
+                device.run(ops::ScaleColumns{.in = gradient,
+                                             .variance = op.variance,
+                                             .gain = op.gain,
+                                             .out = work,
+                                             .epsilon = kEpsilon});
+                tape.add_gradient(input, work);
+                tape.add_gradient(residual, gradient);
+              });
   return output;
 }
 
@@ -107,7 +111,7 @@ Value LayerScale::operator()(Tape& tape, const Value& input, const Value& residu
                                .out = output.tensor()});
 
   if (!input.needs_gradient() && !residual.needs_gradient() && !tape.trains(gain_)) return output;
-  tape.record(output, [this, &tape, &device, input, residual](const Temporary& gradient) {
+  tape.record(output, {&gain_}, [this, &tape, &device, input, residual](const Temporary& gradient) {
     sum_into(tape, gain_, gradient, input.tensor());
     const Temporary grad_input = device.activation(input.shape());
     device.run(ops::ScaleColumns{.in = gradient, .gain = gain_.master, .out = grad_input});

@@ -1,5 +1,7 @@
 #include "limn/nn/parameters.h"
 
+#include <stdexcept>
+
 #include "limn/nn/transfer.h"
 
 namespace limn::nn {
@@ -9,6 +11,12 @@ namespace {
 constexpr int64_t kParameterAlignment = 128;
 
 }  // namespace
+
+bool Parameter::add_to_gradient() {
+  // Its gradient may already be on its way to the other ranks.
+  if (writers == 0) throw std::logic_error(name + " is written by a step that did not declare it");
+  return std::exchange(has_gradient, true);
+}
 
 Tensor Parameter::within(const Tensor& flat) const {
   return flat.slice(offset, device_shape.elements()).reshape(device_shape);

@@ -72,21 +72,23 @@ Value PatchPositions::operator()(Tape& tape, const Value& patches) const {
                                .out = output.tensor().reshape(joined.shape())});
 
   if (!joined.needs_gradient() && !tape.trains(table_)) return output;
-  tape.record(output, [this, &tape, &device, joined, learnt, tokens](const Temporary& gradient) {
-    if (tape.trains(table_)) {
-      const Temporary sums = device.temporary(DType::kFloat32, tokens);
-      device.run(ops::ColumnSum{.in = gradient.reshape(joined.shape()),
-                                .out = sums.reshape({tokens.elements()})});
-      device.run(ops::Copy{
-          .in = sums.slice(0, 1), .out = token_.gradient, .add = token_.add_to_gradient()});
-      device.run(ops::Gemm{.a = resizing_.tensor(),
-                           .b = sums,
-                           .out = table_.gradient.reshape(learnt),
-                           .transpose_a = true,
-                           .add = table_.add_to_gradient()});
-    }
-    tape.add_gradient(joined, gradient);
-  });
+  tape.record(
+      output, {&token_, &table_},
+      [this, &tape, &device, joined, learnt, tokens](const Temporary& gradient) {
+        if (tape.trains(table_)) {
+          const Temporary sums = device.temporary(DType::kFloat32, tokens);
+          device.run(ops::ColumnSum{.in = gradient.reshape(joined.shape()),
+                                    .out = sums.reshape({tokens.elements()})});
+          device.run(ops::Copy{
+              .in = sums.slice(0, 1), .out = token_.gradient, .add = token_.add_to_gradient()});
+          device.run(ops::Gemm{.a = resizing_.tensor(),
+                               .b = sums,
+                               .out = table_.gradient.reshape(learnt),
+                               .transpose_a = true,
+                               .add = table_.add_to_gradient()});
+        }
+        tape.add_gradient(joined, gradient);
+      });
   return output;
 }
 

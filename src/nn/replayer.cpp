@@ -24,7 +24,7 @@ void Replayer::run(std::vector<int64_t> key, const std::function<void()>& work) 
   } catch (const DeviceError& error) {
     // Nothing ran, so nothing is lost. This call throws if it is the card that has failed.
     device_.backend().wait();
-    log_warning(fmt::format("going on more slowly, as with --cuda_graphs 0: {}", error.what()));
+    log_own_warning(fmt::format("going on more slowly, as with --cuda_graphs 0: {}", error.what()));
   }
   enabled_ = false;
 }

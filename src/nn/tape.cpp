@@ -2,9 +2,15 @@
 
 namespace limn::nn {
 
-void Tape::record(const Value& output, Backward backward) {
+Tape::~Tape() {
+  while (!entries_.empty()) drop_last();
+}
+
+void Tape::record(const Value& output, std::vector<Parameter*> parameters, Backward backward) {
   output.node_->needs_gradient = true;
-  entries_.push_back({output, std::move(backward)});
+  std::erase(parameters, nullptr);
+  for (Parameter* parameter : parameters) ++parameter->writers;
+  entries_.push_back({output, std::move(parameters), std::move(backward)});
 }
 
 void Tape::add_gradient(const Value& input, const Temporary& gradient) {
@@ -31,12 +37,20 @@ const Temporary& Tape::gradient_of(const Value& value) {
   return sum;
 }
 
-void Tape::backward() {
-  for (; !entries_.empty(); entries_.pop_back()) {
+void Tape::backward(const std::function<void()>& after_parameters) {
+  while (!entries_.empty()) {
     const Entry& entry = entries_.back();
-    const Temporary gradient = std::exchange(entry.output.node_->gradient, {});
-    if (gradient) entry.backward(gradient);
+    const bool has_parameters = !entry.parameters.empty();
+    if (const Temporary gradient = std::exchange(entry.output.node_->gradient, {}))
+      entry.backward(gradient);
+    drop_last();
+    if (has_parameters && after_parameters) after_parameters();
   }
+}
+
+void Tape::drop_last() {
+  for (Parameter* parameter : entries_.back().parameters) --parameter->writers;
+  entries_.pop_back();
 }
 
 }  // namespace limn::nn

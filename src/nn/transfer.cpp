@@ -120,4 +120,12 @@ void initialize(ParameterGroup& group, uint64_t seed) {
   group.round_weights();
 }
 
+void add_weights(Hasher& hasher, const ParameterGroup& group) {
+  for (const Parameter& parameter : group.parameters()) {
+    hasher.add(parameter.name);
+    fetch_weights(group.device().backend(), parameter,
+                  [&](std::span<const float> values) { hasher.add(std::as_bytes(values)); });
+  }
+}
+
 }  // namespace limn::nn

@@ -4,12 +4,14 @@
 
 #include <bit>
 #include <chrono>
-#include <protozero/pbf_writer.hpp>
+
+#include "limn/formats/protobuf.h"
 
 namespace limn {
 namespace {
 
-using protozero::pbf_writer;
+using protobuf::bytes_field;
+using protobuf::integer_field;
 
 // Field numbers from TensorFlow's event.proto and summary.proto.
 enum EventField : uint32_t { kWallTime = 1, kStep, kFileVersion, kSummary = 5, kSessionLog = 7 };
@@ -43,34 +45,22 @@ std::string bytes_of(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof number};
 }
 
-template <class Fill>
-std::string event_at(int64_t step, const Fill& fill) {
-  std::string bytes;
-  pbf_writer event(bytes);
-  event.add_double(kWallTime, now());
-  event.add_int64(kStep, step);
-  fill(event);
-  return bytes;
+std::string event_at(int64_t step, const std::string& what) {
+  return protobuf::double_field(kWallTime, now()) + integer_field(kStep, step) + what;
 }
 
 }  // namespace
 
 EventFile::EventFile(const Path& folder, int64_t first_step)
     : file_(new_file_in(folder), File::Mode::kReplace) {
-  append(event_at(first_step,
-                  [](pbf_writer& event) { event.add_string(kFileVersion, "brain.Event:2"); }));
-  append(event_at(first_step, [](pbf_writer& event) {
-    pbf_writer(event, kSessionLog).add_enum(kSessionStatus, kStart);
-  }));
+  append(event_at(first_step, bytes_field(kFileVersion, "brain.Event:2")));
+  append(event_at(first_step, bytes_field(kSessionLog, integer_field(kSessionStatus, kStart))));
 }
 
 void EventFile::add_scalar(const std::string& tag, int64_t step, double value) {
-  append(event_at(step, [&](pbf_writer& event) {
-    pbf_writer summary(event, kSummary);
-    pbf_writer entry(summary, kSummaryValue);
-    entry.add_string(kTag, tag);
-    entry.add_float(kSimpleValue, static_cast<float>(value));
-  }));
+  const std::string entry =
+      bytes_field(kTag, tag) + protobuf::float_field(kSimpleValue, static_cast<float>(value));
+  append(event_at(step, bytes_field(kSummary, bytes_field(kSummaryValue, entry))));
 }
 
 void EventFile::append(const std::string& event) {

@@ -17,11 +17,7 @@ namespace {
 
 FeatureCache::Origin origin_of(Captioner& captioner) {
   Hasher weights;
-  for (const nn::Parameter& parameter : captioner.encoder_group().parameters()) {
-    weights.add(parameter.name);
-    nn::fetch_weights(captioner.device().backend(), parameter,
-                      [&](std::span<const float> values) { weights.add(std::as_bytes(values)); });
-  }
+  nn::add_weights(weights, captioner.encoder_group());
   for (const auto& [name, value] : captioner.architecture().encoder.config)
     weights.add(fmt::format("{} {}", name, value));
   const Preprocessing& how = captioner.architecture().preprocessing;
@@ -40,6 +36,50 @@ std::vector<float> compute_features(Captioner& captioner, const ImageBatch& imag
   return device.backend().download<float>(exact);
 }
 
+/// A feature's last bits can depend on its batch's size. So batches are always cut the same way and
+/// redone whole, and a cache that was interrupted ends up equal to one that was not.
+std::vector<int64_t> images_of_unfinished_batches(const FeatureCache& cache, int64_t batch_size) {
+  const std::span<const int64_t> images = cache.images();
+  std::vector<int64_t> missing;
+  for (int64_t index = 0; index < ceil_div(std::ssize(images), batch_size); ++index) {
+    const std::span<const int64_t> batch = batch_of(images, index, batch_size);
+    if (std::ranges::all_of(batch, [&](int64_t image) { return cache.has(image); })) continue;
+    missing.insert(missing.end(), batch.begin(), batch.end());
+  }
+  return missing;
+}
+
+/// In each round every rank computes a batch, and the leader is given them all.
+void compute_in_rounds(const Model& model, const Dataset& dataset, std::span<const int64_t> images,
+                       int64_t batch_size, const Cluster& cluster,
+                       const std::function<void(int64_t image, std::span<const float>)>& receive) {
+  const int64_t width = model.captioner->feature_size();
+  const int64_t batches = ceil_div(std::ssize(images), batch_size);
+  const auto part = [&](int64_t round, int64_t rank) {
+    const int64_t index = round * cluster.size() + rank;
+    return index < batches ? batch_of(images, index, batch_size) : std::span<const int64_t>();
+  };
+  const int64_t rounds = ceil_div(batches, cluster.size());
+  Prefetcher<ImageBatch> prefetcher(
+      rounds,
+      [&](int64_t round) {
+        return read_images(dataset, part(round, cluster.place().rank), nullptr);
+      },
+      kLoaderThreads);
+  for (int64_t round = 0; round < rounds; ++round) {
+    cluster.together(throw_if_interrupted);
+    ImageBatch own = prefetcher.next();
+    own.crop_all_at(model.preprocessing().evaluation_corner());
+    const auto all = cluster.gather_lists(
+        own.count > 0 ? compute_features(*model.captioner, own) : std::vector<float>(), false);
+    for (int64_t rank = 0; rank < std::ssize(all); ++rank) {
+      const std::span<const int64_t> batch = part(round, rank);
+      for (int64_t i = 0; i < std::ssize(batch); ++i)
+        receive(batch[i], std::span(all[rank]).subspan(i * width, width));
+    }
+  }
+}
+
 }  // namespace
 
 FeatureCache::Sizes feature_sizes(const Captioner& captioner) {
@@ -55,48 +95,40 @@ int64_t feature_batch_size(const TrainSettings& settings) {
 
 std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, const Model& model,
                                                  const Dataset& dataset,
-                                                 const TrainSettings& settings,
-                                                 Progress& progress) {
+                                                 const TrainSettings& settings, Progress& progress,
+                                                 const Cluster& cluster) {
   const int64_t batch_size = feature_batch_size(settings);
   Captioner& captioner = *model.captioner;
-  const int64_t width = captioner.feature_size();
-  auto cache = std::make_unique<FeatureCache>(path, dataset, feature_sizes(captioner),
-                                              origin_of(captioner), progress);
-
-  // A feature's last bits can depend on its batch's size. So batches are always cut the same way
-  // and redone whole, and a cache that was interrupted ends up equal to one that was not.
-  const std::span<const int64_t> images = cache->images();
-  std::vector<std::span<const int64_t>> missing;
-  int64_t done = 0;
-  for (int64_t index = 0; index < ceil_div(std::ssize(images), batch_size); ++index) {
-    const std::span<const int64_t> batch = batch_of(images, index, batch_size);
-    if (std::ranges::all_of(batch, [&](int64_t image) { return cache->has(image); })) {
-      done += std::ssize(batch);
-    } else {
-      missing.push_back(batch);
-    }
+  const FeatureCache::Origin origin = origin_of(captioner);
+  std::unique_ptr<FeatureCache> cache;
+  std::vector<int64_t> missing;
+  if (cluster.leads()) {
+    cache =
+        std::make_unique<FeatureCache>(path, dataset, feature_sizes(captioner), origin, progress);
+    missing = images_of_unfinished_batches(*cache, batch_size);
   }
+  missing = cluster.broadcast(std::move(missing));
+
+  const int64_t total = cache ? std::ssize(cache->images()) : 0;
+  int64_t done = total - std::ssize(missing);
   log_info(fmt::format("feature cache {}: reusing {} images, computing {}", path.string(), done,
-                       std::ssize(images) - done));
-
-  Prefetcher<ImageBatch> prefetcher(
-      std::ssize(missing),
-      [&](int64_t index) {
-        return read_images(dataset, missing[index], model.preprocessing().evaluation_corner(),
-                           nullptr);
-      },
-      kLoaderThreads);
-  ProgressScope task(progress, {"computing features", "images", std::ssize(images), done});
-  for (const std::span<const int64_t> batch : missing) {
-    if (const int signal = pending_interrupt()) {
-      throw Interrupted(signal, "the next run goes on filling " + path.string());
-    }
-    const std::vector<float> features = compute_features(captioner, prefetcher.next());
-    for (int64_t i = 0; i < std::ssize(batch); ++i) {
-      cache->write(batch[i], std::span(features).subspan(i * width, width));
-    }
-    task.update(done += std::ssize(batch));
+                       missing.size()));
+  try {
+    ProgressScope task(progress, {"computing features", "images", total, done});
+    compute_in_rounds(model, dataset, missing, batch_size, cluster,
+                      [&](int64_t image, std::span<const float> features) {
+                        cache->write(image, features);
+                        task.update(++done);
+                      });
+  } catch (const Interrupted& stop) {
+    throw Interrupted(stop.signal(), "the next run goes on filling " + path.string());
   }
+
+  if (cache && cluster.size() > 1) cache->flush();
+  cluster.wait_for_all();
+  if (!cache)
+    cache = std::make_unique<FeatureCache>(path, dataset, feature_sizes(captioner), origin);
+  cluster.wait_for_all();
   cache->finish();
   captioner.set_encoder_aside();
   return cache;
@@ -119,7 +151,7 @@ Buffer keep_on_device(const FeatureCache& cache, const Dataset& dataset, nn::Dev
   constexpr int64_t kRowsAtOnce = 256;
   for (int64_t index = 0; index < ceil_div(shape[0], kRowsAtOnce); ++index) {
     throw_if_interrupted();
-    const ImageBatch piece = read_images(dataset, batch_of(images, index, kRowsAtOnce), 0, &cache);
+    const ImageBatch piece = read_images(dataset, batch_of(images, index, kRowsAtOnce), &cache);
     device.run(
         ops::Copy{.in = device.upload(piece.features, DType::kFloat32, shape.with(0, piece.count)),
                   .out = table.tensor().slice(index * kRowsAtOnce, piece.count)});

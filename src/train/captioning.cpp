@@ -72,7 +72,7 @@ std::vector<SearchMember> encode_images(Ensemble models, ImageBatch images) {
     Captioner& captioner = *model.captioner;
     const Preprocessing how{.image_size = images.size,
                             .crop_size = model.preprocessing().crop_size};
-    std::ranges::fill(images.corners, how.evaluation_corner());
+    images.crop_all_at(how.evaluation_corner());
     members.push_back(
         {&captioner.decoder(), captioner.encode(upload_images(captioner.device(), images))});
   }

@@ -51,6 +51,7 @@ class LossMeter {
     }
   }
 
+  int64_t tokens() const { return tokens_; }
   std::optional<double> mean() const {
     if (!measurable_ || tokens_ == 0) return std::nullopt;
     return sum_ / static_cast<double>(tokens_);
@@ -105,7 +106,7 @@ Evaluation evaluate(Ensemble models, const Dataset& dataset, std::span<const int
   Prefetcher<ImageBatch> prefetcher(
       batches,
       [&](int64_t index) {
-        return read_images(dataset, batch_of(images, index, options.batch_size), 0, options.cache);
+        return read_images(dataset, batch_of(images, index, options.batch_size), options.cache);
       },
       kLoaderThreads);
 
@@ -134,7 +135,7 @@ Evaluation evaluate(Ensemble models, const Dataset& dataset, std::span<const int
     }
     task.update(std::ssize(predictions));
   }
-  return {loss.mean(), std::move(predictions), std::move(hypotheses), gain};
+  return {loss.mean(), loss.tokens(), std::move(predictions), std::move(hypotheses), gain};
 }
 
 void warn_if_trained_on(const Model& model, const Dataset& dataset,

@@ -19,7 +19,7 @@ struct DecodedFiles {
 DecodedFiles read_files(std::span<const Path> files, const Preprocessing& how, int threads) {
   const int64_t count = std::ssize(files);
   DecodedFiles decoded{std::vector<FileCaption>(count),
-                       ImageBatch::of_pixels(count, how.image_size, how.evaluation_corner())};
+                       ImageBatch::of_pixels(count, how.image_size)};
   ImageBatch& images = decoded.images;
   parallel_for(count, threads, [&](int64_t i) {
     decoded.results[i].file = files[i];

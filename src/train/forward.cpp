@@ -22,8 +22,8 @@ std::vector<int32_t> counting(int64_t first, int64_t count) {
 }  // namespace
 
 void add_images(nn::Parcel& parcel, ImageTensors& tensors, const ImageBatch& batch, int64_t first,
-                int64_t count, const Tensor& cache) {
-  parcel.add(tensors.ids, counting(first, count));
+                int64_t count, const Tensor& cache, int64_t first_id) {
+  parcel.add(tensors.ids, counting(first_id + first, count));
   if (!batch.cache_rows.empty()) {
     tensors.features = {cache};
     add_part(parcel, tensors.feature_rows, batch.cache_rows, first, DType::kInt32, {count});
@@ -48,15 +48,19 @@ ImageTensors upload_images(nn::Device& device, const ImageBatch& batch) {
 
 std::vector<BatchCaption> captions_of(const Batch& batch, int64_t first, int64_t count) {
   std::vector<BatchCaption> chosen;
-  int32_t id = 0;
+  // In training, every image has as many captions.
+  const int64_t first_id = batch.first_image * std::ssize(batch.captions[0]);
+  int64_t index = 0;
   for (int64_t image = 0; image < first + count; ++image) {
     for (const Caption& words : batch.captions[image]) {
       const Batch::Verdict verdict =
-          batch.verdicts.empty() ? Batch::Verdict{1} : batch.verdicts[id];
-      if (image >= first)
-        chosen.push_back(
-            {words, static_cast<int32_t>(image - first), id, verdict.advantage, verdict.ended});
-      ++id;
+          batch.verdicts.empty() ? Batch::Verdict{1} : batch.verdicts[index];
+      if (image >= first) {
+        chosen.push_back({words, static_cast<int32_t>(image - first),
+                          static_cast<int32_t>(first_id + index), verdict.advantage,
+                          verdict.ended});
+      }
+      ++index;
     }
   }
   return chosen;
@@ -75,11 +79,9 @@ void add_captions(nn::Parcel& parcel, LossTensors& tensors, const PackedCaptions
 
 Temporary caption_losses(nn::Tape& tape, const Model& model, const ImageVectors& image_vectors,
                          const LossTensors& tensors, float smoothing) {
-  Temporary losses = nn::cross_entropy(
+  return nn::cross_entropy(
       tape, model.captioner->decoder().forward(tape, image_vectors, tensors.captions),
       model.vocabulary.size() + 1, tensors.targets, tensors.weights, smoothing);
-  tape.backward();
-  return losses;
 }
 
 Temporary caption_losses(const Model& model, const ImageVectors& image_vectors,

@@ -25,12 +25,12 @@ size_t file_bytes(const nn::ParameterGroup& group) {
 class Planner {
  public:
   Planner(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-          const TrainSettings& settings)
+          const TrainSettings& settings, int local_ranks)
       : device_(device),
         blueprint_(blueprint),
         dataset_(dataset),
         settings_(settings),
-        free_(device.backend().free_bytes()) {}
+        free_(device.backend().free_bytes() / (device.info().is_gpu ? 1 : local_ranks)) {}
 
   /// Rehearses the run on a stand-in for the device.
   MemoryPlan plan(int64_t images_at_once, bool with_workspaces) const {
@@ -102,11 +102,12 @@ void MemoryPlan::reserve(nn::Device& device) const {
 }
 
 MemoryPlan plan_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                       const TrainSettings& settings) {
-  const Planner planner(device, blueprint, dataset, settings);
+                       const TrainSettings& settings, int local_ranks) {
+  const Planner planner(device, blueprint, dataset, settings, local_ranks);
+  const int64_t share = settings.largest_share();
   for (int64_t most = planner.most_images();;) {
     // As many parts as that takes, made as even as they can be.
-    const int64_t even = ceil_div(settings.batch_size, ceil_div(settings.batch_size, most));
+    const int64_t even = ceil_div(share, ceil_div(share, most));
     MemoryPlan plan = planner.plan(most == settings.images_at_once() ? most : even, true);
     if (plan.fits() || plan.images_at_once == 1) return plan;
     most = plan.images_at_once - std::max<int64_t>(1, plan.images_at_once / 8);
@@ -123,19 +124,22 @@ std::string memory_remedy(const nn::Device& device, const TrainSettings& setting
 }
 
 MemoryPlan reserve_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                          TrainSettings& settings) {
-  MemoryPlan plan = plan_memory(device, blueprint, dataset, settings);
+                          TrainSettings& settings, const Cluster& cluster) {
+  const int local_ranks = cluster.place().local_size;
+  MemoryPlan plan = plan_memory(device, blueprint, dataset, settings, local_ranks);
   if (!plan.fits()) {
     throw Error(
         fmt::format("this run does not fit {}: even with one image at a time it needs {}; {}",
                     device.info().name, plan.summary(), memory_remedy(device, settings)));
   }
-  if (plan.images_at_once < settings.images_at_once()) {
+  // All take the smallest, so that the one which is saved resumes every rank exactly.
+  const int64_t fitting = std::ranges::min(cluster.gather(plan.images_at_once));
+  if (fitting < settings.images_at_once()) {
     log_warning(fmt::format(
         "{} images at once do not fit the memory, so this run uses --micro_batch {}; the batch is "
         "still {} images, and the result the same to rounding",
-        settings.images_at_once(), plan.images_at_once, settings.batch_size));
-    settings.micro_batch = plan.images_at_once;
+        settings.images_at_once(), fitting, settings.batch_size));
+    settings.micro_batch = fitting;
   }
   log_info("memory: " + plan.summary());
   plan.reserve(device);

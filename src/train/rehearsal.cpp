@@ -29,7 +29,8 @@ class MadeUpData {
       batch.images = {.count = images,
                       .features = std::vector(images * model_.captioner->feature_size(), 0.5F)};
     } else {
-      batch.images = ImageBatch::of_pixels(images, how.image_size, how.image_size - how.crop_size);
+      batch.images = ImageBatch::of_pixels(images, how.image_size);
+      batch.images.crop_all_at(how.image_size - how.crop_size);
     }
     return batch;
   }
@@ -42,7 +43,8 @@ class MadeUpData {
 /// A first part and a last one stand for all of a step's.
 int64_t images_in_step(const TrainSettings& settings) {
   const int64_t part = settings.images_at_once();
-  return part == settings.batch_size ? part : part + 1 + (settings.batch_size - 1) % part;
+  const int64_t share = settings.largest_share();
+  return part == share ? part : part + 1 + (share - 1) % part;
 }
 
 double validate(const Model& model, const Batch& batch, const TrainSettings& settings) {

@@ -58,6 +58,11 @@ void require_trainable(const Dataset& dataset, const TrainSettings& settings,
     throw Error(fmt::format("{} has no train images; run prepro with fewer for val and test",
                             settings.input_json));
   }
+  if (settings.batch_size < settings.ranks) {
+    log_warning(fmt::format(
+        "--batch_size {} is the whole batch, so some of the {} ranks have no share of it",
+        settings.batch_size, settings.ranks));
+  }
   if (resumed != nullptr && resumed->header().vocabulary.words() != dataset.vocabulary().words()) {
     throw Error(
         fmt::format("cannot resume {}: its vocabulary is not that of {}. --start_from with "

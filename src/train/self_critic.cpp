@@ -13,10 +13,10 @@
 namespace limn {
 
 double SelfCritic::roll_out(Batch& batch, int64_t iteration, const Tensor& cache) {
-  draw_samples(batch.images, iteration, cache);
+  draw_samples(batch, iteration, cache);
   batch.captions.assign(samples_.size(), {});
   batch.verdicts.clear();
-  double all = 0;
+  Sums own;
   for (size_t i = 0; i < samples_.size(); ++i) {
     const std::vector<double> rewards = judge_(batch.sources.at(i), samples_[i]);
     const double total = std::accumulate(rewards.begin(), rewards.end(), 0.0);
@@ -26,15 +26,13 @@ double SelfCritic::roll_out(Batch& batch, int64_t iteration, const Tensor& cache
           rewards[k] - (total - rewards[k]) / static_cast<double>(rewards.size() - 1);
       batch.captions[i].emplace_back(sample.words);
       batch.verdicts.push_back({static_cast<float>(advantage), sample.ended()});
-      sums_.distance += std::abs(advantage);
-      sums_.dangling += ends_dangling(model_.vocabulary.decode(sample.words)) ? 1 : 0;
+      own = own + Sums{1, rewards[k], std::abs(advantage),
+                       ends_dangling(model_.vocabulary.decode(sample.words)) ? 1.0 : 0.0};
     }
-    all += total;
   }
-  const auto count = static_cast<double>(batch.verdicts.size());
-  sums_.samples += count;
-  sums_.reward += all;
-  return all / count;
+  const Sums all = cluster_.sum(batch.stands_in ? Sums() : own);
+  sums_ = sums_ + all;
+  return all.reward / all.samples;
 }
 
 std::string SelfCritic::take_summary() {
@@ -46,7 +44,8 @@ std::string SelfCritic::take_summary() {
       sums.reward / sums.samples, sums.distance / sums.samples, 100 * sums.dangling / sums.samples);
 }
 
-void SelfCritic::draw_samples(const ImageBatch& images, int64_t iteration, const Tensor& cache) {
+void SelfCritic::draw_samples(const Batch& batch, int64_t iteration, const Tensor& cache) {
+  const ImageBatch& images = batch.images;
   Captioner& captioner = *model_.captioner;
   nn::Device& device = captioner.device();
   const SearchOptions options{.max_length = model_.max_length,
@@ -61,9 +60,9 @@ void SelfCritic::draw_samples(const ImageBatch& images, int64_t iteration, const
                std::min(settings_.images_at_once(), images.count - first), cache);
     parcel.send();
     const SearchMember member{&captioner.decoder(), captioner.encode(tensors)};
-    std::ranges::move(
-        search(device, {&member, 1}, model_.vocabulary.size() + 1, options, {key, first}),
-        std::back_inserter(samples_));
+    std::ranges::move(search(device, {&member, 1}, model_.vocabulary.size() + 1, options,
+                             {key, batch.first_image + first}),
+                      std::back_inserter(samples_));
   }
 }
 

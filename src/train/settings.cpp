@@ -21,12 +21,12 @@ void for_each_field(const Visit& visit) {
   }
 }
 
+}  // namespace
+
 std::string to_string(const SettingValue& value) {
   const std::string text = std::visit([](const auto& v) { return fmt::format("{}", v); }, value);
   return text.empty() ? "\"\"" : text;
 }
-
-}  // namespace
 
 void require_consistent(const TrainSettings& s) {
   parse_augmentation(s.augment);

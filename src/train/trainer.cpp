@@ -54,18 +54,21 @@ struct Trainer::Part {
   bool first;
   bool last;
   bool sampled;
+  bool stands_in;
   ImageTensors images;
   LossTensors losses;
   Temporary random_key;
   Temporary rates;
 };
 
-Trainer::Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule)
+Trainer::Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule,
+                 Collective* ranks)
     : model_(model),
       settings_(settings),
       schedule_(schedule),
       device_(model.captioner->device()),
       totals_(device_.backend(), DType::kFloat32, {kTotals}) {
+  if (ranks != nullptr) sums_.emplace(*ranks);
   while (std::ssize(idle_readbacks_) <= lead()) {
     idle_readbacks_.push_back(device_.backend().make_readback(kTotals));
   }
@@ -92,7 +95,7 @@ void Trainer::start_step(const Batch& batch, int64_t iteration) {
   start_optimizers(iteration);
   const std::vector<float> rates = next_rates(iteration);
   const auto random_key = nn::random_key(Random(settings_.seed, "dropout", iteration).bits());
-  const int64_t tokens = batch.token_count();
+  const int64_t tokens = batch.token_count() + batch.tokens_elsewhere;
   encoder_seconds_ = 0;
 
   for (int64_t first = 0; first < batch.images.count; first += settings_.images_at_once()) {
@@ -102,16 +105,19 @@ void Trainer::start_step(const Batch& batch, int64_t iteration) {
                       device_.info());
     Part part{.first = first == 0,
               .last = first + count == batch.images.count,
-              .sampled = !batch.verdicts.empty()};
+              .sampled = !batch.verdicts.empty(),
+              .stands_in = batch.stands_in};
     nn::Parcel parcel(device_);
-    add_images(parcel, part.images, batch.images, first, count, features_.tensor());
-    add_captions(parcel, part.losses, captions, 1 / static_cast<float>(tokens));
+    add_images(parcel, part.images, batch.images, first, count, features_.tensor(),
+               batch.first_image);
+    add_captions(parcel, part.losses, captions,
+                 batch.stands_in ? 0 : 1 / static_cast<float>(tokens));
     parcel.add(part.random_key, random_key);
     parcel.add(part.rates, rates, DType::kFloat32, {std::ssize(rates)});
 
     std::vector<int64_t> shape = parcel.send();
     shape.insert(shape.end(), captions.step_rows.begin(), captions.step_rows.end());
-    shape.insert(shape.end(), {part.first, part.last, part.sampled});
+    shape.insert(shape.end(), {part.first, part.last, part.sampled, part.stands_in});
     replayer_.run(std::move(shape), [&] {
       add_gradients(part);
       if (part.last) update_weights(part.rates);
@@ -144,6 +150,7 @@ void Trainer::start_optimizers(int64_t iteration) {
     if (!group->frozen() || (with_cnn && !settings_.fine_tunes_at(iteration))) continue;
     optimizers_.emplace_back(*group,
                              (with_cnn ? cnn_optimizer : language_model_optimizer)(settings_));
+    if (sums_) sums_->add(*group);
   }
 }
 
@@ -176,9 +183,14 @@ void Trainer::add_gradients(const Part& part) {
   const ImageVectors vectors = captioner.project(tape, features, part.images.ids);
   const Temporary losses = caption_losses(tape, model_, vectors, part.losses,
                                           part.sampled ? 0 : settings_.label_smoothing);
-  device_.run(ops::ColumnSum{.in = losses.reshape({losses.elements(), 1}),
-                             .out = totals_.tensor().slice(kLossTotal, 1),
-                             .add = !part.first});
+  const Tensor loss = totals_.tensor().slice(kLossTotal, 1);
+  device_.run(ops::ColumnSum{
+      .in = losses.reshape({losses.elements(), 1}), .out = loss, .add = !part.first});
+  if (part.stands_in) device_.run(ops::Fill{.out = loss});
+  if (!sums_ || !part.last) return tape.backward();
+  sums_->begin();
+  tape.backward([&] { sums_->start_those_done(); });
+  sums_->finish(loss);
 }
 
 void Trainer::update_weights(const Tensor& rates) {

@@ -13,7 +13,7 @@
 #include "limn/train/reward.h"
 #include "limn/train/self_critic.h"
 #include "limn/train/trainer.h"
-#include "metadata.h"
+#include "run_keeper.h"
 #include "step_times.h"
 #include "validator.h"
 
@@ -31,18 +31,17 @@ class TrainingRun {
         epoch_size_(std::ssize(job.dataset.images_in(Split::kTrain))),
         state_(job.resumed != nullptr ? job.resumed->header().run.value() : RunState()),
         schedule_(plan_schedule(settings_, state_, epoch_size_)),
-        trainer_(job.model, job.settings, schedule_),
-        validator_(job) {
-    if (job.resumed == nullptr) return;
-    saved_at_ = state_.iteration;
-    trainer_.resume(*job.resumed);
+        trainer_(job.model, job.settings, schedule_, job.sums),
+        validator_(job),
+        keeper_(job, trainer_, state_) {
+    if (job.resumed != nullptr) trainer_.resume(*job.resumed);
   }
 
   TrainingResult run() {
     try {
       return train();
     } catch (const DeviceError& error) {
-      throw DeviceError(fmt::format("{}, {}. {}", whereabouts(), error.what(), what_is_kept()));
+      throw DeviceError(fmt::format("{}, {}. {}", whereabouts(), error.what(), keeper_.way_on()));
     }
   }
 
@@ -51,15 +50,16 @@ class TrainingRun {
     const int64_t start = state_.iteration;
     const int64_t end = last_iteration();
     if (schedule_.self_critical_from < end && start < end)
-      critic_.emplace(job_.model, settings_, Reward(job_.dataset));
+      critic_.emplace(job_.model, settings_, Reward(job_.dataset), job_.cluster);
     if (start < end) open_cache();
     activity_ = "validating";
     validator_.rehearse(cache_at(start), state_);
     // Only now, when nothing is left to fail early, are an earlier run's files touched.
-    if (job_.resumed == nullptr) job_.files.move_all_aside();
+    job_.cluster.wait_for_all();
+    keeper_.move_earlier_run_aside();
     job_.watcher.started(state_);
     try {
-      add_meteor();
+      job_.cluster.together([&] { add_meteor(); });
       // A signal may have cut the validation short that was due here.
       const bool was_due = start > 0 && start % settings_.save_checkpoint_every == 0;
       if (was_due && validator_.enabled() && !state_.val_loss_history.contains(start))
@@ -67,13 +67,14 @@ class TrainingRun {
       take_steps(start, end);
       const bool validated = state_.val_loss_history.contains(state_.iteration) &&
                              state_.best_measure == validator_.measure();
-      if (saved_at_ != state_.iteration || (validator_.enabled() && !validated))
-        validate_and_save();
+      if (!keeper_.is_current() || (validator_.enabled() && !validated)) validate_and_save();
     } catch (const Interrupted& stop) {
       finish_steps(0);
-      if (saved_at_ != state_.iteration) save(!state_.best_score);
+      activity_ = "saving";
+      if (!keeper_.is_current()) keeper_.save();
+      job_.cluster.wait_for_all();
       throw Interrupted(stop.signal(), fmt::format("iteration {} is saved in {}, for --resume",
-                                                   state_.iteration, job_.files.last().string()));
+                                                   state_.iteration, job_.paths.last().string()));
     }
     TrainingResult result{.iteration = state_.iteration,
                           .resumed_from = start,
@@ -119,7 +120,7 @@ class TrainingRun {
     }
     activity_ = "computing features";
     cache_ = fill_feature_cache(settings_.feature_cache, job_.model, job_.dataset, settings_,
-                                job_.progress);
+                                job_.progress, job_.cluster);
     trainer_.use_features(
         keep_on_device(*cache_, job_.dataset, job_.model.captioner->device(), job_.spare_bytes));
     log_info(
@@ -137,15 +138,17 @@ class TrainingRun {
   }
 
   void take_steps(int64_t start, int64_t end) {
-    BatchReader batches(job_.dataset, settings_, job_.model.preprocessing(), state_.images_seen,
-                        end - start, [this, start](int64_t step) {
-                          const FeatureCache* cache = cache_at(start + step);
-                          return ImageSource{cache, cache != nullptr && trainer_.has_features()};
-                        });
+    BatchReader batches(
+        job_.dataset, settings_, job_.model.preprocessing(), state_.images_seen, end - start,
+        [this, start](int64_t step) {
+          const FeatureCache* cache = cache_at(start + step);
+          return ImageSource{cache, cache != nullptr && trainer_.has_features()};
+        },
+        job_.cluster);
     ProgressScope task(job_.progress,
                        {"training", "steps", end == kNever ? Progress::kUnknownTotal : end, start});
     for (int64_t started = start; started < end;) {
-      throw_if_interrupted();
+      job_.cluster.together(throw_if_interrupted);
       activity_ = "training";
       announce_stage(started);
       const auto began = std::chrono::steady_clock::now();
@@ -154,6 +157,7 @@ class TrainingRun {
       times_.add_wait(std::chrono::steady_clock::now() - began);
       if (schedule_.is_self_critical(started))
         rewards_.push_back(critic_->roll_out(batch, started, trainer_.features()));
+      batch.tokens_elsewhere = job_.cluster.sum(batch.token_count()) - batch.token_count();
       trainer_.start_step(batch, started++);
       const bool saves = started % settings_.save_checkpoint_every == 0;
       const bool pauses = saves || started == end || started - start <= StepTimes::kWarmUp;
@@ -169,7 +173,8 @@ class TrainingRun {
       job_.watcher.stepped(state_);
       if (saves || started == end) times_.log_waiting(state_.iteration);
       if (saves) validate_and_save();
-      if (saves && started < end && out_of_patience()) break;
+      // The leader decides, in case scoring has failed on some ranks alone.
+      if (saves && started < end && job_.cluster.gather(int{out_of_patience()})[0] != 0) break;
     }
   }
 
@@ -222,18 +227,9 @@ class TrainingRun {
   }
 
   [[noreturn]] void diverge(const std::string& symptom) const {
-    std::string kept = "Nothing was saved: start again";
-    if (saved_at_ == state_.iteration) {
-      kept = fmt::format(
-          "The last checkpoint has these very weights: --start_from {} or an earlier model",
-          job_.files.best().string());
-    } else if (saved_at_) {
-      kept = fmt::format("The last good checkpoint, of iteration {}, is kept: --resume it",
-                         *saved_at_);
-    }
     throw Error(
         fmt::format("training diverged at iteration {}: {}. {} with a lower --{}learning_rate{}",
-                    state_.iteration, symptom, kept,
+                    state_.iteration, symptom, keeper_.way_back(),
                     schedule_.is_self_critical(state_.iteration) ? "self_critical_" : "",
                     settings_.fine_tunes_at(state_.iteration) ? " or --cnn_learning_rate" : ""));
   }
@@ -243,12 +239,6 @@ class TrainingRun {
     const int64_t oldest = state_.iteration;
     return fmt::format("while {} at iteration {}{}", activity_, std::max(newest_, oldest),
                        oldest < newest_ ? fmt::format(" (or as early as {})", oldest) : "");
-  }
-
-  std::string what_is_kept() const {
-    if (!saved_at_) return "Nothing had been saved yet";
-    return fmt::format("The checkpoint of iteration {} is unharmed: --resume goes on from it",
-                       *saved_at_);
   }
 
   void suggest_cache() const {
@@ -261,7 +251,8 @@ class TrainingRun {
     if (const std::string samples = critic_ ? critic_->take_summary() : ""; !samples.empty()) {
       log_info(fmt::format("iteration {}: {}", state_.iteration, samples));
     }
-    if (!validator_.enabled()) return save(!state_.best_score);
+    activity_ = "saving";
+    if (!validator_.enabled()) return keeper_.save();
     activity_ = "validating";
     // The encoder's weights are still the cache's if the last step left them alone.
     Evaluation evaluation = validator_.evaluate_all(cache_at(state_.iteration - 1));
@@ -270,47 +261,17 @@ class TrainingRun {
     const double guessing = std::log(job_.model.vocabulary.size() + 1);
     require_sound("validation loss", evaluation.loss.value(),
                   std::max(guessing, state_.first_loss.value_or(0)));
-    const std::optional<double> score = validator_.record(std::move(evaluation), state_);
-    if (state_.best_score && state_.best_measure != validator_.measure()) {
-      log_info(fmt::format("the best model was chosen by {}, which does not compare with {}",
-                           state_.best_measure, validator_.measure()));
-      job_.files.move_best_aside();
-      state_.best_score.reset();
-    }
-    const bool best = !state_.best_score || score > state_.best_score;
-    if (best) {
-      state_.best_score = score;
-      state_.best_iteration = state_.iteration;
-    }
-    state_.best_measure = validator_.measure();
-    save(best);
-    add_meteor();
+    activity_ = "saving";
+    job_.cluster.together([&] {
+      keeper_.save_scored(validator_.record(std::move(evaluation), state_), validator_.measure());
+      add_meteor();
+    });
   }
 
   /// Another program is trusted only once the checkpoint is safe. The next checkpoint has its
   /// score, and a run that resumes from this one asks for it again.
   void add_meteor() {
-    if (validator_.add_meteor(state_)) report();
-  }
-
-  void report() const {
-    write_file_atomically(
-        job_.files.report(),
-        write_report(settings_, state_, validation_basis(job_.dataset, settings_)));
-    job_.watcher.saved(state_);
-  }
-
-  /// The best model goes first: a run that dies between the two redoes the steps and finds it
-  /// again.
-  void save(bool as_best) {
-    activity_ = "saving";
-    const RunFiles& files = job_.files;
-    if (as_best) save_model(files.best(), job_.model, settings_, state_.iteration);
-    save_run(files.last(), job_.model, settings_, state_, trainer_.optimizers());
-    saved_at_ = state_.iteration;
-    report();
-    log_info(fmt::format("iteration {}: saved {}{}", state_.iteration, files.last().string(),
-                         as_best ? " and " + files.best().string() : ""));
+    if (keeper_.writes() && validator_.add_meteor(state_)) keeper_.write_report();
   }
 
   const TrainingJob& job_;
@@ -320,10 +281,10 @@ class TrainingRun {
   Schedule schedule_;
   Trainer trainer_;
   Validator validator_;
+  RunKeeper keeper_;
   std::unique_ptr<FeatureCache> cache_;
   std::optional<SelfCritic> critic_;
   std::deque<double> rewards_;  ///< Of the self-critical steps that are under way.
-  std::optional<int64_t> saved_at_;
   StepTimes times_;
   int64_t newest_ = 0;  ///< The last iteration that was started.
   double figure_ = 0;   ///< The loss or the reward of the last step that has finished.

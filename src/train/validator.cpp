@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
@@ -61,6 +62,30 @@ void Validator::rehearse(const FeatureCache* cache, RunState& state) const {
     if (saved.caption == again.predictions[i].caption)
       saved.attention = std::move(again.predictions[i].attention);
   }
+}
+
+Evaluation Validator::evaluate_all(const FeatureCache* cache) const {
+  const Cluster& cluster = job_.cluster;
+  const Share share = cluster.share_of(std::ssize(images_));
+  Evaluation own;
+  cluster.together([&] { own = evaluate_on(images_.subspan(share.first, share.count), cache); });
+  if (cluster.size() == 1) return own;
+
+  Evaluation all{.tokens = cluster.sum(own.tokens)};
+  all.loss = cluster.sum(own.loss.value_or(0) * own.tokens) / all.tokens;
+  if (const int64_t shuffled = cluster.sum(own.image_gain ? own.tokens : 0)) {
+    all.image_gain = cluster.sum(own.image_gain.value_or(0) * own.tokens) / shuffled;
+  }
+  nlohmann::json captions = nlohmann::json::array();
+  for (const Prediction& prediction : own.predictions) captions.push_back(prediction.caption);
+  for (const auto& packed : cluster.gather_lists(nlohmann::json::to_msgpack(captions))) {
+    for (const nlohmann::json& caption : nlohmann::json::from_msgpack(packed)) {
+      all.predictions.push_back({job_.dataset.id(images_[all.predictions.size()]), caption});
+    }
+  }
+  // Attention maps stay where they were made, so the page shows only the leader's.
+  std::ranges::move(own.predictions, all.predictions.begin() + share.first);
+  return all;
 }
 
 std::optional<double> Validator::record(Evaluation evaluation, RunState& state) const {

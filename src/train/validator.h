@@ -21,7 +21,8 @@ class Validator {
   /// One batch, so that whatever is going to fail does so now and not in an hour. It gives a
   /// resumed run's captions back their attention maps, which are not saved.
   void rehearse(const FeatureCache* cache, RunState& state) const;
-  Evaluation evaluate_all(const FeatureCache* cache) const { return evaluate_on(images_, cache); }
+  /// The ranks share the images, and all get the whole loss and captions.
+  Evaluation evaluate_all(const FeatureCache* cache) const;
   /// Adds to the state's histories, wholly or not at all. Returns a score for which higher is
   /// better, unless the scorer failed.
   std::optional<double> record(Evaluation evaluation, RunState& state) const;

@@ -129,5 +129,26 @@ TEST_F(FeaturesOnTheCard, TrainAsThoseFromTheFileDo) {
   for (const char* step : {"0", "1", "2", "3"}) EXPECT_NEAR(there.at(step), here.at(step), 0.02);
 }
 
+TEST_F(FeaturesOnTheCard, ComeFromTheFileWhenTheyDoNotFit) {
+  ASSERT_EQ(run({"synth", "--num_images=1200", "--image_size=48"}).status, 0);
+  prepare({});
+  const Words settings{"--feature_cache=features", "--cnn_width=0.125",  "--precision=fp32",
+                       "--micro_batch=1",          "--val_images_use=0", "--max_iters=2"};
+  // The CPU computes them sooner.
+  train(settings + Words{"--gpuid=-1"});
+  EXPECT_THAT(run(train_command(settings + Words{"--id=roomy"})).err,
+              HasSubstr("stay on the card"));
+
+  // The smallest card that holds the run has under 1 MiB to spare, and the features take over 2.
+  Outcome tight{.status = 1};
+  for (int mebibytes = 49; tight.status != 0 && mebibytes < 80; ++mebibytes) {
+    launch.environment["LIMN_EMULATED_MEMORY_MIB"] = std::to_string(mebibytes);
+    tight = run(train_command(settings));
+  }
+  EXPECT_THAT(tight.err, HasSubstr("read from the file at each step"));
+  EXPECT_TRUE(read_tensors("model_id.last.safetensors") ==
+              read_tensors("model_idroomy.last.safetensors"));
+}
+
 }  // namespace
 }  // namespace limn::test

@@ -42,6 +42,9 @@ target_compile_options(limn_cuda_sanitized PRIVATE ${limn_sanitizers} -O1 -g1)
 target_link_options(limn_cuda_sanitized PRIVATE ${limn_sanitizers})
 
 set_property(SOURCE support/backends.cpp APPEND PROPERTY COMPILE_DEFINITIONS LIMN_HAS_CUDA)
+if(limn_nccl_include)
+  set_property(SOURCE support/backends.cpp APPEND PROPERTY COMPILE_DEFINITIONS LIMN_HAS_NCCL)
+endif()
 add_dependencies(limn_test_support limn_cuda limn_cuda_emulated)
 
 limn_test(emulator LINKS ${emulated_parts})

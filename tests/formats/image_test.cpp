@@ -179,6 +179,13 @@ TEST_F(ImageFile, AnEnormousDeclaredSizeIsRefused) {
   EXPECT_THAT(refusal(jpeg), AllOf(HasSubstr("60000x60000"), HasSubstr("limit")));
 }
 
+TEST_F(ImageFile, AnEnormousFileIsRefusedUnread) {
+  write_jpeg(folder / "sparse.jpg", pattern(8, 8));
+  resize_file(folder / "sparse.jpg", 2'000'000'001);
+  EXPECT_EQ(error_of([&] { read_image(folder / "sparse.jpg"); }),
+            "it has 2000000001 bytes, and the limit is 2000000000");
+}
+
 TEST_F(ImageFile, OtherThingsAreRefusedWithTheReason) {
   EXPECT_THAT(refusal(""), HasSubstr("empty"));
   EXPECT_THAT(refusal("<html>Not found</html>"), HasSubstr("web page"));

@@ -110,6 +110,7 @@ def test_hdf5_trains_the_same_however_h5py_wrote_it(limn):
         ("u1", {"compression": "gzip", "shuffle": True, "fletcher32": True}),
         ("u1", {"compression": "lzf"}),
         ("i8", {"compression": "lzf", "shuffle": True}),
+        ("u2", {"compression": "szip"}),
         ("u2", {"scaleoffset": 0}),
     ]:
         with h5py.File(limn.folder / "data.h5") as old, h5py.File(limn.folder / "b.h5", "w") as new:

@@ -24,6 +24,7 @@ class BuildScript : public ::testing::Test {
         *help) if [ -e toolkit ]; then echo limn_cuda_emulated; fi ;;
       esac)");
     tool("python3", "");
+    tool("mpicc", "");
   }
 
   void tool(const std::string& name, const std::string& body) const {

@@ -27,6 +27,14 @@ std::vector<std::string> cpu_targets() {
   return names;
 }
 
+bool built_with_nccl() {
+#ifdef LIMN_HAS_NCCL
+  return true;
+#else
+  return false;
+#endif
+}
+
 bool built_with_cuda() {
 #ifdef LIMN_HAS_CUDA
   return true;

@@ -16,6 +16,7 @@ namespace limn::test {
 
 /// Whether this build has the CUDA module and its emulated twins.
 bool built_with_cuda();
+bool built_with_nccl();
 /// For LIMN_CUDA_MODULE in a test of the command line. It exists if `built_with_cuda()`.
 Path emulated_module();
 

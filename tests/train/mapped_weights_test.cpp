@@ -31,7 +31,7 @@ class MappedWeights : public ::testing::Test {
       std::make_unique<Captioner>(
           device, Architecture{{64, 64}, make_up_encoder("vgg16", 0.125, 64), {.classes = 3}}),
       Vocabulary({"a", "b"}), 4};
-  ImageBatch images = ImageBatch::of_pixels(3, 64, 0);
+  ImageBatch images = ImageBatch::of_pixels(3, 64);
 };
 
 TEST_F(MappedWeights, GiveTheSameResultsAndCanBeSetAside) {
@@ -75,7 +75,7 @@ TEST(FrozenEncoder, KeepsNoActivationsAndGivesWhatATrainedOneDoes) {
   nn::initialize(captioner.encoder_group(), 1);
   // More than two slices, the last of them short.
   constexpr int64_t kImages = 70;
-  ImageBatch batch = ImageBatch::of_pixels(kImages, 224, 0);
+  ImageBatch batch = ImageBatch::of_pixels(kImages, 224);
   std::ranges::generate(batch.pixels, [n = 0]() mutable { return n++ % 251; });
   const ImageTensors images = upload_images(device, batch);
   const Temporary key = device.upload(nn::random_key(1));

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "backend/host_array.h"
 #include "limn/nn/transfer.h"
 
 namespace limn::test {
@@ -16,13 +17,9 @@ nlohmann::json facts_of(const SafetensorsReader& file) {
 
 double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
   EXPECT_EQ(actual.size(), expected.size());
-  double difference = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    difference += std::pow(double{actual.at(i)} - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::sqrt(difference / size);
+  RelativeError error;
+  for (size_t i = 0; i < expected.size(); ++i) error.add(actual.at(i), expected[i]);
+  return error.value();
 }
 
 Path architecture_fixture(const std::string& name) {
@@ -30,7 +27,7 @@ Path architecture_fixture(const std::string& name) {
 }
 
 ImageBatch pictures(int64_t count, int size) {
-  ImageBatch images = ImageBatch::of_pixels(count, size, 0);
+  ImageBatch images = ImageBatch::of_pixels(count, size);
   for (int64_t i = 0; i < std::ssize(images.pixels); ++i) {
     const int64_t x = i % size;
     const int64_t y = i / size;

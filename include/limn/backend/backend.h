@@ -45,6 +45,30 @@ class Readback {
   virtual std::span<const float> finish() = 0;
 };
 
+/// Adds up fp32 tensors over the devices of all ranks, beside a device's other work. Every rank
+/// must start the same sums in the same order, and all get the same bits.
+class Collective {
+ public:
+  virtual ~Collective() = default;
+  /// In place, once all earlier work is done. No op may touch `values` until `finish_sums`.
+  virtual void start_sum(const Tensor& values) = 0;
+  /// Later work waits for every sum that has been started.
+  virtual void finish_sums() = 0;
+  /// After a failure. Their memory may be freed once this returns.
+  virtual void abandon_sums() noexcept {}
+};
+
+/// What a GPU needs to meet the others.
+struct Peers {
+  int rank = 0;
+  int size = 1;
+  /// Gives every rank the bytes of rank 0.
+  std::function<void(std::span<std::byte>)> broadcast;
+  /// Ends the process with a cause. It is called from another thread, as this one may wait for
+  /// ever.
+  std::function<void(const std::string&)> give_up;
+};
+
 /// What a run will ask of a back end beyond its tensors.
 struct Demands {
   size_t workspace = 0;  ///< The most that any one op needs.
@@ -112,6 +136,9 @@ class Backend {
   virtual std::vector<TimedOp> time_ops(const std::function<void()>& work) = 0;
   /// Takes a second or so. Nothing if the device has no way to tell.
   virtual std::optional<Peak> measure_peak() { return {}; }
+
+  /// All ranks call it together. Null for a device whose tensors are in the host's memory.
+  virtual std::unique_ptr<Collective> connect(const Peers& /*peers*/) { return {}; }
 
   virtual size_t free_bytes() = 0;
   /// Reads only the op's shapes. Throws if the device has no way to run it.

@@ -10,6 +10,8 @@ namespace limn {
 
 struct GpuOptions {
   int device = 0;
+  /// Is added to `device`, unless a scheduler has left this process just one to see.
+  int local_rank = 0;
   bool graphs = true;
   bool autotune = false;
   /// Waits after each op, so that a fault is laid at the right door, and checks indices before it.

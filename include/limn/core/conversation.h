@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -31,7 +29,7 @@ class Conversation {
   std::chrono::seconds patience_;
   TemporaryFolder folder_;
   int socket_ = -1;
-  pid_t child_ = -1;
+  int child_ = -1;
   std::string unheard_;
 };
 

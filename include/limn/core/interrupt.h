@@ -1,5 +1,5 @@
-// SIGINT and SIGTERM only raise a flag. Every long loop polls it, so that work stops at a point
-// where it can be saved and no file is left half-written.
+// SIGINT, SIGTERM and SIGUSR1 only raise a flag. Every long loop polls it, so that work stops at a
+// point where it can be saved and no file is left half-written.
 #pragma once
 
 #include "limn/core/error.h"

@@ -8,6 +8,11 @@ namespace limn {
 void log_info(std::string_view message);
 void log_warning(std::string_view message);
 
+/// For all of a job's processes but one, before any thread starts. This one then says only what the
+/// others cannot know, under its `name`.
+void silence_log(std::string_view name);
+void log_own_warning(std::string_view message);
+
 /// Keeps `line` below the log on a terminal, redrawn in place. An empty line removes it.
 void set_status_line(std::string_view line);
 

@@ -20,8 +20,9 @@ struct ImageBatch {
   /// In place of `features`, where the device holds the cache: each image's row of it.
   std::vector<int32_t> cache_rows;
 
-  /// Room for `count` pictures, all to be cropped at `corner`.
-  static ImageBatch of_pixels(int64_t count, int size, int corner);
+  /// Room for `count` pictures.
+  static ImageBatch of_pixels(int64_t count, int size);
+  void crop_all_at(int corner) { std::ranges::fill(corners, corner); }
   std::span<uint8_t> planes(int64_t image);
 };
 
@@ -37,6 +38,13 @@ struct Batch {
   std::vector<int64_t> sources;                ///< The images' places in the data set.
   std::vector<Verdict> verdicts;  ///< For all the captions in turn, in a self-critical step.
 
+  // These three place one rank's share in the whole batch.
+  int64_t first_image = 0;
+  int64_t tokens_elsewhere = 0;
+  /// A rank with no share takes an image that counts for nothing, and so makes the same calls as
+  /// the rest.
+  bool stands_in = false;
+
   /// Each caption's words and its END.
   int64_t token_count() const;
 };
@@ -48,8 +56,8 @@ std::span<const T> batch_of(std::span<const T> all, int64_t index, int64_t batch
   return rest.first(std::min(batch_size, std::ssize(rest)));
 }
 
-/// From `cache` if there is one, else as pixels to be cropped at `corner`.
-ImageBatch read_images(const Dataset& dataset, std::span<const int64_t> images, int corner,
+/// From `cache` if there is one, else as pixels.
+ImageBatch read_images(const Dataset& dataset, std::span<const int64_t> images,
                        const FeatureCache* cache);
 
 }  // namespace limn

@@ -39,6 +39,9 @@ class FeatureCache {
   FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes, const Origin& origin,
                Progress& progress);
 
+  /// For reading one that another process has filled, and still has locked.
+  FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes, const Origin& origin);
+
   /// Whether an existing file is empty or a feature cache.
   static bool may_replace(const Path& path);
 
@@ -49,6 +52,8 @@ class FeatureCache {
 
   bool has(int64_t image) const;
   void write(int64_t image, std::span<const float> features);
+  /// Lets other machines see what has been written.
+  void flush() { file_->sync(); }
   /// Call when all rows are there.
   void finish();
 
@@ -65,6 +70,7 @@ class FeatureCache {
     uint64_t file_stamp = 0;
   };
 
+  FeatureCache(const Dataset& dataset, Sizes sizes, const Origin& origin);
   void open_locked(const Path& path);
   std::optional<Header> read_header() const;
   std::string difference_from(const Header& stored) const;

@@ -35,6 +35,9 @@ class Lstm {
  private:
   struct Trace;
 
+  std::vector<Parameter*> parameters() const {
+    return {&weight_ih_, &weight_hh_, &bias_ih_, &bias_hh_};
+  }
   Temporary input_gates(Device& device, const Tensor& input) const;
   void advance(Device& device, const Tensor& gates, const Tensor& previous_hidden,
                const Tensor& previous_cell, const Tensor& hidden, const Tensor& cell) const;

@@ -43,12 +43,13 @@ struct Parameter : ParameterSpec {
   Tensor value;        ///< In the device's precision; `master` itself if that is fp32.
   Tensor gradient;     ///< fp32; absent while the group is frozen, and unless it is learnt.
   bool has_gradient = false;
+  int writers = 0;  ///< The steps on the tape that have yet to write the gradient.
   /// Where a borrowed parameter's values lie. `master` is then a copy, a read-only view, or absent.
   std::unique_ptr<StoredFloats> source;
 
   bool mapped() const { return source && source->mapped(); }
   /// For the op that is about to write the gradient: whether it must add to an earlier one.
-  bool add_to_gradient() { return std::exchange(has_gradient, true); }
+  bool add_to_gradient();
   /// This parameter's part of a tensor that spans its group, such as an optimiser's state.
   Tensor within(const Tensor& flat) const;
 };

@@ -41,6 +41,7 @@ class Tape {
       : device_(device), random_key_(random_key), drops_(with_dropout) {}
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
+  ~Tape();
 
   Device& device() const { return device_; }
   bool training() const { return static_cast<bool>(random_key_); }
@@ -50,7 +51,9 @@ class Tape {
 
   /// `backward` is given the gradient of `output`, which it may overwrite.
   using Backward = std::function<void(const Temporary& gradient)>;
-  void record(const Value& output, Backward backward);
+  /// It writes the gradients of `parameters`, of which null ones are passed over.
+  void record(const Value& output, std::vector<Parameter*> parameters, Backward backward);
+  void record(const Value& output, Backward backward) { record(output, {}, std::move(backward)); }
   /// It may keep `gradient`, and add to it later.
   void add_gradient(const Value& input, const Temporary& gradient);
   /// For a gradient that is still needed.
@@ -59,13 +62,17 @@ class Tape {
   const Temporary& gradient_of(const Value& value);
 
   /// Runs the recorded steps in reverse, letting go of each one's activations as it passes.
-  void backward();
+  /// `after_parameters` is called after each step that has any.
+  void backward(const std::function<void()>& after_parameters = {});
 
  private:
   struct Entry {
     Value output;
+    std::vector<Parameter*> parameters;
     Backward backward;
   };
+
+  void drop_last();
 
   Device& device_;
   Tensor random_key_;

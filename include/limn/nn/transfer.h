@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 
+#include "limn/core/hash.h"
 #include "limn/nn/parameters.h"
 
 namespace limn::nn {
@@ -24,5 +25,8 @@ void fetch_weights(Backend& backend, const Parameter& parameter, const ValueSink
 
 /// Draws each parameter's first values, which depend only on the seed, its name and its shape.
 void initialize(ParameterGroup& group, uint64_t seed);
+
+/// Of the names and values, as files hold them.
+void add_weights(Hasher& hasher, const ParameterGroup& group);
 
 }  // namespace limn::nn

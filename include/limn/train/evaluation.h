@@ -28,6 +28,7 @@ struct Evaluation {
   /// The mean over all tokens of all the images' captions. Absent if the data has words that the
   /// model cannot express, even as UNK.
   std::optional<double> loss;
+  int64_t tokens = 0;
   std::vector<Prediction> predictions;
   std::vector<std::vector<Hypothesis>> hypotheses;  ///< Of each prediction.
   /// How much higher the loss is when each caption gets another image of its batch, over the first

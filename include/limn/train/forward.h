@@ -11,9 +11,10 @@
 
 namespace limn {
 
-/// `count` of the batch's images, from `first` on. `cache` is what its `cache_rows` point into.
+/// `count` of the batch's images, from `first` on. `cache` is what its `cache_rows` point into,
+/// and `first_id` counts the images of earlier ranks.
 void add_images(nn::Parcel& parcel, ImageTensors& tensors, const ImageBatch& batch, int64_t first,
-                int64_t count, const Tensor& cache = {});
+                int64_t count, const Tensor& cache = {}, int64_t first_id = 0);
 ImageTensors upload_images(nn::Device& device, const ImageBatch& batch);
 
 /// The captions of `count` images from `first` on, with their images counted from `first`.
@@ -29,8 +30,7 @@ struct LossTensors {
 void add_captions(nn::Parcel& parcel, LossTensors& tensors, const PackedCaptions& captions,
                   float token_weight);
 
-/// Runs the decoder on `image_vectors`, and in training the whole backward pass. Returns the losses
-/// of the output rows; padding has 0.
+/// Runs the decoder on `image_vectors`. Returns the losses of the output rows; padding has 0.
 Temporary caption_losses(nn::Tape& tape, const Model& model, const ImageVectors& image_vectors,
                          const LossTensors& tensors, float smoothing = 0);
 /// The same without training, from the host's captions.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "limn/cluster/cluster.h"
 #include "limn/train/model.h"
 
 namespace limn {
@@ -37,9 +38,9 @@ struct MemoryPlan {
 };
 
 /// The plan with the most images at once that fits, up to what `settings` ask for; or else the one
-/// for a single image, which does not.
+/// for a single image, which does not. A machine's ranks share its own memory equally.
 MemoryPlan plan_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                       const TrainSettings& settings);
+                       const TrainSettings& settings, int local_ranks = 1);
 
 /// What to do about a plan that does not fit.
 std::string memory_remedy(const nn::Device& device, const TrainSettings& settings);
@@ -47,6 +48,6 @@ std::string memory_remedy(const nn::Device& device, const TrainSettings& setting
 /// Plans, sets `micro_batch` if need be and says so, and takes the working memory. Throws if
 /// nothing fits.
 MemoryPlan reserve_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                          TrainSettings& settings);
+                          TrainSettings& settings, const Cluster& cluster = Cluster::alone());
 
 }  // namespace limn

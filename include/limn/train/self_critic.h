@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "limn/cluster/cluster.h"
 #include "limn/data/batch.h"
 #include "limn/search/search.h"
 #include "limn/train/model.h"
@@ -19,11 +20,12 @@ class SelfCritic {
   using Judge =
       std::function<std::vector<double>(int64_t image, std::span<const Hypothesis> samples)>;
 
-  SelfCritic(const Model& model, const TrainSettings& settings, Judge judge)
-      : model_(model), settings_(settings), judge_(std::move(judge)) {}
+  SelfCritic(const Model& model, const TrainSettings& settings, Judge judge,
+             const Cluster& cluster = Cluster::alone())
+      : model_(model), settings_(settings), judge_(std::move(judge)), cluster_(cluster) {}
 
-  /// Replaces the batch's captions with samples, which last until the next call, and returns their
-  /// mean reward. `cache` is what the batch's `cache_rows` point into.
+  /// Replaces the batch's captions with samples, which last until the next call, and returns the
+  /// mean reward of all the ranks'. `cache` is what the batch's `cache_rows` point into.
   double roll_out(Batch& batch, int64_t iteration, const Tensor& cache = {});
 
   /// Describes the samples since the last call. Empty if there were none.
@@ -35,13 +37,19 @@ class SelfCritic {
     double reward = 0;
     double distance = 0;  ///< From the baseline.
     double dangling = 0;
+
+    Sums operator+(const Sums& other) const {
+      return {samples + other.samples, reward + other.reward, distance + other.distance,
+              dangling + other.dangling};
+    }
   };
 
-  void draw_samples(const ImageBatch& images, int64_t iteration, const Tensor& cache);
+  void draw_samples(const Batch& batch, int64_t iteration, const Tensor& cache);
 
   const Model& model_;
   const TrainSettings& settings_;
   Judge judge_;
+  const Cluster& cluster_;
   std::vector<std::vector<Hypothesis>> samples_;
   Sums sums_;
 };

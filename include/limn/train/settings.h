@@ -103,6 +103,8 @@ struct TrainSettings : DeviceSettings, DecodingSettings {
   std::string checkpoint_path;
   std::string id;
 
+  int64_t ranks = 1;  ///< No flag: the launcher decides, and it is not saved.
+
   bool fine_tunes_at(int64_t iteration) const {
     return finetune_cnn_after >= 0 && iteration >= finetune_cnn_after;
   }
@@ -110,9 +112,11 @@ struct TrainSettings : DeviceSettings, DecodingSettings {
   bool fine_tunes_at_all() const {
     return finetune_cnn_after >= 0 && (max_iters < 0 || finetune_cnn_after <= max_iters);
   }
+  /// The most images that one rank has of a batch.
+  int64_t largest_share() const { return (batch_size + ranks - 1) / ranks; }
   /// The most images that are on the device together.
   int64_t images_at_once() const {
-    return micro_batch > 0 && micro_batch < batch_size ? micro_batch : batch_size;
+    return micro_batch > 0 && micro_batch < largest_share() ? micro_batch : largest_share();
   }
 };
 
@@ -149,6 +153,7 @@ void inherit_decoding(TrainSettings& settings, const TrainSettings& of_model,
 using SettingValue = std::variant<int64_t, double, std::string>;
 using SettingValues = std::map<std::string, SettingValue>;
 
+std::string to_string(const SettingValue& value);
 SettingValues values_of(const TrainSettings& settings);
 /// Whether there is such a flag, and it takes such a value.
 bool is_valid_setting(const std::string& name, const SettingValue& value);

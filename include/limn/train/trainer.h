@@ -2,10 +2,12 @@
 
 #include <deque>
 #include <list>
+#include <optional>
 
 #include "limn/data/batch.h"
 #include "limn/nn/replayer.h"
 #include "limn/train/checkpoint.h"
+#include "limn/train/gradient_sums.h"
 #include "limn/train/model.h"
 #include "limn/train/optimizer.h"
 #include "limn/train/schedule.h"
@@ -21,7 +23,9 @@ class Trainer {
     bool updated = false;  ///< False if a gradient was not finite; no weight has then changed.
   };
 
-  Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule = {});
+  /// With `ranks`, batches are shares, and the gradients and the loss are those of the whole.
+  Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule = {},
+          Collective* ranks = nullptr);
 
   /// Takes up the optimisers' state, except where the optimiser has been changed.
   void resume(const Checkpoint& checkpoint);
@@ -70,6 +74,7 @@ class Trainer {
   std::deque<StartedStep> under_way_;
   std::vector<std::unique_ptr<Readback>> idle_readbacks_;
   double encoder_seconds_ = 0;
+  std::optional<GradientSums> sums_;  // Last, so that it lets go of `totals_` first.
 };
 
 }  // namespace limn

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "limn/cluster/cluster.h"
 #include "limn/core/progress.h"
 #include "limn/data/dataset.h"
 #include "limn/train/checkpoint.h"
@@ -20,21 +21,24 @@ struct TrainingResult {
 /// How many of validation's captions, from the first, come with attention maps to be shown.
 constexpr int64_t kShownCaptions = 10;
 
-/// Is shown the run's state as it changes. It must not throw.
+/// Is shown the run's state as it changes. It must not throw. This base class ignores it.
 class TrainingWatcher {
  public:
   virtual ~TrainingWatcher() = default;
   /// Once, when the run has its files to itself.
-  virtual void started(const RunState& state) = 0;
-  virtual void stepped(const RunState& state) = 0;
-  virtual void saved(const RunState& state) = 0;
+  virtual void started(const RunState& /*state*/) {}
+  virtual void stepped(const RunState& /*state*/) {}
+  virtual void saved(const RunState& /*state*/) {}
 };
 
 struct TrainingJob {
   const TrainSettings& settings;
   const Dataset& dataset;
   Model& model;
-  const RunFiles& files;
+  const Cluster& cluster;
+  Collective* sums;  ///< Null for one process.
+  const RunPaths& paths;
+  const RunFiles* files;      ///< Null unless this rank is the one that writes them.
   const Checkpoint* resumed;  ///< Null for a new run.
   size_t spare_bytes;         ///< What the device has beyond the run's needs.
   Progress& progress;
@@ -43,7 +47,8 @@ struct TrainingJob {
 
 ScoreBasis validation_basis(const Dataset& dataset, const TrainSettings& settings);
 
-/// Trains, validates and saves until the last iteration. A signal saves, then throws Interrupted.
+/// Trains, validates and saves until the last iteration. A signal to any rank saves, and then
+/// all throw Interrupted.
 TrainingResult run_training(const TrainingJob& job);
 
 }  // namespace limn

@@ -7,6 +7,7 @@
 
 #include "backend/cuda/device.h"
 #include "backend/cuda/graph.h"
+#include "backend/cuda/nccl_sums.h"
 #include "backend/cuda_module.h"
 #include "cuda/kernels.h"
 #include "limn/backend/index_check.h"
@@ -75,8 +76,8 @@ class PinnedReadback final : public Readback {
 
 }  // namespace
 
-std::unique_ptr<CudaBackend> CudaBackend::open(const GpuOptions& options, GpuFacts& facts) {
-  const DeviceInfo info = describe_device(options.device, facts);
+std::unique_ptr<CudaBackend> CudaBackend::open(GpuOptions options, GpuFacts& facts) {
+  const DeviceInfo info = choose_device(options, facts);
   Failures failures(options, info.name);
   return failures.guard(called("starting"), [&] {
     facts.free_with_context = failures.free_bytes();
@@ -159,6 +160,11 @@ std::vector<TimedOp> CudaBackend::time_ops(const std::function<void()>& work) {
     for (const auto& [op, watch] : *watches) times.push_back({op, watch.seconds()});
     return times;
   });
+}
+
+std::unique_ptr<Collective> CudaBackend::connect(const Peers& peers) {
+  return failures_.guard(called("joining the other GPUs"),
+                         [&] { return connect_with_nccl(failures_, stream_, peers); });
 }
 
 size_t CudaBackend::free_bytes() {

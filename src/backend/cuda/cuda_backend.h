@@ -19,7 +19,7 @@ namespace limn::cuda {
 class CudaBackend final : public Backend {
  public:
   /// Makes every library handle and runs one kernel, so that a bad installation shows at once.
-  static std::unique_ptr<CudaBackend> open(const GpuOptions& options, GpuFacts& facts);
+  static std::unique_ptr<CudaBackend> open(GpuOptions options, GpuFacts& facts);
   ~CudaBackend() override;
 
   const DeviceInfo& info() const override { return info_; }
@@ -32,6 +32,7 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Recording> record(const std::function<void()>& work) override;
   std::vector<TimedOp> time_ops(const std::function<void()>& work) override;
+  std::unique_ptr<Collective> connect(const Peers& peers) override;
 
   size_t free_bytes() override;
   size_t workspace_bytes(const ops::Op& op) override;

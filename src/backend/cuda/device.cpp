@@ -96,11 +96,17 @@ std::string uuid_text(const cudaUUID_t& uuid) {
 
 }  // namespace
 
-DeviceInfo describe_device(int device, GpuFacts& facts) {
+DeviceInfo choose_device(GpuOptions& options, GpuFacts& facts) {
   facts.architectures = LIMN_CUDA_ARCHITECTURES;
   require_libraries(facts);
   const int count = count_devices(facts.driver_cuda);
-  if (device < 0 || device >= count) refuse_device(device, count);
+  if (options.device < 0 || options.device >= count) refuse_device(options.device, count);
+  const int device = options.device += count > 1 ? options.local_rank : 0;
+  if (device >= count) {
+    throw Error(fmt::format(
+        "this machine's rank {} would take GPU {}, but {} are visible; start one rank for each GPU",
+        options.local_rank, device, count));
+  }
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
   facts.name = fmt::format("cuda:{} {}", device, static_cast<const char*>(properties.name));

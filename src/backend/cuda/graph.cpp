@@ -1,39 +1,57 @@
 #include "backend/cuda/graph.h"
 
+#include <utility>
+
 #include "backend/cuda/status.h"
 
 namespace limn::cuda {
-namespace {
 
 using GraphHandle = Owned<cudaGraph_t, cudaGraphDestroy>;
 
-GraphHandle capture(cudaStream_t stream, const std::function<void()>& work) {
-  // The default mode would bar other threads from calls of their own.
-  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
-  cudaGraph_t graph = nullptr;
+Graph::Graph(Stream& stream, const std::function<void()>& work) : stream_(stream) {
+  begin_piece();
   try {
     work();
   } catch (...) {
     // The stream is of no use until its capture has ended.
-    cudaStreamEndCapture(stream, &graph);
+    cudaGraph_t graph = nullptr;
+    if (stream.captor() != nullptr) cudaStreamEndCapture(stream.get(), &graph);
+    stream.set_captor(nullptr);
     const GraphHandle discarded(graph);
     throw;
   }
-  check(cudaStreamEndCapture(stream, &graph), "cudaStreamEndCapture");
-  return GraphHandle(graph);
+  end_piece({});
 }
 
-}  // namespace
-
-Graph::Graph(Stream& stream, const std::function<void()>& work) : stream_(stream) {
-  const GraphHandle graph = capture(stream.get(), work);
-  cudaGraphExec_t executable = nullptr;
-  check(cudaGraphInstantiate(&executable, graph.get(), 0), "cudaGraphInstantiate");
-  executable_.reset(executable);
+void Graph::run_outside(Stream& stream, std::function<void()> action) {
+  Graph* graph = stream.captor();
+  if (graph == nullptr) return action();
+  graph->end_piece(std::move(action));
+  graph->begin_piece();
 }
 
 void Graph::launch() const {
-  check(cudaGraphLaunch(executable_.get(), stream_.get()), "cudaGraphLaunch");
+  for (const Piece& piece : pieces_) {
+    check(cudaGraphLaunch(piece.executable.get(), stream_.get()), "cudaGraphLaunch");
+    if (piece.action_after) piece.action_after();
+  }
+}
+
+void Graph::begin_piece() {
+  // The default mode would bar other threads from calls of their own.
+  check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
+        "cudaStreamBeginCapture");
+  stream_.set_captor(this);
+}
+
+void Graph::end_piece(std::function<void()> action_after) {
+  stream_.set_captor(nullptr);
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(stream_.get(), &graph), "cudaStreamEndCapture");
+  const GraphHandle captured(graph);
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph, 0), "cudaGraphInstantiate");
+  pieces_.push_back({decltype(Piece::executable)(executable), std::move(action_after)});
 }
 
 }  // namespace limn::cuda

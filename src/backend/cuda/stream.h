@@ -32,6 +32,8 @@ class Event {
   Owned<cudaEvent_t, cudaEventDestroy> event_;
 };
 
+class Graph;
+
 /// The one queue that all ops go through, and the temporary memory that its ops share.
 class Stream {
  public:
@@ -54,6 +56,10 @@ class Stream {
   /// What `scratch(bytes)` would allocate.
   size_t growth_for(size_t bytes) const;
 
+  /// The graph that is capturing this stream, if any.
+  Graph* captor() const { return captor_; }
+  void set_captor(Graph* graph) { captor_ = graph; }
+
  private:
   void reserve_scratch(size_t bytes);
 
@@ -61,6 +67,7 @@ class Stream {
   /// Outgrown blocks are kept, because queued work and captured graphs hold their addresses.
   std::vector<DeviceMemory> scratch_blocks_;
   size_t scratch_bytes_ = 0;
+  Graph* captor_ = nullptr;
 };
 
 }  // namespace limn::cuda

@@ -32,8 +32,9 @@ FaultPlan parse_fault_plan(std::string_view text) {
   const Counters& c = device().counters;
   std::ofstream{file} << fmt::format(
       R"({{"allocations": {}, "waits": {}, "paces": {}, "graph_launches": {}, )"
-      R"("single_launches": {}, "uploaded_bytes": {}}})",
-      c.allocations, c.waits, c.paces, c.graph_launches, c.single_launches, c.uploaded_bytes);
+      R"("single_launches": {}, "uploaded_bytes": {}, "sums": {}}})",
+      c.allocations, c.waits, c.paces, c.graph_launches, c.single_launches, c.uploaded_bytes,
+      c.sums);
 }
 
 }  // namespace

@@ -149,13 +149,18 @@ void enqueue_kernel(cudaStream_t stream, Work work) {
 
 bool is_capturing(cudaStream_t stream) { return stream_of(stream).captured.capture != nullptr; }
 
+void run_queued(cudaStream_t stream) {
+  Queue& queue = *stream_of(stream).queue;
+  run_until(queue, queue.end());
+}
+
 void finish(cudaStream_t stream) {
   const Stream& state = stream_of(stream);
   if (state.captured.capture) {
     spoil(*state.captured.capture, cudaErrorStreamCaptureUnsupported, "waiting for the stream");
   }
   ++device().counters.waits;
-  run_until(*state.queue, state.queue->end());
+  run_queued(stream);
 }
 
 void finish_all_streams() {

@@ -16,6 +16,8 @@ void enqueue(cudaStream_t stream, Work work);
 /// The same, counted as a kernel's launch.
 void enqueue_kernel(cudaStream_t stream, Work work);
 bool is_capturing(cudaStream_t stream);
+/// As a card does by itself, so it counts as no wait.
+void run_queued(cudaStream_t stream);
 void finish(cudaStream_t stream);
 void finish_all_streams();
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/cuda/failures.h"
+#include "backend/cuda/stream.h"
+#include "limn/backend/backend.h"
+
+namespace limn::cuda {
+
+/// NCCL is loaded only now, so that one GPU does without it.
+std::unique_ptr<Collective> connect_with_nccl(Failures& failures, Stream& stream,
+                                              const Peers& peers);
+
+}  // namespace limn::cuda

@@ -1,0 +1,30 @@
+#include "failure.h"
+
+#include <cstdio>
+#include <new>
+
+#include "limn/core/interrupt.h"
+#include "limn/core/log.h"
+
+namespace limn::cli {
+
+Failure Failure::current() {
+  try {
+    throw;
+  } catch (const Interrupted& stop) {
+    return {stop.what(), 128 + stop.signal()};
+  } catch (const UsageError& error) {
+    return {error.what(), 2};
+  } catch (const std::bad_alloc&) {
+    return {"out of memory; close other programs, or use a smaller batch or model"};
+  } catch (const std::exception& error) {
+    return {error.what()};
+  }
+}
+
+void Failure::print() const {
+  set_status_line("");
+  std::fprintf(stderr, "limn: %s\n", message.c_str());
+}
+
+}  // namespace limn::cli

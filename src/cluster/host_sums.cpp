@@ -1,0 +1,39 @@
+#include "host_sums.h"
+
+namespace limn {
+
+HostSums::HostSums(Transport& transport)
+    : transport_(transport), worker_([this](const std::stop_token& stop) { work(stop); }) {}
+
+void HostSums::start_sum(const Tensor& values) {
+  const std::scoped_lock lock(mutex_);
+  waiting_.emplace_back(values.as<float>(), values.elements());
+  changed_.notify_all();
+}
+
+void HostSums::finish_sums() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return waiting_.empty() || failure_; });
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void HostSums::work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!failure_ && changed_.wait(lock, stop, [&] { return !waiting_.empty(); }) &&
+         !stop.stop_requested()) {
+    const std::span<float> values = waiting_.front();
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      transport_.sum(values, stop);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    failure_ = failure;
+    waiting_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+}  // namespace limn

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "transport.h"
+
+namespace limn {
+
+/// For tensors in the host's memory. MPI moves nothing between calls, so a thread makes them.
+class HostSums final : public Collective {
+ public:
+  explicit HostSums(Transport& transport);
+
+  void start_sum(const Tensor& values) override;
+  void finish_sums() override;
+  void abandon_sums() noexcept override { worker_ = {}; }
+
+ private:
+  void work(const std::stop_token& stop);
+
+  Transport& transport_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<std::span<float>> waiting_;  ///< The first may be under way.
+  std::exception_ptr failure_;
+  std::jthread worker_;  // Last, so that it stops before the rest goes.
+};
+
+}  // namespace limn

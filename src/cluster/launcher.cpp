@@ -1,0 +1,60 @@
+// MPI lives in a module, so that limn starts on a machine without it.
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "limn/core/error.h"
+#include "limn/core/program.h"
+#include "transport.h"
+
+namespace limn {
+namespace {
+
+/// As Open MPI's, MPICH's and Slurm's launchers tell it. A batch script has SLURM_NTASKS without
+/// srun, so that one will not do.
+long processes_launched() {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* value = std::getenv(variable)) return std::strtol(value, nullptr, 10);
+  }
+  return 1;
+}
+
+[[noreturn]] void refuse(long processes, const std::string& reason) {
+  throw Error(
+      fmt::format("this is one of {} processes, but {}. To make them separate runs, set LIMN_MPI=0",
+                  processes, reason));
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> open_transport() {
+  const long processes = processes_launched();
+  const char* wanted = std::getenv("LIMN_MPI");
+  if (processes <= 1 || (wanted != nullptr && std::string_view(wanted) == "0")) return nullptr;
+
+  const std::optional<Path> module = find_module("liblimn-mpi.so", "LIMN_MPI_MODULE");
+  if (!module)
+    refuse(processes, "this limn was built without MPI; build it where mpicc is on the PATH");
+  // MPI's own plug-ins expect to see its symbols.
+  void* library = dlopen(absolute(*module).c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (library == nullptr) {
+    refuse(processes, fmt::format("MPI cannot be loaded ({}); install the MPI that limn was built "
+                                  "with, or build limn with this machine's",
+                                  dlerror()));
+  }
+  const auto open = reinterpret_cast<decltype(&limn_mpi_open)>(dlsym(library, "limn_mpi_open"));
+  std::unique_ptr<Transport> transport(open != nullptr ? open(LIMN_MPI_ABI) : nullptr);
+  if (!transport)
+    refuse(processes, module->string() + " is not the MPI module of this version of limn");
+  // Each would otherwise train alone, and believe itself the leader.
+  if (transport->place().size == 1) {
+    refuse(processes,
+           "MPI does not see the others; give srun --mpi=pmix, or use the mpirun of the MPI that "
+           "limn was built with");
+  }
+  return transport;
+}
+
+}  // namespace limn
