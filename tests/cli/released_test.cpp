@@ -1,0 +1,35 @@
+// Files that an earlier limn wrote. data/fixtures/format1/README.md says how.
+#include "cli/tiny_run.h"
+
+namespace limn::test {
+namespace {
+
+class FormatOne : public TinyRun {
+ protected:
+  void SetUp() override { copy(source_folder() / "data/fixtures/format1", folder.path()); }
+};
+
+TEST_F(FormatOne, OpensCaptionsAndResumesAsItDid) {
+  const Json expected = read_json("expected.json");
+  for (const auto& entry : expected.items()) {
+    const std::string& id = entry.key();
+    const Json& then = entry.value();
+    const Json now = eval({"--model=model_id" + id + ".last.safetensors", "--language_eval"});
+    ASSERT_EQ(now["predictions"].size(), then["captions"].size());
+    for (size_t i = 0; i < then["captions"].size(); ++i)
+      EXPECT_EQ(now["predictions"][i]["caption"], then["captions"][i]) << id;
+    EXPECT_NEAR(now["loss"], then["loss"], 1e-5) << id;
+    EXPECT_NEAR(now["metrics"]["CIDEr"], then["CIDEr"], 1e-9) << id;
+
+    const int saved = read_metadata("model_id" + id + ".last.safetensors")["iter"];
+    const Json resumed =
+        run_json({"train", "--resume", "--id", id, "--max_iters", std::to_string(saved + 3)});
+    EXPECT_EQ(resumed["resumed_from"], saved);
+    EXPECT_NEAR(resumed["val_loss"], then["val_loss_three_steps_later"], 1e-4) << id;
+    EXPECT_TRUE(read_json("model_id" + id + ".json")["loss_history"].contains("0"));
+  }
+  EXPECT_EQ(expected.size(), 3U);
+}
+
+}  // namespace
+}  // namespace limn::test
