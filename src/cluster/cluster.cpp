@@ -1,6 +1,6 @@
 #include "limn/cluster/cluster.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 

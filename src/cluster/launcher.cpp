@@ -1,11 +1,12 @@
 // MPI lives in a module, so that limn starts on a machine without it.
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <string_view>
 
 #include "limn/core/error.h"
+#include "limn/core/log.h"
 #include "limn/core/program.h"
 #include "transport.h"
 
@@ -21,6 +22,21 @@ long processes_launched() {
   return 1;
 }
 
+bool has_value(const char* variable, std::string_view value) {
+  const char* found = std::getenv(variable);
+  return found != nullptr && found == value;
+}
+
+/// Open MPI would end the process from within its start, and blame how it was built. Other MPIs do
+/// without PMIx, so this is no error.
+void warn_of_srun_without_pmix() {
+  if (!has_value("SLURM_PROCID", "0")) return;
+  for (const char* variable : {"PMIX_RANK", "OMPI_COMM_WORLD_SIZE"}) {
+    if (std::getenv(variable) != nullptr) return;
+  }
+  log_warning("srun offers no PMIx; if MPI now fails to start, give srun --mpi=pmix");
+}
+
 [[noreturn]] void refuse(long processes, const std::string& reason) {
   throw Error(
       fmt::format("this is one of {} processes, but {}. To make them separate runs, set LIMN_MPI=0",
@@ -31,8 +47,8 @@ long processes_launched() {
 
 std::unique_ptr<Transport> open_transport() {
   const long processes = processes_launched();
-  const char* wanted = std::getenv("LIMN_MPI");
-  if (processes <= 1 || (wanted != nullptr && std::string_view(wanted) == "0")) return nullptr;
+  if (processes <= 1 || has_value("LIMN_MPI", "0")) return nullptr;
+  warn_of_srun_without_pmix();
 
   const std::optional<Path> module = find_module("liblimn-mpi.so", "LIMN_MPI_MODULE");
   if (!module)

@@ -314,6 +314,14 @@ TEST_F(Launcher, WithoutMpiOneProcessRunsAndSeveralAreRefused) {
   EXPECT_EQ(train({"--max_iters=1"})["ranks"], 1);
 }
 
+TEST_F(Launcher, SrunWithoutPmixIsPointedOutBeforeMpiStarts) {
+  launch.environment = {
+      {"LIMN_MPI_MODULE", "absent.so"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_PROCID", "0"}};
+  EXPECT_THAT(run(train_command({})).err, HasSubstr("srun offers no PMIx"));
+  launch.environment["PMIX_RANK"] = "0";
+  EXPECT_THAT(run(train_command({})).err, Not(HasSubstr("srun offers no PMIx")));
+}
+
 TEST_F(Ranks, ThatMpiDoesNotSeeAreRefused) {
   launch.environment["SLURM_STEP_NUM_TASKS"] = "2";
   EXPECT_THAT(failure(train_command({})), HasSubstr("give srun --mpi=pmix"));
