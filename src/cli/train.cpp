@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
@@ -52,7 +52,8 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   flags.example(
       "limn train --input_h5 data.h5 --input_json data.json --id tuned \\\n"
       "    --start_from model_id.safetensors --finetune_cnn_after 0");
-  flags.example("mpirun -n 8 limn train --config coco-best --resume");
+  flags.example(
+      "mpirun -n 8 limn train --input_h5 data.h5 --input_json data.json --batch_size 512");
   if (!parse_run_flags(flags, arguments, request)) return;
   TrainSettings& settings = request.settings;
   const RunPaths paths(settings.checkpoint_path, settings.id);

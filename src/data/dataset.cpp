@@ -1,6 +1,6 @@
 #include "limn/data/dataset.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -16,10 +16,11 @@ namespace {
 
 Path existing(const char* flag, const Path& file) {
   if (std::error_code ignored; exists(file, ignored)) return file;
-  throw Error(
-      fmt::format("{}: {} does not exist; name the pair that limn prepro made with --input_h5 "
-                  "and --input_json, which a saved model knows only as they were typed",
-                  flag, file.string()));
+  throw Error(fmt::format(
+      "{}: {} does not exist; name the pair that limn prepro made with --input_h5 "
+      "and --input_json, as in --input_h5 data.h5 --input_json data.json. A saved model "
+      "knows its pair only by the names that were typed",
+      flag, file.string()));
 }
 
 Path with_pixels(const Path& h5_file) {

@@ -14,14 +14,15 @@ TEST_F(FormatOne, OpensCaptionsAndResumesAsItDid) {
   for (const auto& entry : expected.items()) {
     const std::string& id = entry.key();
     const Json& then = entry.value();
-    const Json now = eval({"--model=model_id" + id + ".last.safetensors", "--language_eval"});
+    const std::string model = "model_id" + id + ".last.safetensors";
+    const Json now = run_json({"eval", "--model", model, "--language_eval"});
     ASSERT_EQ(now["predictions"].size(), then["captions"].size());
     for (size_t i = 0; i < then["captions"].size(); ++i)
       EXPECT_EQ(now["predictions"][i]["caption"], then["captions"][i]) << id;
     EXPECT_NEAR(now["loss"], then["loss"], 1e-5) << id;
     EXPECT_NEAR(now["metrics"]["CIDEr"], then["CIDEr"], 1e-9) << id;
 
-    const int saved = read_metadata("model_id" + id + ".last.safetensors")["iter"];
+    const int saved = read_metadata(model)["iter"];
     const Json resumed =
         run_json({"train", "--resume", "--id", id, "--max_iters", std::to_string(saved + 3)});
     EXPECT_EQ(resumed["resumed_from"], saved);

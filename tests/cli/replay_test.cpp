@@ -130,7 +130,7 @@ TEST_F(FeaturesOnTheCard, TrainAsThoseFromTheFileDo) {
 }
 
 TEST_F(FeaturesOnTheCard, ComeFromTheFileWhenTheyDoNotFit) {
-  ASSERT_EQ(run({"synth", "--num_images=1200", "--image_size=48"}).status, 0);
+  ASSERT_EQ(run_limn({"synth", "--num_images=1200", "--image_size=48"}, launch).status, 0);
   prepare({});
   const Words settings{"--feature_cache=features", "--cnn_width=0.125",  "--precision=fp32",
                        "--micro_batch=1",          "--val_images_use=0", "--max_iters=2"};
