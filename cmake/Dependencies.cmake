@@ -21,6 +21,13 @@ pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# The C library has iconv, but where GNU's is installed too, as by conda, its header renames the calls.
+add_library(limn_iconv INTERFACE)
+find_library(ICONV_LIBRARY iconv)
+if(ICONV_LIBRARY)
+  target_link_libraries(limn_iconv INTERFACE ${ICONV_LIBRARY})
+endif()
+
 # Our kernels keep vectors in arrays, so they need targets whose width is fixed. SSSE3 and the
 # variants of AVX-512 would only lengthen the build.
 add_library(limn_highway INTERFACE)

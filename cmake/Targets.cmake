@@ -3,6 +3,10 @@ add_library(limn_options INTERFACE)
 target_include_directories(limn_options INTERFACE ${PROJECT_SOURCE_DIR}/include)
 # Ops are structs filled by name, and leaving out an optional field is their normal use.
 set(limn_warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# It suspects every lookup that takes a temporary key and returns a reference.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  list(APPEND limn_warnings -Wno-dangling-reference)
+endif()
 if(LIMN_WERROR)
   list(APPEND limn_warnings -Werror)
 endif()
@@ -38,7 +42,9 @@ function(limn_check_includes target allowed)
     COMMAND ${CMAKE_COMMAND} "-DALLOWED=${allowed}" "-DFILES=${files}" -P ${script}
     COMMAND ${CMAKE_COMMAND} -E touch ${target}.checked
     COMMENT "Checking what ${target} includes")
-  target_sources(${target} PRIVATE ${target}.checked)
+  # As one of the target's sources, the check would hold its objects back until all that it uses is built.
+  add_custom_target(${target}_includes DEPENDS ${target}.checked)
+  add_dependencies(${target} ${target}_includes)
 endfunction()
 
 # limn_module(<target> <file name> <version script> <source>...)

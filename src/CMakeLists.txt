@@ -21,7 +21,7 @@ target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.
 limn_library(search FOLDERS src/search USES models)
 limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
 limn_library(formats FOLDERS src/formats USES core LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
-             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway)
+             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway limn_iconv)
 # Highway includes a source again for each instruction set, by the include path.
 target_include_directories(limn_formats PRIVATE formats)
 limn_library(data FOLDERS src/data USES formats text LINKS ${json} Threads::Threads)

@@ -1,6 +1,6 @@
 #include "limn/backend/index_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/error.h"
 

@@ -1,7 +1,7 @@
 // Arguments are checked once, here, above the devices.
 #include "limn/backend/ops.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string_view>
 

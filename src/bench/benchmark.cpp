@@ -1,6 +1,6 @@
 #include "limn/bench/benchmark.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

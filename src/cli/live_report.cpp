@@ -1,6 +1,6 @@
 #include "live_report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/log.h"
 #include "limn/train/evaluation.h"

@@ -1,6 +1,6 @@
 #include "ranks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "failure.h"
 #include "limn/core/error.h"

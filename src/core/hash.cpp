@@ -1,6 +1,6 @@
 #include "limn/core/hash.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #define XXH_INLINE_ALL  // Makes the state a complete type.
 #include <xxhash.h>
 

@@ -1,6 +1,6 @@
 #include "limn/core/mapping.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "limn/core/stored_floats.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>

@@ -1,6 +1,7 @@
 #include "limn/core/tensor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

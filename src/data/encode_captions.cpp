@@ -1,6 +1,6 @@
 #include "encode_captions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Messages count rows and columns from 1, as the file's own pointers do.
 #include "labels.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

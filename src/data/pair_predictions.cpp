@@ -1,6 +1,6 @@
 #include "limn/data/pair_predictions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>

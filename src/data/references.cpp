@@ -1,6 +1,6 @@
 #include "limn/data/references.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <limits>

@@ -1,7 +1,7 @@
 // Lengths and positions are fractions of the picture's side, from its top left corner.
 #include "limn/data/scenes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

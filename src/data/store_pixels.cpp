@@ -1,6 +1,6 @@
 #include "store_pixels.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,6 +1,6 @@
 #include "limn/data/training_images.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "limn/doctor/data.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

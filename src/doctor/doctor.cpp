@@ -1,6 +1,7 @@
 #include "limn/doctor/doctor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <optional>
 

@@ -1,5 +1,5 @@
 // Windows bitmaps: with a palette (plain or run-length coded), or of 16, 24 or 32 bits a pixel.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "limn/formats/caffe.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 

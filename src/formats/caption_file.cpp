@@ -1,6 +1,6 @@
 #include "limn/formats/caption_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -63,7 +63,8 @@ std::vector<Source> sources_in(const Path& folder, const Path& prefix) {
   }
   // With only train/, the splits are still to be made.
   if (sources.size() == 1) sources[0].split.reset();
-  return sources.empty() ? std::vector<Source>{{folder, prefix}} : sources;
+  if (sources.empty()) sources.push_back({folder, prefix});
+  return sources;
 }
 
 /// Several folders may use the same names for different images, so their own names are kept.

@@ -1,6 +1,6 @@
 #include "hdf5_library.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lzf.h>
 

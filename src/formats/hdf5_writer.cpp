@@ -1,7 +1,7 @@
 // A contiguous array cannot grow, and how many images will decode is known only at the end. So the
 // library is given one block at the start of the file for all its records, the stream is written
 // straight after that block, and the array is declared last, over the bytes already there.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "hdf5_library.h"
 #include "limn/core/error.h"

@@ -1,6 +1,7 @@
 #include "json_record.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <limits>
 #include <map>

@@ -1,6 +1,6 @@
 #include "limn/formats/neuraltalk.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "limn/formats/predictions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "json_input.h"
 #include "limn/core/error.h"

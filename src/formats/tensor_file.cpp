@@ -1,6 +1,6 @@
 #include "limn/formats/tensor_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "limn/formats/torch7.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

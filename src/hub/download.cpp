@@ -1,6 +1,6 @@
 #include "download.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <memory>

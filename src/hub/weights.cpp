@@ -1,6 +1,6 @@
 #include "limn/hub/weights.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "limn/models/decoder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "decoders/parts.h"
 #include "limn/core/error.h"

@@ -1,6 +1,6 @@
 #include "limn/nn/replayer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/error.h"
 #include "limn/core/log.h"

@@ -1,6 +1,6 @@
 #include "limn/report/vis.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "limn/search/search.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <iterator>

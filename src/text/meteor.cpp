@@ -1,6 +1,7 @@
 #include "limn/text/meteor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "limn/text/tokenizer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "limn/text/vocabulary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

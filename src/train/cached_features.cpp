@@ -1,6 +1,7 @@
 #include "limn/train/cached_features.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

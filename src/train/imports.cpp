@@ -1,6 +1,6 @@
 #include "imports.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/error.h"
 #include "limn/formats/caffe.h"

@@ -1,6 +1,6 @@
 #include "limn/train/memory_plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "limn/train/run_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

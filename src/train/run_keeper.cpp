@@ -1,6 +1,6 @@
 #include "run_keeper.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/log.h"
 #include "metadata.h"

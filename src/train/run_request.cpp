@@ -1,6 +1,6 @@
 #include "limn/train/run_request.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/error.h"
 #include "limn/core/log.h"

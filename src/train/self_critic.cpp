@@ -1,6 +1,6 @@
 #include "limn/train/self_critic.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "limn/train/settings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <type_traits>

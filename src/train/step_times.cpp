@@ -1,6 +1,6 @@
 #include "step_times.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

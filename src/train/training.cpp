@@ -1,6 +1,6 @@
 #include "limn/train/training.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cmath>

@@ -1,5 +1,5 @@
 // What limn says before a night is wasted, and what it shrugs off.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/tiny_run.h"
 #include "limn/formats/image.h"

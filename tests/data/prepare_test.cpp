@@ -1,6 +1,6 @@
 #include "limn/data/prepare.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/data/dataset.h"
 #include "limn/formats/image.h"

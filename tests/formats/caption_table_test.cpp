@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "limn/formats/caption_file.h"
 #include "support/support.h"

@@ -1,5 +1,6 @@
 // Properties that hold for any input, tried on random ones from a fixed seed.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rapidcheck.h>
 
 #include <cstdlib>

@@ -1,5 +1,5 @@
 // scripts/get_coco.sh, against a loopback server that holds a COCO of four drawn pictures.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <map>

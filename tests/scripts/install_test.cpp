@@ -98,11 +98,11 @@ TEST(Includes, ThatBreakTheFoldersRulesFailTheBuild) {
     return outcome.err;
   };
   EXPECT_EQ(complaint("src/text/a.cpp", R"("limn/core/file.h")") +
-                complaint("src/text/a.cpp", "<fmt/core.h>"),
+                complaint("src/text/a.cpp", "<fmt/format.h>"),
             "");
   EXPECT_THAT(complaint("src/text/a.cpp", R"("limn/nn/tape.h")"), HasSubstr("limn/nn/tape.h"));
   EXPECT_THAT(complaint("src/text/a.cpp", R"("../train/metadata.h")"), HasSubstr("private"));
-  EXPECT_THAT(complaint("include/limn/text/a.h", "<fmt/core.h>"), HasSubstr("public"));
+  EXPECT_THAT(complaint("include/limn/text/a.h", "<fmt/format.h>"), HasSubstr("public"));
 }
 
 }  // namespace

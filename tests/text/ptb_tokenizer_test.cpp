@@ -2,6 +2,7 @@
 #include "limn/text/ptb_tokenizer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "support/support.h"
 

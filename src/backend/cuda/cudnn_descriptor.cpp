@@ -1,6 +1,6 @@
 #include "backend/cuda/cudnn_descriptor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 #include <cublasLt.h>
 #include <cudnn.h>
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <string>

@@ -1,6 +1,6 @@
 #include "backend/cuda/failures.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/memory.h"
 

@@ -13,7 +13,7 @@ std::unique_ptr<limn::Collective> limn::cuda::connect_with_nccl(Failures& /*fail
 #else
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 
 #include <chrono>

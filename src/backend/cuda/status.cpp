@@ -1,6 +1,6 @@
 #include "backend/cuda/status.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/core/error.h"
 

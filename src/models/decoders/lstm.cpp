@@ -1,7 +1,7 @@
 // Show and Tell's decoder: the image is the LSTM's first input, and then come the words.
 #include "limn/nn/lstm.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "limn/nn/shaping.h"
 #include "parts.h"

@@ -1,6 +1,6 @@
 // A Transformer decoder (Vaswani et al., 2017) with the normalisation before each branch, learnt
 // positions, and cross-attention to the grid. The image's vector is added to every word.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 

@@ -1,6 +1,6 @@
 // ResNet (He et al., 2016) of any depth and width, with the stride on the 3x3 convolution, as
 // torchvision has it. The grid is the last map, and the vector its mean.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <map>

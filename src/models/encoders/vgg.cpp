@@ -1,7 +1,7 @@
 // VGG-16 and VGG-19 through fc7 (Simonyan and Zisserman, 2015). The grid is the last pooled map.
 #include "limn/models/vgg.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

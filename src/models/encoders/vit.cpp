@@ -1,6 +1,6 @@
 // The Vision Transformer (Dosovitskiy et al., 2021), and DINOv2 (Oquab et al., 2024), which adds a
 // gain to each branch. The vector is the class token, and the grid the other tokens.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

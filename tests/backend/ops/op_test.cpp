@@ -1,6 +1,6 @@
 #include "backend/ops/op_test.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

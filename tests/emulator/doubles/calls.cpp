@@ -1,6 +1,6 @@
 #include "emulator/doubles/calls.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <cstdlib>

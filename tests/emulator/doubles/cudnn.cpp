@@ -2,7 +2,7 @@
 // a handle. Only the handle and the execution are doubles.
 #include <cudnn.h>
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

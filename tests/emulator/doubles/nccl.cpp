@@ -2,7 +2,7 @@
 #ifdef LIMN_HAS_NCCL
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 // The CUDA runtime's devices, memory and copies. The real runtime is not linked, so a call
 // that has no double fails the build.
 #include <cuda_runtime_api.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <thread>
