@@ -29,7 +29,9 @@ def main() -> None:
     def step_seconds(launcher: list[str], flags: list[str]) -> float:
         with tempfile.TemporaryDirectory() as output:
             train = [options.limn, "train", "--gpuid=-1", "--cnn_model=random", "--json"]
-            done = run([*launcher, *train, "--val_images_use=0", f"--checkpoint_path={output}", *flags])
+            done = run(
+                [*launcher, *train, "--val_images_use=0", f"--checkpoint_path={output}", *flags]
+            )
         return BATCH / float(done.results[0]["images_per_s"])
 
     print(f"{'job':<10}{'1 x 2 threads, s':>18}{'2 x 1 thread, s':>18}{'speed':>8}")

@@ -57,7 +57,9 @@ def pictures(count: int, size: int) -> Tensor:
     return ((x * x // 7 + 3 * y + x * y // 11) % 256).view(count, 3, size, size).double()
 
 
-def normalized(pixels: Tensor, mean: Sequence[float] = MEAN, deviation: Sequence[float] = DEVIATION) -> Tensor:
+def normalized(
+    pixels: Tensor, mean: Sequence[float] = MEAN, deviation: Sequence[float] = DEVIATION
+) -> Tensor:
     centre, spread = (
         torch.tensor(x, dtype=torch.float64)[:, None, None] for x in (mean, deviation)
     )
