@@ -72,7 +72,11 @@ bool Process::wait_for_log(const std::string& text) const {
   return false;
 }
 
-void Process::send(int signal) const { kill(id_, signal); }
+void Process::send(int signal) const {
+  // To kill(), -1 means every process of this user.
+  if (id_ < 0) throw Error("a signal was sent to a process that has finished");
+  kill(id_, signal);
+}
 
 Outcome Process::finish() {
   int status = 0;
