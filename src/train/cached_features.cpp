@@ -53,7 +53,8 @@ std::vector<int64_t> images_of_unfinished_batches(const FeatureCache& cache, int
 /// In each round every rank computes a batch, and the leader is given them all.
 void compute_in_rounds(const Model& model, const Dataset& dataset, std::span<const int64_t> images,
                        int64_t batch_size, const Cluster& cluster,
-                       const std::function<void(int64_t image, std::span<const float>)>& receive) {
+                       const std::function<void(int64_t image, std::span<const float>)>& receive,
+                       const std::function<void()>& after_round) {
   const int64_t width = model.captioner->feature_size();
   const int64_t batches = ceil_div(std::ssize(images), batch_size);
   const auto part = [&](int64_t round, int64_t rank) {
@@ -78,6 +79,7 @@ void compute_in_rounds(const Model& model, const Dataset& dataset, std::span<con
       for (int64_t i = 0; i < std::ssize(batch); ++i)
         receive(batch[i], std::span(all[rank]).subspan(i * width, width));
     }
+    after_round();
   }
 }
 
@@ -116,11 +118,13 @@ std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, const Model& 
                        missing.size()));
   try {
     ProgressScope task(progress, {"computing features", "images", total, done});
-    compute_in_rounds(model, dataset, missing, batch_size, cluster,
-                      [&](int64_t image, std::span<const float> features) {
-                        cache->write(image, features);
-                        task.update(++done);
-                      });
+    const auto store = [&](int64_t image, std::span<const float> features) {
+      cache->write(image, features);
+      ++done;
+    };
+    // Reporting each image would charge a whole round's time to the first, and spoil the estimate.
+    compute_in_rounds(model, dataset, missing, batch_size, cluster, store,
+                      [&] { task.update(done); });
   } catch (const Interrupted& stop) {
     throw Interrupted(stop.signal(), "the next run goes on filling " + path.string());
   }
