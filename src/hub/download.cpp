@@ -204,7 +204,8 @@ std::string download_text(const std::string& name, const std::string& file,
   const Answer answer = ask(url_of(name, file, settings), settings);
   std::string text;
   for (std::string piece; !(piece = answer.response->read()).empty();) {
-    if ((text += piece).size() > kMostBytes) throw Error("it is far too large");
+    text += piece;
+    if (text.size() > kMostBytes) throw Error("it is far too large");
   }
   // A proxy's page of its own must not be kept in the file's place.
   if (!trimmed(text).starts_with('{')) throw Error("what arrived is not JSON");

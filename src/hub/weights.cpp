@@ -102,7 +102,7 @@ Path find_weights(const std::string& name, Progress& progress) {
 std::optional<Path> find_companion(const std::string& name, const Path& weights,
                                    const std::string& file) {
   if (weights.filename() != hub::kWeightsFile) return std::nullopt;
-  const Path companion = weights.parent_path() / file;
+  Path companion = weights.parent_path() / file;
   std::error_code ignored;
   if (fs::is_regular_file(companion, ignored)) return companion;
   const hub::Settings settings = hub::settings_from_environment();

@@ -37,6 +37,7 @@ class Hypotheses {
   /// Returns each member's logits.
   std::vector<nn::Value> read(const Tensor& words) {
     std::vector<nn::Value> logits;
+    logits.reserve(members_.size());
     for (size_t i = 0; i < members_.size(); ++i)
       logits.push_back(members_[i].decoder->step(tape_, words, states_[i]).logits);
     return logits;

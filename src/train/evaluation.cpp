@@ -63,6 +63,7 @@ class LossMeter {
   double loss_of(const PackedCaptions& packed, std::span<const SearchMember> encoded) const {
     Backend& backend = models_[0].captioner->device().backend();
     std::vector<std::vector<float>> losses;
+    losses.reserve(models_.size());
     for (size_t i = 0; i < models_.size(); ++i) {
       losses.push_back(
           backend.download<float>(caption_losses(models_[i], encoded[i].images, packed)));
