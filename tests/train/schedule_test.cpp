@@ -10,6 +10,7 @@ TEST(Schedule, EachStageWarmsUpAndFalls) {
   settings.warmup_iters = 2;
   settings.cosine_decay = true;
   std::vector<double> factors;
+  factors.reserve(9);
   for (int step = 0; step < 9; ++step)
     factors.push_back(Schedule{5, 9}.rate_factor(settings, step));
   EXPECT_THAT(factors, ::testing::Pointwise(::testing::DoubleNear(1e-12),

@@ -75,6 +75,7 @@ TEST_F(SelfCriticalSteps, TheBaselineIsTheMeanOfTheOthers) {
   Batch batch = next_batch();
   EXPECT_EQ(critic.roll_out(batch, 0), 3);
   std::vector<float> advantages;
+  advantages.reserve(batch.verdicts.size());
   for (const Batch::Verdict& verdict : batch.verdicts) advantages.push_back(verdict.advantage);
   EXPECT_THAT(advantages, ElementsAre(-3, -1.5, 4.5, -3, -1.5, 4.5, -3, -1.5, 4.5));
 }
