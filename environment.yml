@@ -17,11 +17,15 @@ dependencies:
   - fmt
   - giflib
   - hdf5=*=nompi*
+  - lcms2
   - libcurl
+  - libexif
+  - libheif
   - libhwy
   - libjpeg-turbo
   - liblzf
   - libpng
+  - libtiff
   - libutf8proc
   - libwebp-base
   - nlohmann_json

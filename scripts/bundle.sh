@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Packs limn, its CUDA module, the GPU tests and every library that they need, except NVIDIA's, into
-# an archive that runs from any folder, without root or a network.
+# Packs limn, its CUDA module, the GPU tests and every library that they need, except NVIDIA's and
+# libheif, into an archive that runs from any folder, without root or a network.
 #
 # Usage: scripts/bundle.sh [--no-build] [ARCHIVE]
 #
@@ -46,6 +46,8 @@ done | sed -nE 's/^\s*(\S+) => (\/.*) \(0x.*/\1 \2/p' | sort -u >"$work/needed"
 while read -r name path; do
   [[ $name =~ $nvidia_names || " ${glibc_parts[*]} " == *" $name "* ]] || cp "$path" "$top/lib/$name"
 done <"$work/needed"
+# libjbig is under the GPL, so a library that only reports its absence takes its place.
+find "$top/lib" -name 'libjbig.so*' -exec cp "$build/liblimn_no_jbig.so" {} \;
 
 # NVIDIA's libraries still ask for the parts of glibc that ours do not, and all must be of one version.
 glibc=$(dirname "$(sed -n 's/^libc\.so\.6 //p' "$work/needed")")

@@ -21,9 +21,11 @@ target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.
 limn_library(search FOLDERS src/search USES models)
 limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
 limn_library(formats FOLDERS src/formats USES core LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
-             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway limn_iconv)
+             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway limn_iconv
+             PkgConfig::pictures ${CMAKE_DL_LIBS})
 # Highway includes a source again for each instruction set, by the include path.
 target_include_directories(limn_formats PRIVATE formats)
+target_include_directories(limn_formats SYSTEM PRIVATE ${heif_INCLUDE_DIRS})
 limn_library(data FOLDERS src/data USES formats text LINKS ${json} Threads::Threads)
 limn_library(hub FOLDERS src/hub USES core LINKS ${json} CURL::libcurl OpenSSL::Crypto)
 limn_library(cluster FOLDERS src/cluster USES backend LINKS Threads::Threads ${CMAKE_DL_LIBS})
@@ -48,3 +50,9 @@ target_link_libraries(limn PRIVATE limn_bench limn_cpu limn_doctor limn_report
                                    CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus ${json})
 target_compile_definitions(limn PRIVATE LIMN_VERSION="${PROJECT_VERSION}")
 set_target_properties(limn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# The archive and the bundle carry this in place of libjbig.
+add_library(limn_no_jbig MODULE formats/packaging/no_jbig.cpp)
+target_link_libraries(limn_no_jbig PRIVATE limn_options)
+set_target_properties(limn_no_jbig PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(limn limn_no_jbig)

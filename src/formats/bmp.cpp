@@ -16,8 +16,7 @@ enum Compression : uint32_t { kPlain, kRuns8, kRuns4, kMasks, kMasksWithAlpha = 
 constexpr uint32_t kFileHeaderBytes = 14;
 constexpr uint32_t kOs2HeaderBytes = 12;
 constexpr uint32_t kWindowsHeaderBytes = 40;
-
-using Colour = std::array<uint8_t, 3>;
+constexpr uint32_t kAlphaHeaderBytes = 56;
 
 struct Header {
   uint32_t pixels_at = 0;
@@ -26,8 +25,8 @@ struct Header {
   bool top_down = false;
   int bits = 0;
   uint32_t compression = kPlain;
-  std::array<uint32_t, 3> masks{0xFF0000, 0xFF00, 0xFF};
-  std::array<Colour, 256> palette{};
+  std::array<uint32_t, 4> masks{0xFF0000, 0xFF00, 0xFF, 0xFF000000};
+  std::vector<uint8_t> palette;
 
   bool has_runs() const { return compression == kRuns8 || compression == kRuns4; }
 };
@@ -67,59 +66,59 @@ Header read_header(std::string_view bytes) {
   require_known_coding(header);
 
   if (header.compression >= kMasks) {
-    for (uint32_t& mask : header.masks) mask = in.next<uint32_t>();
+    for (uint32_t& mask : std::span(header.masks).first(3)) mask = in.next<uint32_t>();
+    const bool has_alpha = size >= kAlphaHeaderBytes || header.compression == kMasksWithAlpha;
+    header.masks[3] = has_alpha ? in.next<uint32_t>() : 0;
   } else if (header.bits == 16) {
     header.masks = {0x7C00, 0x3E0, 0x1F};
   } else if (header.bits <= 8) {
+    header.palette.resize(kPaletteBytes);
     ByteReader entries(bytes, uint64_t{kFileHeaderBytes} + size);
     const uint32_t most = 1U << header.bits;
     for (uint32_t i = 0; i < (colours == 0 ? most : std::min(colours, most)); ++i) {
       const std::string_view bgr = entries.take(os2 ? 3 : 4);
-      std::reverse_copy(bgr.begin(), bgr.begin() + 3, header.palette.at(i).begin());
+      std::reverse_copy(bgr.begin(), bgr.begin() + 3, &header.palette[3UL * i]);
     }
   }
   return header;
 }
 
-/// Pixel `x` of a row whose bytes each hold one or more, leftmost in the highest bits.
-uint8_t index_at(std::string_view row, int64_t x, int bits) {
-  return static_cast<uint8_t>(row[x * bits / 8]) >> (8 - bits - x * bits % 8) & ((1 << bits) - 1);
-}
-
-Colour colour_at(std::string_view row, int64_t x, const Header& header) {
-  if (header.bits <= 8) return header.palette.at(index_at(row, x, header.bits));
-  uint32_t pixel = 0;
-  std::memcpy(&pixel, &row[x * header.bits / 8], header.bits / 8);
-  Colour colour{};
-  for (size_t i = 0; i < colour.size(); ++i) {
-    const uint32_t mask = header.masks.at(i);
-    if (mask != 0) colour.at(i) = uint64_t{pixel & mask} * 255 / mask;
+/// Takes pixel `index` of `stored`. `y` counts rows as they are stored. Runs may go past the edge.
+void paint(Raster& raster, const Header& header, int64_t x, int64_t y, std::string_view stored,
+           int64_t index) {
+  if (x >= raster.width || y >= raster.height) return;
+  uint8_t* out = raster.row(header.top_down ? y : raster.height - 1 - y) + x * raster.channels();
+  if (header.bits <= 8) {
+    *out = packed_sample(stored, index, header.bits);
+    return;
   }
-  return colour;
+  uint32_t pixel = 0;
+  std::memcpy(&pixel, &stored[index * header.bits / 8], header.bits / 8);
+  for (const uint32_t mask : std::span(header.masks).first(raster.channels())) {
+    *out++ = mask != 0 ? uint64_t{pixel & mask} * 255 / mask : 0;
+  }
 }
 
-/// `y` counts rows as they are stored. Runs may go past the edge.
-void paint(Image& image, const Header& header, int64_t x, int64_t y, const Colour& colour) {
-  if (x >= image.width || y >= image.height) return;
-  const int64_t row = header.top_down ? y : image.height - 1 - y;
-  std::ranges::copy(colour, &image.rgb[(row * image.width + x) * 3]);
-}
-
-Image decode_rows(ByteReader in, const Header& header) {
+void decode_rows(ByteReader in, const Header& header, Raster& raster) {
   const int64_t stride = round_up(header.width * header.bits, 32) / 8;
   const std::string_view rows = in.take(header.height, stride);
-  Image image = blank_image(header.width, header.height);
+  raster.has_alpha = (header.bits == 16 || header.bits == 32) && header.masks[3] != 0;
+  raster.allocate();
   for (int64_t y = 0; y < header.height; ++y) {
-    const std::string_view row = rows.substr(y * stride, stride);
     for (int64_t x = 0; x < header.width; ++x)
-      paint(image, header, x, y, colour_at(row, x, header));
+      paint(raster, header, x, y, rows.substr(y * stride), x);
   }
-  return image;
+  // Most programs leave alpha at zero, and do not mean a picture that cannot be seen.
+  if (!raster.has_alpha) return;
+  for (size_t i = 3; i < raster.samples.size(); i += 4) {
+    if (raster.samples[i] != 0) return;
+  }
+  for (size_t i = 3; i < raster.samples.size(); i += 4) raster.samples[i] = 255;
 }
 
-Image decode_runs(ByteReader in, const Header& header) {
+void decode_runs(ByteReader in, const Header& header, Raster& raster) {
   enum Escape : uint8_t { kEndOfLine, kEnd, kJump };
-  Image image = blank_image(header.width, header.height);
+  raster.allocate();
   int64_t x = 0;
   int64_t y = 0;
   while (y < header.height) {
@@ -127,9 +126,7 @@ Image decode_runs(ByteReader in, const Header& header) {
     const std::string_view value = in.take(1);
     const int escape = static_cast<uint8_t>(value[0]);
     if (count > 0) {
-      for (int i = 0; i < count; ++i) {
-        paint(image, header, x++, y, colour_at(value, i % (8 / header.bits), header));
-      }
+      for (int i = 0; i < count; ++i) paint(raster, header, x++, y, value, i % (8 / header.bits));
     } else if (escape == kEnd) {
       break;
     } else if (escape == kEndOfLine) {
@@ -140,20 +137,22 @@ Image decode_runs(ByteReader in, const Header& header) {
       y += in.next<uint8_t>();
     } else {
       const std::string_view literal = in.take(round_up(int64_t{escape} * header.bits, 16) / 8);
-      for (int i = 0; i < escape; ++i) paint(image, header, x++, y, colour_at(literal, i, header));
+      for (int i = 0; i < escape; ++i) paint(raster, header, x++, y, literal, i);
     }
   }
-  return image;
 }
 
 }  // namespace
 
-Image decode_bmp(std::string_view bytes) {
+Raster decode_bmp(std::string_view bytes) {
   const Header header = read_header(bytes);
-  Image image =
-      (header.has_runs() ? decode_runs : decode_rows)(ByteReader(bytes, header.pixels_at), header);
-  if (header.bits <= 8) image.conversions.emplace_back("palette");
-  return image;
+  Raster raster{.width = header.width,
+                .height = header.height,
+                .colours = header.bits <= 8 ? 1 : 3,
+                .palette = header.palette};
+  (header.has_runs() ? decode_runs : decode_rows)(ByteReader(bytes, header.pixels_at), header,
+                                                  raster);
+  return raster;
 }
 
 }  // namespace limn

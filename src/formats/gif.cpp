@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <vector>
 
 #include "image_codecs.h"
@@ -20,27 +21,31 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { DGifCloseFile(gif_, nullptr); }
 
-  Image decode() {
-    find_first_frame();
+  Raster decode() {
+    const int transparent = find_first_frame();
     const GifImageDesc& frame = gif_->Image;
     const ColorMapObject* palette = frame.ColorMap != nullptr ? frame.ColorMap : gif_->SColorMap;
     if (palette == nullptr) fail(D_GIF_ERR_NO_COLOR_MAP);
     require_sane_size(frame.Width, frame.Height);
-    Image image = blank_image(std::max(gif_->SWidth, frame.Left + frame.Width),
-                              std::max(gif_->SHeight, frame.Top + frame.Height));
-    image.conversions.emplace_back("palette");
+    // What the frame does not cover stays transparent.
+    Raster raster{.width = std::max(gif_->SWidth, frame.Left + frame.Width),
+                  .height = std::max(gif_->SHeight, frame.Top + frame.Height),
+                  .colours = 1,
+                  .has_alpha = true,
+                  .palette = std::vector<uint8_t>(kPaletteBytes)};
+    raster.allocate();
+    std::memcpy(raster.palette.data(), palette->Colors, palette->ColorCount * sizeof(GifColorType));
 
     std::vector<GifPixelType> indices(frame.Width);
     for (const size_t y : order_of_rows(frame)) {
       check(DGifGetLine(gif_, indices.data(), frame.Width));
-      uint8_t* out = &image.rgb[((frame.Top + y) * image.width + frame.Left) * 3];
+      uint8_t* out = raster.row(frame.Top + y) + 2L * frame.Left;
       for (const GifPixelType index : indices) {
-        const GifColorType colour =
-            index < palette->ColorCount ? palette->Colors[index] : GifColorType();
-        for (const uint8_t level : {colour.Red, colour.Green, colour.Blue}) *out++ = level;
+        *out++ = index;
+        *out++ = index == transparent ? 0 : 255;
       }
     }
-    return image;
+    return raster;
   }
 
  private:
@@ -54,7 +59,9 @@ class Decoder {
     return rows;
   }
 
-  void find_first_frame() {
+  /// Returns the index of its transparent colour.
+  int find_first_frame() {
+    GraphicsControlBlock control{.TransparentColor = NO_TRANSPARENT_COLOR};
     for (GifRecordType type = UNDEFINED_RECORD_TYPE; type != IMAGE_DESC_RECORD_TYPE;) {
       check(DGifGetRecordType(gif_, &type));
       if (type == TERMINATE_RECORD_TYPE) fail(D_GIF_ERR_NO_IMAG_DSCR);
@@ -62,9 +69,12 @@ class Decoder {
       int code = 0;
       GifByteType* block = nullptr;
       check(DGifGetExtension(gif_, &code, &block));
+      if (code == GRAPHICS_EXT_FUNC_CODE && block != nullptr)
+        DGifExtensionToGCB(block[0], block + 1, &control);
       while (block != nullptr) check(DGifGetExtensionNext(gif_, &block));
     }
     check(DGifGetImageDesc(gif_));
+    return control.TransparentColor;
   }
 
   void check(int result) const {
@@ -92,6 +102,6 @@ class Decoder {
 
 }  // namespace
 
-Image decode_gif(std::string_view bytes) { return Decoder(bytes).decode(); }
+Raster decode_gif(std::string_view bytes) { return Decoder(bytes).decode(); }
 
 }  // namespace limn

@@ -11,10 +11,8 @@
 
 #include "image_codecs.h"
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
 #include "limn/formats/limits.h"
 #include "resample.h"
-#include "text_input.h"
 
 namespace limn {
 namespace {
@@ -28,7 +26,7 @@ constexpr size_t kSignatureBytes = 32;
 struct Format {
   std::string_view name;
   std::string_view signature;  ///< A question mark is any byte.
-  Image (*decode)(std::string_view bytes) = nullptr;
+  Raster (*decode)(std::string_view bytes);
 };
 
 constexpr std::array kFormats{Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
@@ -36,16 +34,14 @@ constexpr std::array kFormats{Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
                               Format{"WebP", "RIFF????WEBP", decode_webp},
                               Format{"GIF", "GIF8?a", decode_gif},
                               Format{"BMP", "BM?????????????\0\0\0"sv, decode_bmp},
-                              Format{"TIFF", "II*\0"sv},
-                              Format{"TIFF", "MM\0*"sv},
-                              Format{"HEIC", "????ftyphei"},
-                              Format{"HEIC", "????ftypmif1"},
-                              Format{"AVIF", "????ftypavi"}};
+                              Format{"TIFF", "II*\0"sv, decode_tiff},
+                              Format{"TIFF", "MM\0*"sv, decode_tiff},
+                              Format{"TIFF", "II+\0"sv, decode_tiff},
+                              Format{"TIFF", "MM\0+"sv, decode_tiff},
+                              Format{"HEIC", "????ftyphe", decode_heif},
+                              Format{"HEIC", "????ftypm?f1", decode_heif},
+                              Format{"AVIF", "????ftypavi", decode_heif}};
 constexpr Format kPnm{"PPM", "P", decode_pnm};
-
-constexpr std::array kImageEndings{".jpg"sv, ".jpeg"sv, ".png"sv,  ".webp"sv, ".gif"sv, ".bmp"sv,
-                                   ".ppm"sv, ".pgm"sv,  ".pbm"sv,  ".pnm"sv,  ".jpe"sv, ".jfif"sv,
-                                   ".tif"sv, ".tiff"sv, ".heic"sv, ".heif"sv, ".avif"sv};
 
 const Format* find_format(std::string_view start) {
   for (const Format& format : kFormats) {
@@ -61,13 +57,17 @@ const Format* find_format(std::string_view start) {
 
 const Format& decodable_format(std::string_view start) {
   if (start.empty()) throw Error("the file is empty");
-  const Format* format = find_format(start);
-  if (format != nullptr && format->decode != nullptr) return *format;
-  if (format != nullptr) {
-    throw Error(fmt::format("it is {}, which limn cannot decode; save it as JPEG", format->name));
-  }
-  throw Error(fmt::format("the contents are not JPEG, PNG, WebP, GIF, BMP or PPM{}",
-                          trim(start).starts_with('<') ? ", but a web page or other markup" : ""));
+  if (const Format* format = find_format(start)) return *format;
+  const size_t first = start.find_first_not_of(" \t\r\n");
+  const bool is_markup = first != std::string_view::npos && start[first] == '<';
+  throw Error(
+      fmt::format("the contents are not JPEG, PNG, WebP, GIF, TIFF, HEIC, AVIF, BMP or PPM{}",
+                  is_markup ? ", but a web page or other markup" : ""));
+}
+
+void require_sane_length(uint64_t bytes) {
+  if (bytes <= kMaxImageFileBytes) return;
+  throw Error(fmt::format("it has {} bytes, and the limit is {}", bytes, kMaxImageFileBytes));
 }
 
 void require_readable_file(const Path& file) {
@@ -76,25 +76,13 @@ void require_readable_file(const Path& file) {
   if (!fs::is_regular_file(file)) throw Error("it is not an ordinary file");
 }
 
-bool is_image(const fs::directory_entry& entry) {
-  std::error_code broken_link;
-  const std::string name = entry.path().filename();
-  // macOS leaves its own notes on a file under such a name.
-  if (entry.is_directory(broken_link) || name.starts_with("._")) return false;
-  if (has_image_ending(name)) return true;
-  if (name.ends_with(".txt") || !entry.is_regular_file(broken_link)) return false;
-  if (::access(entry.path().c_str(), R_OK) != 0) return false;
-  const Format* format = find_format(read_start(File(entry, File::Mode::kRead), kSignatureBytes));
-  return format != nullptr && format->decode != nullptr;
-}
-
 }  // namespace
 
-void require_sane_size(int64_t width, int64_t height) {
+void require_sane_size(int64_t width, int64_t height, std::string_view subject) {
   if (width < 1 || height < 1) throw Error(fmt::format("it is {}x{} pixels", width, height));
   if (std::max(width, height) > kMaxImageSide || width * height > kMaxImagePixels) {
-    throw Error(fmt::format("it is {}x{} pixels, and the limit is {} million, with {} on a side",
-                            width, height, kMaxImagePixels / 1'000'000, kMaxImageSide));
+    throw Error(fmt::format("{} is {}x{} pixels, and the limit is {} million, with {} on a side",
+                            subject, width, height, kMaxImagePixels / 1'000'000, kMaxImageSide));
   }
 }
 
@@ -104,20 +92,42 @@ Image blank_image(int64_t width, int64_t height) {
           std::vector<uint8_t>(width * height * 3)};
 }
 
-Image decode_image(std::string_view bytes) { return decodable_format(bytes).decode(bytes); }
+std::string_view format_of(const File& file) {
+  const Format* format = find_format(read_start(file, kSignatureBytes));
+  return format != nullptr ? format->name : "";
+}
 
-bool is_web_image(std::string_view bytes) { return find_format(bytes) != &kPnm; }
+Image decode_image(std::string_view bytes) {
+  require_sane_length(bytes.size());
+  return to_upright_srgb(decodable_format(bytes).decode(bytes));
+}
+
+bool is_web_image(std::string_view bytes) try {
+  const std::string_view format = decodable_format(bytes).name;
+  const auto has = [&](std::string_view mark) {
+    return bytes.find(mark) != std::string_view::npos;
+  };
+  const auto had = [](const Image& image, std::string_view conversion) {
+    return std::ranges::count(image.conversions, conversion) > 0;
+  };
+  // Browsers turn a JPEG and apply its profile, unless it is CMYK, which has Adobe's marker.
+  if (format == "JPEG") return !has("Adobe") || !had(decode_image(bytes), "CMYK");
+  // They would play an animation, apply PNG's gamma, and let the page show through.
+  if (format != "PNG" && format != "WebP") return false;
+  if (has("acTL") || has("ANMF") || has("gAMA") || has("cICP")) return false;
+  const Image image = decode_image(bytes);
+  return !had(image, "alpha") && !had(image, "16-bit") && !had(image, "turned");
+} catch (const Error&) {
+  return true;  // Nothing better can be made of it, and a browser may show a part.
+}
 
 Image read_image(const Path& file) {
   require_readable_file(file);
   const File opened(file, File::Mode::kRead);
   // The first bytes come first, so that a stray video is never read into memory.
-  const Format& format = decodable_format(read_start(opened, kSignatureBytes));
-  if (opened.size() > kMaxImageFileBytes) {
-    throw Error(
-        fmt::format("it has {} bytes, and the limit is {}", opened.size(), kMaxImageFileBytes));
-  }
-  return format.decode(read_start(opened, kMaxImageFileBytes));
+  decodable_format(read_start(opened, kSignatureBytes));
+  require_sane_length(opened.size());
+  return decode_image(read_start(opened, kMaxImageFileBytes));
 }
 
 Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes) {
@@ -142,31 +152,6 @@ Image image_from_planes(std::span<const uint8_t> planes, int size) {
     for (size_t c = 0; c < 3; ++c) image.rgb[3 * pixel + c] = planes[c * area + pixel];
   }
   return image;
-}
-
-std::span<const std::string_view> image_endings() { return kImageEndings; }
-
-bool has_image_ending(std::string_view name) {
-  const size_t dot = name.rfind('.');
-  return dot != std::string_view::npos &&
-         std::ranges::count(kImageEndings, ascii_lower_case(name.substr(dot, 8))) > 0;
-}
-
-std::vector<Path> list_images(const Path& folder) {
-  std::vector<Path> files;
-  std::error_code error;
-  fs::recursive_directory_iterator entry(folder, error);
-  Path last = folder;
-  for (; !error && entry != fs::end(entry); entry.increment(error)) {
-    throw_if_interrupted();
-    last = entry->path();
-    // Such as .git and .ipynb_checkpoints.
-    if (last.filename().native().starts_with('.')) entry.disable_recursion_pending();
-    if (is_image(*entry)) files.push_back(last);
-  }
-  if (error) throw Error(fmt::format("cannot list {}: {}", last.string(), error.message()));
-  std::ranges::sort(files);
-  return files;
 }
 
 }  // namespace limn

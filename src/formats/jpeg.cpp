@@ -3,7 +3,6 @@
 #include <cstdio>  // jpeglib.h needs FILE and does not include it.
 #include <cstdlib>
 #include <memory>
-#include <vector>
 
 // clang-format off
 #include <jpeglib.h>
@@ -84,42 +83,43 @@ std::string_view exif_of(const Decoder& decoder) {
   return {};
 }
 
-/// Adobe's files, which set the convention, store 255 for no ink.
-void inks_to_rgb(std::span<const uint8_t> cmyk, uint8_t* rgb) {
-  for (size_t i = 0; i < cmyk.size(); i += 4) {
-    for (size_t ink = 0; ink < 3; ++ink) *rgb++ = (cmyk[i + ink] * cmyk[i + 3] + 127) / 255;
-  }
-}
-
 }  // namespace
 
-Image decode_jpeg(std::string_view bytes) {
+Raster decode_jpeg(std::string_view bytes) {
   Failures failures;
   Decoder decoder{};
   decoder.err = &failures;
+  JOCTET* profile = nullptr;
+  unsigned int profile_size = 0;
   failures.guard([&] {
     jpeg_create_decompress(&decoder);
     jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xFFFF);
+    jpeg_save_markers(&decoder, JPEG_APP0 + 2, 0xFFFF);
     jpeg_read_header(&decoder, TRUE);
+    jpeg_read_icc_profile(&decoder, &profile, &profile_size);
   });
-  Image image = blank_image(decoder.image_width, decoder.image_height);
+  const std::unique_ptr<JOCTET, void (*)(void*)> owner(profile, std::free);
+  const int stored = decoder.num_components;
+  // Adobe's files, which set the convention, store 255 for no ink.
+  Raster raster{.width = decoder.image_width,
+                .height = decoder.image_height,
+                .colours = stored == 1 || stored == 4 ? stored : 3,
+                .inverted = stored == 4,
+                .orientation = exif_orientation(exif_of(decoder)),
+                .profile = {profile, profile + profile_size}};
+  raster.allocate();
   jpeg_progress_mgr watcher{.progress_monitor = Failures::escape_after_too_many_scans};
   decoder.progress = &watcher;
-  const bool inked = decoder.num_components == 4;
-  decoder.out_color_space = inked ? JCS_CMYK : JCS_RGB;
-  std::vector<uint8_t> inks(inked ? size_t{4} * image.width : 0);
+  decoder.out_color_space = stored == 1 ? JCS_GRAYSCALE : stored == 4 ? JCS_CMYK : JCS_RGB;
   failures.guard([&] {
     jpeg_start_decompress(&decoder);
     for (size_t y = 0; y < decoder.output_height; ++y) {
-      uint8_t* rgb = &image.rgb[y * image.width * 3];
-      JSAMPROW row = inked ? inks.data() : rgb;
+      JSAMPROW row = raster.row(y);
       jpeg_read_scanlines(&decoder, &row, 1);
-      if (inked) inks_to_rgb(inks, rgb);
     }
   });
-  if (inked || decoder.num_components == 1) image.conversions.emplace_back(inked ? "CMYK" : "grey");
-  return upright(std::move(image), exif_of(decoder));
+  return raster;
 }
 
 std::string encode_jpeg(const Image& image) {

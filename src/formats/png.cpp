@@ -1,5 +1,6 @@
 #include <png.h>
 
+#include <algorithm>
 #include <csetjmp>
 #include <cstring>
 #include <new>
@@ -22,47 +23,57 @@ class Decoder {
       throw std::bad_alloc();
     }
     png_set_read_fn(png_, this, supply);
-    // The size is checked later, with a clearer message. Texts and profiles are of no use here, and
+    // The size is checked later, with a clearer message. Texts are of no use here, and
     // may be compressed bombs.
     png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
-                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
+                                reinterpret_cast<png_const_bytep>("eXIf\0iCCP\0sBIT"), 3);
   }
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Image decode() {
+  Raster decode() {
     guard([&] { png_read_info(png_, info_); });
-    Image image = blank_image(png_get_image_width(png_, info_), png_get_image_height(png_, info_));
-    note_conversions(image);
-    std::vector<png_bytep> rows(image.height);
-    for (size_t y = 0; y < rows.size(); ++y) rows[y] = &image.rgb[y * image.width * 3];
+    const int type = png_get_color_type(png_, info_);
+    Raster raster{.width = png_get_image_width(png_, info_),
+                  .height = png_get_image_height(png_, info_),
+                  .colours = (type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
+                  .has_alpha = (type & PNG_COLOR_MASK_ALPHA) != 0 ||
+                               png_get_valid(png_, info_, PNG_INFO_tRNS) != 0,
+                  .max_value = png_get_bit_depth(png_, info_) == 16 ? 0xFFFFU : 0xFFU};
+    read_metadata(raster);
+    raster.allocate();
+    std::vector<png_bytep> rows(raster.height);
+    for (size_t y = 0; y < rows.size(); ++y) rows[y] = raster.row(y);
     guard([&] {
       png_set_expand(png_);
-      png_set_strip_16(png_);
-      png_set_strip_alpha(png_);
-      png_set_gray_to_rgb(png_);
+      png_set_swap(png_);
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
+      if (png_get_rowbytes(png_, info_) != raster.row_bytes())
+        png_error(png_, "its tRNS is invalid");
       png_read_image(png_, rows.data());
     });
-    png_uint_32 size = 0;
-    png_bytep exif = nullptr;
-    png_get_eXIf_1(png_, info_, &size, &exif);
-    return upright(std::move(image), {reinterpret_cast<const char*>(exif), size});
+    return raster;
   }
 
  private:
-  void note_conversions(Image& image) const {
-    const int type = png_get_color_type(png_, info_);
-    if ((type & PNG_COLOR_MASK_COLOR) == 0) image.conversions.emplace_back("grey");
-    if (type == PNG_COLOR_TYPE_PALETTE) image.conversions.emplace_back("palette");
-    if ((type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0) {
-      image.conversions.emplace_back("alpha");
+  void read_metadata(Raster& raster) const {
+    png_uint_32 size = 0;
+    png_bytep bytes = nullptr;
+    if (png_get_eXIf_1(png_, info_, &size, &bytes) != 0) {
+      raster.orientation = exif_orientation({reinterpret_cast<const char*>(bytes), size});
     }
-    if (png_get_bit_depth(png_, info_) == 16) image.conversions.emplace_back("16-bit");
+    png_charp name = nullptr;
+    int compression = 0;
+    if (png_get_iCCP(png_, info_, &name, &compression, &bytes, &size) != 0) {
+      raster.profile.assign(bytes, bytes + size);
+    }
+    if (png_color_8p bits = nullptr; png_get_sBIT(png_, info_, &bits) != 0) {
+      raster.significant_bits = std::max({bits->red, bits->green, bits->blue, bits->gray});
+    }
   }
 
   /// A failure jumps out of `calls`, so no local variable there may need its destructor.
@@ -97,7 +108,7 @@ class Decoder {
 
 }  // namespace
 
-Image decode_png(std::string_view bytes) { return Decoder(bytes).decode(); }
+Raster decode_png(std::string_view bytes) { return Decoder(bytes).decode(); }
 
 std::string encode_png(const Image& image) {
   png_image png{.version = PNG_IMAGE_VERSION,

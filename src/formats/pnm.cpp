@@ -39,16 +39,9 @@ class Words {
   std::string_view unread_;
 };
 
-/// Sample `index` of a binary row. Both orders start with the highest bits.
-uint32_t sample_at(std::string_view row, int64_t index, int bits) {
-  const auto byte = [&](int64_t at) -> uint32_t { return static_cast<uint8_t>(row[at]); };
-  if (bits == 1) return byte(index / 8) >> (7 - index % 8) & 1;
-  return bits == 8 ? byte(index) : byte(2 * index) << 8 | byte(2 * index + 1);
-}
-
 }  // namespace
 
-Image decode_pnm(std::string_view bytes) {
+Raster decode_pnm(std::string_view bytes) {
   const int kind = bytes[1] - '1';
   const bool binary = kind >= 3;
   const bool bilevel = kind % 3 == 0;
@@ -64,21 +57,22 @@ Image decode_pnm(std::string_view bytes) {
   // As text, a sample takes a byte at least. One byte of white space ends the header.
   const int64_t stride = ceil_div(width * channels * (binary ? bits : 8), 8);
   const std::string_view rows = ByteReader(words.unread(), 1).take(height, stride);
-  Image image = blank_image(width, height);
-  uint8_t* out = image.rgb.data();
+  Raster raster{.width = width,
+                .height = height,
+                .colours = channels,
+                .inverted = bilevel,
+                .max_value = white,
+                .keeps_high_byte = false};
+  raster.allocate();
   for (int64_t y = 0; y < height; ++y) {
     for (int64_t i = 0; i < width * channels; ++i) {
-      uint32_t sample = binary    ? sample_at(rows.substr(y * stride), i, bits)
-                        : bilevel ? words.number(1)
-                                  : words.number();
-      sample = std::min(sample, white);
-      if (bilevel) sample = 1 - sample;
-      out = std::fill_n(out, 3 / channels, (sample * 255 + white / 2) / white);
+      const uint32_t sample = binary    ? packed_sample(rows.substr(y * stride), i, bits)
+                              : bilevel ? words.number(1)
+                                        : words.number();
+      raster.set(y * width * channels + i, std::min(sample, white));
     }
   }
-  if (channels == 1) image.conversions.emplace_back("grey");
-  if (bits == 16) image.conversions.emplace_back("16-bit");
-  return image;
+  return raster;
 }
 
 }  // namespace limn
