@@ -29,6 +29,7 @@ struct Raster {
   int colours = 3;         ///< 1 for grey or a palette's index, 3 for RGB, 4 for CMYK.
   bool has_alpha = false;  ///< Alpha follows each pixel's colours.
   bool premultiplied = false;
+  bool had_palette = false;      ///< The decoder has already looked the colours up.
   bool inverted = false;         ///< 0 is white, or in CMYK full ink.
   uint32_t max_value = 0xFF;     ///< Above 255, a sample has two bytes, the low one first.
   bool keeps_high_byte = true;   ///< Pillow reduces 16 bits in this way, except in PPM.

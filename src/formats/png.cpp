@@ -42,6 +42,7 @@ class Decoder {
                   .colours = (type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
                   .has_alpha = (type & PNG_COLOR_MASK_ALPHA) != 0 ||
                                png_get_valid(png_, info_, PNG_INFO_tRNS) != 0,
+                  .had_palette = type == PNG_COLOR_TYPE_PALETTE,
                   .max_value = png_get_bit_depth(png_, info_) == 16 ? 0xFFFFU : 0xFFU};
     read_metadata(raster);
     raster.allocate();

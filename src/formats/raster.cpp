@@ -150,7 +150,8 @@ Image to_upright_srgb(Raster raster) {
     if (happens) conversions.push_back(name);
     return happens;
   };
-  const bool indexed = note(!raster.palette.empty(), "palette");
+  const bool indexed = !raster.palette.empty();
+  note(indexed || raster.had_palette, "palette");
   note(raster.colours == 1 && !indexed, "grey");
   note(raster.colours == 4, "CMYK");
   note(raster.max_value > 0xFF, "16-bit");

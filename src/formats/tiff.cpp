@@ -21,8 +21,8 @@ class Decoder {
     TIFFOpenOptionsSetMaxSingleMemAlloc(options, kMaxImageFileBytes);
     const auto close = [](thandle_t) { return 0; };
     const auto size = [](thandle_t self) -> toff_t { return from(self).bytes_.size(); };
-    tiff_.reset(TIFFClientOpenExt("", "rm", this, read, read, seek, close, size, nullptr, nullptr,
-                                  options));
+    tiff_.reset(TIFFClientOpenExt("header", "rm", this, read, read, seek, close, size, nullptr,
+                                  nullptr, options));
     TIFFOpenOptionsFree(options);
     // What libtiff says of a file that it does open is about tags that it can do without.
     if (tiff_) failure_.clear();
@@ -95,7 +95,11 @@ class Decoder {
     }
     raster.max_value = 0xFF;
     raster.palette.resize(kPaletteBytes);
-    for (int i = 0; i < 3 << bits; ++i) raster.palette[i] = map[i % 3][i / 3] >> 8;
+    // Some programs write 8-bit colours where the standard asks for 16.
+    int used = 0;
+    for (int i = 0; i < 3 << bits; ++i) used |= map[i % 3][i / 3];
+    for (int i = 0; i < 3 << bits; ++i)
+      raster.palette[i] = map[i % 3][i / 3] >> (used > 0xFF ? 8 : 0);
   }
 
   /// A block is a strip or a tile. In a planar file, each holds one band.
@@ -172,20 +176,28 @@ class Decoder {
 
   static Decoder& from(void* self) { return *static_cast<Decoder*>(self); }
 
-  static int note_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
-                        va_list values) {
+  static std::string text_of(const char* format, va_list values) {
     std::array<char, 200> text{};
     std::vsnprintf(text.data(), text.size(), format, values);
-    if (from(self).failure_.empty()) from(self).failure_ = text.data();
-    return 1;  // Otherwise libtiff prints it.
+    return text.data();
+  }
+
+  /// These two return 1, since libtiff otherwise prints the message.
+  static int note_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
+                        va_list values) {
+    if (from(self).failure_.empty()) from(self).failure_ = text_of(format, values);
+    return 1;
   }
 
   /// The fax and JPEG decoders only warn when they have had to make pixels up.
-  static int note_lost_pixels(TIFF* tiff, void* self, const char* module, const char* format,
-                              va_list values) {
-    const std::string_view source = module != nullptr ? module : "";
-    const bool lost = source.starts_with("Fax") || source == "JPEGLib" || source == "LibJpeg";
-    return lost ? note_error(tiff, self, module, format, values) : 1;
+  static int note_lost_pixels(TIFF* /*tiff*/, void* self, const char* /*module*/,
+                              const char* format, va_list values) {
+    const std::string text = text_of(format, values);
+    for (const char* sign :
+         {"Premature", "premature", "length mismatch", "Huffman code", "of RST"}) {
+      if (text.find(sign) != std::string::npos) from(self).failure_ = text;
+    }
+    return 1;
   }
 
   static tmsize_t read(thandle_t handle, void* out, tmsize_t count) {

@@ -5,6 +5,7 @@
 
 #include <cstdio>  // jpeglib.h needs FILE and does not include it.
 #include <cstdlib>
+#include <future>
 
 // clang-format off
 #include <jpeglib.h>
@@ -132,13 +133,14 @@ TEST_F(ImageFile, EveryKindOfPngBecomesRgb) {
   const auto rgb = [&](int type, int depth, const Bytes& row) {
     return decode(two_pixel_png(type, depth, row)).rgb;
   };
-  const Bytes colours{1, 2, 3, 4, 5, 6};
-  const Bytes greys{10, 10, 10, 20, 20, 20};
-  EXPECT_EQ(rgb(PNG_COLOR_TYPE_RGBA, 8, {1, 2, 3, 0, 4, 5, 6, 128}), colours);
-  EXPECT_EQ(rgb(PNG_COLOR_TYPE_RGB, 16, {1, 9, 2, 9, 3, 9, 4, 9, 5, 9, 6, 255}), colours);
-  EXPECT_EQ(rgb(PNG_COLOR_TYPE_PALETTE, 4, {0x01}), colours);
-  EXPECT_EQ(rgb(PNG_COLOR_TYPE_GRAY, 16, {10, 99, 20, 99}), greys);
-  EXPECT_EQ(rgb(PNG_COLOR_TYPE_GRAY_ALPHA, 8, {10, 0, 20, 255}), greys);
+  EXPECT_EQ(rgb(PNG_COLOR_TYPE_RGBA, 8, {1, 2, 3, 0, 4, 5, 6, 128}),
+            (Bytes{255, 255, 255, 129, 130, 130}));
+  EXPECT_EQ(rgb(PNG_COLOR_TYPE_RGB, 16, {1, 9, 2, 9, 3, 9, 4, 9, 5, 9, 16, 255}),
+            (Bytes{1, 2, 3, 4, 5, 16}));
+  EXPECT_EQ(rgb(PNG_COLOR_TYPE_PALETTE, 4, {0x01}), (Bytes{255, 255, 255, 4, 5, 6}));
+  EXPECT_EQ(rgb(PNG_COLOR_TYPE_GRAY, 16, {10, 99, 20, 99}), (Bytes{10, 10, 10, 20, 20, 20}));
+  EXPECT_EQ(rgb(PNG_COLOR_TYPE_GRAY_ALPHA, 8, {10, 0, 20, 255}),
+            (Bytes{255, 255, 255, 20, 20, 20}));
   EXPECT_EQ(rgb(PNG_COLOR_TYPE_GRAY, 1, {0x40}), (Bytes{0, 0, 0, 255, 255, 255}));
 }
 
@@ -194,6 +196,57 @@ TEST_F(ImageFile, ListingIsSortedAndGoesDownFolders) {
   EXPECT_THAT(list_images(folder.path()),
               ElementsAre(folder / "a/c.png", folder / "b.JPG", folder / "d.jpg/e.jpeg"));
   EXPECT_THAT(error_of([&] { list_images(folder / "absent"); }), HasSubstr("absent"));
+}
+
+TEST_F(ImageFile, ListingFollowsALinkToAFolderOnce) {
+  for (const char* name : {"set/real/a.png", "other/deep/b.png", "other/c.png", "beside.png"})
+    folder.write(name, "");
+  for (const auto& [link, target] : {std::pair{"set/alias", "real"},
+                                     {"set/first", "../other/deep"},
+                                     {"set/second", "../other"},
+                                     {"set/third", "../other"},
+                                     {"set/real/loop", ".."},
+                                     {"set/up", ".."},
+                                     {"set/self", "self"},
+                                     {"set/broken", "absent"},
+                                     {"other/back", "../set"}}) {
+    std::filesystem::create_symlink(target, folder / link);
+  }
+  EXPECT_THAT(list_images(folder / "set"),
+              ElementsAre(folder / "set/first/b.png", folder / "set/real/a.png",
+                          folder / "set/second/c.png"));
+}
+
+TEST_F(ImageFile, ListingLeavesOutRawFilesThatStartAsTiffDoes) {
+  for (const char* name : {"a.NEF", "a.tif", "scan"}) folder.write(name, {"II*\0....", 8});
+  EXPECT_THAT(list_images(folder.path()), ElementsAre(folder / "a.tif", folder / "scan"));
+}
+
+std::string example(const Path& name) {
+  return read_file(source_folder() / "data/fixtures/fuzz/image" / name);
+}
+
+TEST(WebImage, IsOneThatABrowserShowsAsLimnDoes) {
+  for (const char* name :
+       {"rgb.jpeg", "l.jpeg", "turned6.jpeg", "profile.jpeg", "p.png", "rgb.webp"})
+    EXPECT_TRUE(is_web_image(example(name))) << name;
+  for (const char* name : {"rgb.tiff", "rgba.heif", "rgba.avif", "rgb.ppm", "cmyk.jpeg", "rgba.png",
+                           "clear.gif", "animated.webp", "turned6.webp"})
+    EXPECT_FALSE(is_web_image(example(name))) << name;
+  EXPECT_FALSE(is_web_image(two_pixel_png(PNG_COLOR_TYPE_GRAY, 16, {0, 9, 15, 255})));
+}
+
+TEST(DecodeImage, GivesEveryThreadTheSamePixels) {
+  const auto decode_all = [] {
+    std::vector<Bytes> pictures;
+    for (const char* name : {"profile.jpeg", "rgba.heif", "rgba.avif", "jpeg.tiff", "turned6.png"})
+      pictures.push_back(decode_image(example(name)).rgb);
+    return pictures;
+  };
+  std::vector<std::future<std::vector<Bytes>>> threads(8);
+  for (auto& thread : threads) thread = std::async(std::launch::async, decode_all);
+  const std::vector<Bytes> expected = decode_all();
+  for (auto& thread : threads) EXPECT_EQ(thread.get(), expected);
 }
 
 }  // namespace

@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from colour_profiles import P3, rgb_profile
 from conftest import Limn
-from image_files import every_kind
+from image_files import every_kind, picture, saved, tiff
 from lua_files import Captioner, caffemodel, draw_cnn, torch7
 from safetensors import safe_open
 from safetensors.numpy import save
@@ -46,6 +47,11 @@ def main():
     for name, contents in every_kind(5, 3).items():
         if not name.startswith("turned") or name.startswith("turned6"):
             files[f"image/{name.lower()}"] = contents
+    small = picture(5, 3)
+    files["image/profile.jpeg"] = saved(small.convert("RGB"), "JPEG", icc_profile=rgb_profile(P3, points=4))
+    files["image/deep.tiff"] = tiff(np.asarray(small, "u2") * 16, photometric="rgb")
+    files["image/rgba.heif"] = saved(small, "HEIF")
+    files["image/rgba.avif"] = saved(small, "AVIF")
     checkpoint = torch7(Captioner(["a", "b"], channels=2, encoding=2, units=1).checkpoint("Cuda"))
     files["torch7/model.t7"] = checkpoint
     files["safetensors/model.safetensors"] = without_checksum(checkpoint)

@@ -7,7 +7,7 @@ import zlib
 
 import h5py
 import pytest
-from image_files import bitmap, picture, saved
+from image_files import bitmap, picture, saved, tiff, with_tiff_tags
 from lua_files import field
 
 
@@ -29,6 +29,23 @@ def jpeg_of_many_scans():
     return whole[:first] + whole[first:second] * 600 + whole[second:]
 
 
+def tiled_tiff(**tags):
+    return with_tiff_tags(tiff(picture(8, 8), tile=(16, 16)), **tags)
+
+
+def heif_of_size(kind, width, height):
+    whole = saved(picture(64, 64).convert("RGB"), kind)
+    at = whole.index(b"ispe") + 8
+    return whole[:at] + struct.pack(">II", width, height) + whole[at + 8 :]
+
+
+def heic_whose_grid_is_larger_than_declared():
+    whole = saved(picture(128, 128).convert("RGB"), "HEIF", tile_size=64)
+    rows_and_columns = b"\0\0\1\1"
+    grid = rows_and_columns + struct.pack(">HH", 128, 128)
+    return whole.replace(grid, rows_and_columns + struct.pack(">HH", 30_000, 30_000))
+
+
 IMAGES = {
     "png": (png_of_size(60_000, 60_000), "limit is 250 million"),
     "thin_png": (png_of_size(2_000_000, 1), "on a side"),
@@ -39,6 +56,11 @@ IMAGES = {
     "ppm": (b"P6 4000000000 4000000000 255 ", "limit"),
     "short_ppm": (b"P3 15000 15000 255 1 2 3", "cut short"),
     "scans": (jpeg_of_many_scans(), "limit of 500"),
+    "tiff": (tiled_tiff(ImageWidth=16_000, ImageLength=16_000), "limit is 250 million"),
+    "tiles": (tiled_tiff(TileWidth=32_768, TileLength=32_768), "in whole tiles"),
+    "heic": (heif_of_size("HEIF", 20_000, 20_000), "limit is 250 million"),
+    "avif": (heif_of_size("AVIF", 20_000, 20_000), "limit is 250 million"),
+    "grid": (heic_whose_grid_is_larger_than_declared(), "exceeds the maximum"),
 }
 
 
@@ -47,7 +69,7 @@ def test_an_image(limn, name):
     contents, reason = IMAGES[name]
     (limn.folder / "bad.jpg").write_bytes(contents)
     picture(8, 8).save(limn.folder / "good.png")
-    (limn.folder / "a.csv").write_text("bad.jpg,a dog\ngood.png,a dog\n")
+    (limn.folder / "a.csv").write_text("bad.jpg,a cat\ngood.png,a dog\n")
     flags = ["--captions=a.csv", "--num_val=0", "--word_count_threshold=0", "--threads=1", "--json"]
     summary = json.loads(limn.run("prepro", *flags, preexec_fn=cap).stdout)
     assert summary["images"] == 1
