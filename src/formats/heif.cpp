@@ -81,8 +81,11 @@ Raster decode_heif(std::string_view bytes) {
       raster.has_alpha && HEIF(image_handle_is_premultiplied_alpha)(primary) != 0;
   const heif_chroma layout =
       raster.has_alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
+  // Otherwise later versions leave a grid's missing tiles blank.
+  const auto options = owned(HEIF(decoding_options_alloc)(), HEIF(decoding_options_free));
+  options->strict_decoding = 1;
   heif_image* decoded = nullptr;
-  check(HEIF(decode_image)(primary, &decoded, heif_colorspace_RGB, layout, nullptr));
+  check(HEIF(decode_image)(primary, &decoded, heif_colorspace_RGB, layout, options.get()));
   const auto image = owned(decoded, HEIF(image_release));
   raster.width = HEIF(image_get_width)(decoded, heif_channel_interleaved);
   raster.height = HEIF(image_get_height)(decoded, heif_channel_interleaved);

@@ -127,10 +127,16 @@ class Decoder {
     const int bands = planar() ? 1 : field(TIFFTAG_SAMPLESPERPIXEL);
     const int channels = raster.channels();
     const int64_t stride = ceil_div(block_width_ * bands * bits, 8);
+    const int64_t columns = std::min(block_width_, raster.width - left);
     ByteReader rows(block);
     for (int64_t y = top; y < std::min(top + block_height_, raster.height); ++y) {
       const std::string_view row = rows.take(stride);
-      for (int64_t x = 0; x < std::min(block_width_, raster.width - left); ++x) {
+      if (bits % 8 == 0 && bands == channels) {
+        const int64_t pixel_bytes = bands * bits / 8;
+        std::copy_n(row.begin(), columns * pixel_bytes, raster.row(y) + left * pixel_bytes);
+        continue;
+      }
+      for (int64_t x = 0; x < columns; ++x) {
         for (int band = 0; band < std::min(bands, channels); ++band) {
           const uint16_t value = packed_sample(row, x * bands + band, bits);
           // libtiff has put 16-bit samples in this machine's order, with the low byte first.
@@ -145,6 +151,9 @@ class Decoder {
   void read_as_rgba(Raster& raster) {
     raster.has_alpha = raster.premultiplied = true;
     raster.allocate();
+    // libtiff does not adapt Lab's white to the screen's, which would leave a yellow cast.
+    const std::array d65{0.3127F, 0.3290F};
+    TIFFSetField(tiff_.get(), TIFFTAG_WHITEPOINT, d65.data());
     // Asking for the file's own orientation leaves the rows as they are stored.
     check(TIFFReadRGBAImageOriented(tiff_.get(), raster.width, raster.height,
                                     reinterpret_cast<uint32_t*>(raster.row(0)), raster.orientation,

@@ -23,7 +23,9 @@ def profile(device, space, connection, tags):
     for name, contents in tags.items():
         table += struct.pack(">4sII", name, offset, len(contents))
         offset += len(contents)
-    header = struct.pack(">I4xI4s4s4s12x4s28x", offset, 0x2100000, device, space, connection, b"acsp")
+    header = struct.pack(
+        ">I4xI4s4s4s12x4s28x", offset, 0x2100000, device, space, connection, b"acsp"
+    )
     return (header + fixed(*D50)).ljust(128, b"\0") + table + b"".join(tags.values())
 
 

@@ -48,7 +48,9 @@ def main():
         if not name.startswith("turned") or name.startswith("turned6"):
             files[f"image/{name.lower()}"] = contents
     small = picture(5, 3)
-    files["image/profile.jpeg"] = saved(small.convert("RGB"), "JPEG", icc_profile=rgb_profile(P3, points=4))
+    files["image/profile.jpeg"] = saved(
+        small.convert("RGB"), "JPEG", icc_profile=rgb_profile(P3, points=4)
+    )
     files["image/deep.tiff"] = tiff(np.asarray(small, "u2") * 16, photometric="rgb")
     files["image/rgba.heif"] = saved(small, "HEIF")
     files["image/rgba.avif"] = saved(small, "AVIF")

@@ -179,12 +179,20 @@ def test_a_16_bit_file_is_scaled_from_its_real_depth(limn):
         return Image.fromarray(np.round(samples / white * 255).astype("u1"))
 
     # A picture is never brightened by more than the step to the next of 8, 10 and 12 bits.
-    for brightest, white in ((0, 255), (9, 255), (255, 255), (256, 1023), (1100, 4095), (4095, 4095)):
+    for brightest, white in (
+        (0, 255),
+        (9, 255),
+        (255, 255),
+        (256, 1023),
+        (1100, 4095),
+        (4095, 4095),
+    ):
         samples = np.round(ramp * brightest).astype("u2")
         for kind, file in {
             "png": saved(Image.fromarray(samples), "PNG"),
             "tiff": tiff(samples, byteorder=">"),
             "rgb_tiff": tiff(np.dstack([samples] * 3), photometric="rgb", tile=(32, 32)),
+            "planes": tiff([samples] * 3, photometric="rgb", planarconfig="separate"),
             "pgm": pgm(samples, 65535),
         }.items():
             cases[f"{brightest}.{kind}"] = (file, shown(samples, white))
@@ -197,13 +205,23 @@ def test_a_16_bit_file_is_scaled_from_its_real_depth(limn):
     # A dark picture whose file states its depth stays dark.
     dark = np.round(ramp * 200).astype("u2")
     cases["stated.pgm"] = (pgm(dark, 4095), shown(dark, 4095))
-    for name, shift, expected in (("low", 0, shown(dark, 4095)), ("high", 4, shown(dark >> 4, 255))):
+    for name, shift, expected in (
+        ("low", 0, shown(dark, 4095)),
+        ("high", 4, shown(dark >> 4, 255)),
+    ):
         file = saved(Image.fromarray(dark << shift), "PNG")
         cases[f"sbit_{name}"] = (with_png_chunk(file, b"sBIT", bytes([12])), expected)
     opaque = np.dstack([dark, np.full_like(dark, 65535)])
     file = tiff(opaque, photometric="minisblack", extrasamples=["unassalpha"])
     cases["opaque"] = (file, shown(dark, 255))
     expect_pictures(limn, cases)
+
+
+def test_white_in_a_lab_tiff_has_no_cast(limn):
+    lab = ImageCms.createProfile("LAB")
+    white = Image.new("RGB", (8, 8), "white")
+    stored = ImageCms.profileToProfile(white, ImageCms.createProfile("sRGB"), lab, outputMode="LAB")
+    expect_pictures(limn, {"lab": (saved(stored, "TIFF"), white)}, tolerance=1)
 
 
 def test_a_data_set_of_tiffs_is_prepared(limn):
@@ -264,7 +282,9 @@ def test_a_cut_file_of_any_kind_is_named_and_costs_nothing_else(limn, share):
 
 def test_without_libheif_its_formats_say_what_to_install(limn):
     if b"conda" in subprocess.check_output(["ldd", PROGRAM]):
-        pytest.skip("conda's folder comes first in the search path, so its libheif cannot be hidden")
+        pytest.skip(
+            "conda's folder comes first in the search path, so its libheif cannot be hidden"
+        )
     (limn.folder / "libheif.so.1").write_bytes(b"not a library" * 9)
     limn.environment["LD_LIBRARY_PATH"] = str(limn.folder)
     summary = prepare(limn, {"photo": saved(RGB, "AVIF", speed=10), "good": tiff(RGB)})
