@@ -24,6 +24,24 @@ pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# libcsv is one file of C. Where the system lacks it, as conda-forge does, its makers' is built.
+find_file(CSV_HEADER csv.h)
+find_library(CSV_LIBRARY csv)
+if(CSV_HEADER AND CSV_LIBRARY)
+  # The header is copied, since all of /usr/include must not come before conda's compiler.
+  configure_file(${CSV_HEADER} ${PROJECT_BINARY_DIR}/libcsv/csv.h COPYONLY)
+  add_library(limn_csv INTERFACE)
+  target_include_directories(limn_csv SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/libcsv)
+  target_link_libraries(limn_csv INTERFACE ${CSV_LIBRARY})
+else()
+  include(FetchContent)
+  FetchContent_Declare(libcsv GIT_REPOSITORY https://github.com/rgamble/libcsv.git
+                       GIT_TAG 44f79cf45e17175c2549689e2a9d2784de568456 SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(libcsv)
+  add_library(limn_csv STATIC ${libcsv_SOURCE_DIR}/libcsv.c)
+  target_include_directories(limn_csv SYSTEM PUBLIC ${libcsv_SOURCE_DIR})
+endif()
+
 # The C library has iconv, but where GNU's is installed too, as by conda, its header renames the calls.
 add_library(limn_iconv INTERFACE)
 find_library(ICONV_LIBRARY iconv)

@@ -43,7 +43,7 @@ def main() -> None:
         if not options.images:
             write_photographs(folder / "photographs", 1000)
         files = sorted((options.images or folder / "photographs").resolve().glob("*.jpg"))
-        captions = ["A dog runs across the grass, after a red ball."] * 5
+        captions = [f"A dog runs across the grass, after ball {number}." for number in range(5)]
         records = [{"file_path": str(file), "captions": captions} for file in files]
         (folder / "captions.json").write_text(json.dumps(records))
         command = [options.limn, "prepro", f"--captions={folder / 'captions.json'}", "--num_val=0"]

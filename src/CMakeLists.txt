@@ -20,9 +20,9 @@ configure_file(models/encoder_families.cpp.in encoder_families.cpp @ONLY)
 target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.cpp)
 limn_library(search FOLDERS src/search USES models)
 limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
-limn_library(formats FOLDERS src/formats USES core LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
+limn_library(formats FOLDERS src/formats USES text LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
              GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway limn_iconv
-             PkgConfig::pictures ${CMAKE_DL_LIBS})
+             limn_csv PkgConfig::pictures ${CMAKE_DL_LIBS})
 # Highway includes a source again for each instruction set, by the include path.
 target_include_directories(limn_formats PRIVATE formats)
 target_include_directories(limn_formats SYSTEM PRIVATE ${heif_INCLUDE_DIRS})

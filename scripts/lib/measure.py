@@ -23,6 +23,7 @@ class Run(NamedTuple):
     peak_gb: float  # Resident, with the pages of mapped files.
     results: list[dict[str, Any]]  # Its lines of JSON,
     arrivals: list[float]  # and when each came.
+    cpu_seconds: float
 
 
 def run(command: Sequence[object], environment: Mapping[str, str] | None = None) -> Run:
@@ -43,4 +44,5 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
         if child.returncode != 0:
             log.seek(0)
             raise SystemExit(f"{log.read()}{' '.join(words)} failed with status {child.returncode}")
-    return Run(seconds, usage.ru_maxrss * 1024 / 1e9, results, arrivals)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Run(seconds, usage.ru_maxrss * 1024 / 1e9, results, arrivals, cpu_seconds)

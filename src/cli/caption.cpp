@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "inference.h"
+#include "limn/core/ascii.h"
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
@@ -59,7 +60,7 @@ class CaptionPrinter {
     if (!result.error.empty()) {
       ++failed_;
       if (json_) return print_json({{"file", file}, {"error", result.error}});
-      return log_warning(fmt::format("{}: {}", file, result.error));
+      return log_warning(escape_controls(file + ": " + result.error));
     }
     const auto& [caption, hypotheses, attention] = result.result;
     if (json_) {
@@ -68,9 +69,10 @@ class CaptionPrinter {
       if (lists_) line["n_best"] = list_as_json(hypotheses, vocabulary_);
       return print_json(line);
     }
-    if (!lists_) return print_line(fmt::format("{}\t{}", file, caption));
+    const std::string name = escape_controls(file);
+    if (!lists_) return print_line(fmt::format("{}\t{}", name, caption));
     for (const Hypothesis& each : hypotheses)
-      print_line(fmt::format("{}\t{}", file, as_text(each, vocabulary_)));
+      print_line(fmt::format("{}\t{}", name, as_text(each, vocabulary_)));
   }
 
   FileCaptioner& captioner_;

@@ -8,11 +8,13 @@
 #include "commands.h"
 #include "eval_sources.h"
 #include "inference.h"
+#include "limn/core/ascii.h"
 #include "limn/core/error.h"
 #include "limn/core/log.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
 #include "score_output.h"
+#include "shared_flags.h"
 
 namespace limn::cli {
 namespace {
@@ -41,6 +43,7 @@ void add_source_flags(Flags& flags, EvalRequest& request) {
   flags.add("language_eval", &request.language_eval, "Report BLEU, ROUGE-L and CIDEr-D");
   flags.add("references", &request.references,
             "Captions to score against, if not the data's own; implies --language_eval");
+  add_reading_flags(flags, request.reading);
 }
 
 void add_output_flags(Flags& flags, Outputs& outputs, EvalRequest& request) {
@@ -96,7 +99,7 @@ void print_as_json(const EvalResult& result, const Scored& scored, const Vocabul
 
 void print_as_text(const EvalResult& result, const Scored& scored, const Vocabulary* lists) {
   for (size_t i = 0; i < result.entries.size(); ++i) {
-    print_line(fmt::format("image {}: {}", to_string(result.entries[i].image_id),
+    print_line(fmt::format("image {}: {}", escape_controls(to_string(result.entries[i].image_id)),
                            result.entries[i].caption));
     if (lists == nullptr) continue;
     for (const Hypothesis& each : result.hypotheses[i]) print_line("  " + as_text(each, *lists));

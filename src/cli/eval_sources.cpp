@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "limn/core/ascii.h"
 #include "limn/core/error.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
@@ -33,7 +34,9 @@ std::vector<Scorer::ImageNames> list_folder(const EvalRequest& request) {
   if (request.coco_json.empty()) {
     for (const Path& file : list_images(folder)) images.push_back({next_id(), file});
   } else {
-    const CaptionSet set = read_caption_files(std::vector<Path>{request.coco_json});
+    const CaptionSet set =
+        read_caption_files(std::vector<Path>{request.coco_json},
+                           request.references.empty() ? request.reading : ReadOptions());
     for (const CaptionedImage& image : set.images) {
       images.push_back({image.id.value_or(next_id()), folder / image.file_path});
     }
@@ -112,7 +115,7 @@ EvalResult evaluate_split(const Inference& loaded, const EvalRequest& request, P
                             models[0].preprocessing().image_size, dataset->image_size()));
   }
   EvalResult result{.left_out = chosen.left_out,
-                    .scorer = Scorer(*dataset, images, request.references)};
+                    .scorer = Scorer(*dataset, images, {request.references, request.reading})};
 
   const Evaluation evaluation =
       evaluate(models, *dataset, images,
@@ -153,7 +156,8 @@ EvalResult evaluate_folder(const Inference& loaded, const EvalRequest& request,
         const Scorer::ImageNames& image = listed[done];
         task.update(++done);
         if (!caption.error.empty()) {
-          return log_warning(fmt::format("skipping {}: {}", image.file_path, caption.error));
+          return log_warning(
+              fmt::format("skipping {}: {}", escape_controls(image.file_path), caption.error));
         }
         result.entries.push_back({image.id, caption.result.caption, image.file_path, caption.file});
         result.entries.back().attention = caption.result.attention;
@@ -168,7 +172,8 @@ EvalResult evaluate_folder(const Inference& loaded, const EvalRequest& request,
     throw Error(
         fmt::format("--image_folder: {} has no images that can be read", request.image_folder));
   }
-  if (request.language_eval) result.scorer.emplace(scored, references);
+  if (request.language_eval)
+    result.scorer.emplace(scored, ReferenceFile{references, request.reading});
   return result;
 }
 

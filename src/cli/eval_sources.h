@@ -21,6 +21,7 @@ struct EvalRequest {
   std::string image_folder;
   std::string coco_json;
   std::string references;
+  ReadOptions reading;
   bool language_eval = false;
   int64_t num_images = 100;
   int64_t batch_size = 1;

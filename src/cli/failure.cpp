@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <new>
 
+#include "limn/core/ascii.h"
 #include "limn/core/interrupt.h"
 #include "limn/core/log.h"
 
@@ -27,7 +28,7 @@ void Failure::print() const {
   set_status_line("");
   // As with any filter, a reader such as head that has seen enough needs no complaint.
   if (message == Interrupted(SIGPIPE).what()) return;
-  std::fprintf(stderr, "limn: %s\n", message.c_str());
+  std::fprintf(stderr, "limn: %s\n", escape_controls(message, "\n").c_str());
 }
 
 }  // namespace limn::cli

@@ -122,7 +122,7 @@ std::vector<Card> LiveReport::samples(const RunState& state) const {
   const std::span<const int64_t> images = val_images_.first(
       std::min({size_t{kShownCaptions}, val_images_.size(), state.val_predictions.size()}));
   std::vector<ScoredCaption> pairs =
-      Scorer(dataset_, images, "").pair_with(std::span(state.val_predictions).first(images.size()));
+      Scorer(dataset_, images, {}).pair_with(std::span(state.val_predictions).first(images.size()));
   std::vector<Card> cards;
   for (size_t i = 0; i < images.size(); ++i) {
     // A run may have been resumed on other data.

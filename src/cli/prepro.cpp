@@ -10,6 +10,7 @@
 #include "limn/data/prepare.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
+#include "shared_flags.h"
 
 namespace limn::cli {
 namespace {
@@ -38,7 +39,8 @@ void declare(Flags& flags, Options& options) {
            "file beside each image (default: --images_root as such a folder)")
       .alias("captions");
   flags.add("images_root", &options.images_root,
-            "The folder that the images' paths start from (default: this one, or the captions')");
+            "The folder that the images' paths start from (default: each caption file's own)");
+  add_reading_flags(flags, settings.reading);
   flags.add("strict", &settings.strict, "Fail on any bad image or record instead of skipping it");
 
   flags.group("Splits");

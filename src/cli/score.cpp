@@ -9,6 +9,7 @@
 #include "limn/train/scoring.h"
 #include "output.h"
 #include "score_output.h"
+#include "shared_flags.h"
 
 namespace limn::cli {
 namespace {
@@ -45,8 +46,9 @@ Tokenizer choose_tokenizer(std::initializer_list<std::string> names, Pairs pairs
   return Tokenizer::kChar;
 }
 
-std::vector<std::vector<std::string>> read_corpus(const std::vector<std::string>& files) {
-  CaptionSet set = read_caption_files(std::vector<Path>(files.begin(), files.end()));
+std::vector<std::vector<std::string>> read_corpus(const std::vector<std::string>& files,
+                                                  const ReadOptions& options) {
+  CaptionSet set = read_caption_files(std::vector<Path>(files.begin(), files.end()), options);
   std::vector<std::vector<std::string>> corpus;
   for (CaptionedImage& image : set.images) {
     if (image.problem.empty()) corpus.push_back(std::move(image.captions));
@@ -54,15 +56,15 @@ std::vector<std::vector<std::string>> read_corpus(const std::vector<std::string>
   return corpus;
 }
 
-nlohmann::json details_of(const PredictionFile& file, Pairs pairs, const Scores& scores,
-                          Tokenizer tokenizer) {
+nlohmann::json details_of(const Pairing& pairing, const Scores& scores, Tokenizer tokenizer) {
+  const Pairs pairs = pairing.pairs;
   nlohmann::json details = nlohmann::json::array();
   for (size_t i = 0; i < pairs.size(); ++i) {
     std::vector<std::vector<std::string>> references;
     references.reserve(pairs[i].references.size());
     for (const std::string& text : pairs[i].references)
       references.push_back(scoring_words(text, tokenizer));
-    details.push_back({{"image_id", file.predictions[i].image_id},
+    details.push_back({{"image_id", pairing.ids[i]},
                        {"CIDEr", scores.cider[i]},
                        {"words", scoring_words(pairs[i].candidate, tokenizer)},
                        {"references", references}});
@@ -76,6 +78,8 @@ void score(const Arguments& arguments) {
   std::vector<std::string> reference_files;
   std::vector<std::string> corpus_files;
   std::string predictions_file;
+  std::string prediction_column;
+  ReadOptions reading;
   std::string tokenizer_name;
   bool json = false;
   bool per_image = false;
@@ -87,8 +91,13 @@ void score(const Arguments& arguments) {
       .required();
   flags
       .add("predictions", &predictions_file,
-           "A COCO result file, or what eval or caption prints with --json")
+           "One caption for each image, in any of those layouts, such as a COCO result file or "
+           "what eval "
+           "or caption prints with --json")
       .required();
+  add_reading_flags(flags, reading);
+  flags.add("prediction_column", &prediction_column,
+            "The column or JSON key that holds the predictions, if there is a choice");
   flags
       .add("tokenizer", &tokenizer_name,
            "As for prepro (default: as the files say, else by the script)")
@@ -102,8 +111,9 @@ void score(const Arguments& arguments) {
   if (!flags.parse(arguments)) return;
   meteor.check();
 
-  const PredictionFile file = read_predictions(predictions_file);
-  const References references(std::vector<Path>(reference_files.begin(), reference_files.end()));
+  const PredictionFile file = read_predictions(predictions_file, reading, prediction_column);
+  const References references(std::vector<Path>(reference_files.begin(), reference_files.end()),
+                              reading);
   const Pairing pairing = pair_predictions(file.predictions, references);
   const ScoreBasis basis{
       .split = pairing.split ? to_string(*pairing.split) : file.split,
@@ -114,12 +124,13 @@ void score(const Arguments& arguments) {
   warn_of_references(pairing.pairs, basis.tokenizer);
   if (corpus_files.empty()) warn_if_too_few(pairing.pairs.size());
 
-  Scores scores = score_captions(pairing.pairs, basis.tokenizer, read_corpus(corpus_files));
+  Scores scores =
+      score_captions(pairing.pairs, basis.tokenizer, read_corpus(corpus_files, reading));
   meteor.add_to(scores.metrics, pairing.pairs, basis.tokenizer);
   if (json || per_image) {
     nlohmann::json output = scores_as_json(scores.metrics, basis);
     output["missing"] = pairing.missing;
-    if (per_image) output["per_image"] = details_of(file, pairing.pairs, scores, basis.tokenizer);
+    if (per_image) output["per_image"] = details_of(pairing, scores, basis.tokenizer);
     print_json(output);
   } else {
     print_line(fmt::format("images {}  {}  ({})", basis.images, to_string(scores.metrics),

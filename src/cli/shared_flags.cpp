@@ -2,6 +2,18 @@
 
 namespace limn::cli {
 
+void add_reading_flags(Flags& flags, ReadOptions& options) {
+  flags.add("image_column", &options.image_column,
+            "The column or JSON key that names the images, if there is a choice");
+  flags.add("caption_column", &options.caption_column,
+            "The column, JSON key or sidecar ending that holds the captions, if there is a choice");
+  flags.add("prompt_column", &options.prompt_column,
+            "The same for the prompts that the captions answer; or none");
+  flags.add("encoding", &options.encoding,
+            "The captions' encoding as iconv names it, such as cp1250 (default: UTF-8, or what a "
+            "byte-order mark says)");
+}
+
 void add_setting_flags(Flags& flags, const SettingGroup& group, TrainSettings& settings) {
   flags.group(group.title);
   for (const SettingField& field : group.fields) {

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "flags.h"
+#include "limn/formats/caption_file.h"
 #include "limn/train/run_request.h"
 
 namespace limn::cli {
+
+/// The flags that say how to read a file of captions.
+void add_reading_flags(Flags& flags, ReadOptions& options);
 
 void add_setting_flags(Flags& flags, const SettingGroup& group, TrainSettings& settings);
 

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <string>
 
+#include "limn/core/ascii.h"
+
 namespace limn {
 namespace {
 
@@ -17,7 +19,7 @@ class Console {
   void log(spdlog::level::level_enum level, std::string_view message) {
     const std::scoped_lock lock(mutex_);
     if (!status_.empty()) draw("");
-    logger_.log(level, spdlog::string_view_t(message.data(), message.size()));
+    logger_.log(level, escape_controls(message, "\n"));
     if (!status_.empty()) draw(status_);
   }
 

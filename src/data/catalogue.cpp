@@ -185,9 +185,10 @@ class CatalogueReader {
 
 std::string entry_text(const CaptionedImage& image) {
   const Json id = std::visit([](const auto& value) { return Json(value); }, image.id.value());
-  return fmt::format(R"({{"split": "{}", "file_path": {}, "id": {}, "captions": {}}})",
+  return fmt::format(R"({{"split": "{}", "file_path": {}, "id": {}, "captions": {}{}}})",
                      to_string(image.split.value()), to_text(image.file_path), to_text(id),
-                     to_text(image.captions));
+                     to_text(image.captions),
+                     image.prompts.empty() ? "" : R"(, "prompts": )" + to_text(image.prompts));
 }
 
 }  // namespace

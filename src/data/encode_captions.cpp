@@ -62,15 +62,18 @@ int64_t choose_max_length(std::span<const int64_t> sorted_lengths, Tokenizer tok
 
 void drop_bad_captions(CaptionedImage& image, Tokenizer tokenizer, SkipList& skipped) {
   std::vector<std::string> good;
+  std::vector<std::string> prompts;
   for (size_t i = 0; i < image.captions.size(); ++i) {
     const std::string fault = fault_of(image.captions[i], tokenizer);
     if (fault.empty()) {
       good.push_back(std::move(image.captions[i]));
+      if (!image.prompts.empty()) prompts.push_back(std::move(image.prompts[i]));
     } else {
       skipped.add(image, fmt::format("caption {} {}", i + 1, fault));
     }
   }
   image.captions = std::move(good);
+  image.prompts = std::move(prompts);
 }
 
 Tokenizer choose_tokenizer(std::span<const CaptionedImage> images, std::optional<Tokenizer> given) {

@@ -55,6 +55,7 @@ void find_missing(const std::unordered_set<const CaptionedImage*>& predicted,
   if (splits.size() == 1) pairing.split = *splits.begin();
   for (const CaptionedImage& image : references.images()) {
     if (predicted.contains(&image) || (pairing.split && image.split != pairing.split)) continue;
+    if (image.is_withdrawn || !image.companion_of.empty()) continue;
     if (!name_of(image).empty()) pairing.missing.push_back(name_of(image));
   }
   if (pairing.missing.empty()) return;
@@ -71,6 +72,7 @@ Pairing pair_predictions(std::span<const PredictedCaption> predictions,
   Pairing pairing;
   std::unordered_set<const CaptionedImage*> seen;
   Faults faults;
+  int64_t withdrawn = 0;
   for (const PredictedCaption& prediction : predictions) {
     // The file goes first, since the ids that NeuralTalk2 gives to a folder's pictures only count
     // them.
@@ -81,6 +83,8 @@ Pairing pair_predictions(std::span<const PredictedCaption> predictions,
       faults[kAmbiguous].push_back(name);
     } else if (!image) {
       faults[not_found(references)].push_back(name);
+    } else if (image->is_withdrawn) {
+      ++withdrawn;
     } else if (!image->problem.empty()) {
       faults["the references have a bad record for it"].push_back(
           fmt::format("{} ({})", name, image->problem));
@@ -88,9 +92,15 @@ Pairing pair_predictions(std::span<const PredictedCaption> predictions,
       faults["predicted more than once; keep one caption for each image"].push_back(name);
     } else {
       pairing.pairs.push_back({prediction.caption, image->captions});
+      pairing.ids.push_back(prediction.image_id);
     }
   }
   if (!faults.empty()) throw Error(describe(faults, predictions.size()));
+  if (pairing.pairs.empty())
+    throw Error("every reference of the predicted images is flagged as unfit");
+  if (withdrawn > 0)
+    log_info(
+        fmt::format("left out {} images whose references are all flagged as unfit", withdrawn));
   find_missing(seen, references, pairing);
   return pairing;
 }

@@ -61,16 +61,27 @@ void assign_ids(Images& images) {
 
 /// All that can be checked without decoding an image.
 Images select_images(PrepareSettings& settings, SkipList& skipped) {
-  CaptionSet set = read_caption_files(settings.caption_files);
+  CaptionSet set =
+      read_caption_files(settings.caption_files, settings.reading, settings.images_root);
+  settings.images_root = set.root;
   for (const Skipped& stray : set.strays) skipped.add(stray.file, stray.reason);
   Images& images = set.images;
-  assign_splits(images, settings.splits, skipped);
+  assign_splits(images, settings, skipped);
   settings.tokenizer = choose_tokenizer(images, settings.tokenizer);
   drop_bad_records(images, *settings.tokenizer, skipped);
-  if (settings.images_root.empty()) settings.images_root = default_images_root(images, settings);
   locate_images(images, settings, skipped);
   assign_ids(images);
   return std::move(images);
+}
+
+void refuse_one_picture(const Images& images, std::span<const ImageFingerprint> fingerprints) {
+  const auto is_first = [&](const auto& each) { return each.resized == fingerprints[0].resized; };
+  if (images.size() < 3 || !std::ranges::all_of(fingerprints, is_first)) return;
+  throw Error(fmt::format(
+      "all {} images, such as {} and {}, are the same picture, so they have been misread; see "
+      "whether the files are placeholders from a failed download, or choose another field with "
+      "--image_column",
+      images.size(), images[0].file_path, images[1].file_path));
 }
 
 void report_copies(const Images& images, std::span<const ImageFingerprint> fingerprints) {
@@ -137,6 +148,7 @@ PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
 
   const size_t tried = images.size();
   drop_images_with_problems(images, skipped);
+  refuse_one_picture(images, stored.fingerprints);
   if (settings.strict && !skipped.entries().empty()) {
     throw Error(fmt::format(
         "--strict allows no bad records, and found the {} listed above; mend them, or leave out "

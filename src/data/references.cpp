@@ -25,7 +25,8 @@ constexpr std::array<NameOf, 4> kKindsOfName{
 
 }  // namespace
 
-References::References(std::span<const Path> files) : set_(read_caption_files(files)) {
+References::References(std::span<const Path> files, const ReadOptions& options)
+    : set_(read_caption_files(files, options)) {
   if (images().empty()) throw Error("no file of references was given");
   for (const NameOf name_of : kKindsOfName) {
     std::unordered_map<std::string, size_t> names;

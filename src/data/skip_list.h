@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "limn/core/ascii.h"
 #include "limn/core/log.h"
 #include "limn/data/prepare.h"
 
@@ -13,7 +14,7 @@ namespace limn {
 class SkipList {
  public:
   void add(std::string file, std::string reason) {
-    log_warning(file + ": " + reason);
+    log_warning(escape_controls(file + ": " + reason));
     entries_.push_back({std::move(file), std::move(reason)});
   }
 

@@ -116,6 +116,22 @@ void split_by_amounts(std::vector<CaptionedImage>& images, const SplitRule& rule
   }
 }
 
+/// The pictures of one record share its captions, so they must share its split.
+void split_whole_records(std::vector<CaptionedImage>& images, const SplitRule& rule) {
+  const auto tail =
+      std::ranges::stable_partition(images, &std::string::empty, &CaptionedImage::companion_of);
+  std::vector<CaptionedImage> companions(tail.begin(), tail.end());
+  images.erase(tail.begin(), tail.end());
+  split_by_amounts(images, rule);
+  if (companions.empty()) return;
+  std::map<std::string, std::optional<Split>> split_of;
+  for (const CaptionedImage& image : images) split_of[image.file_path] = image.split;
+  for (CaptionedImage& image : companions) {
+    image.split = split_of[image.file_path] = split_of[image.companion_of].value_or(Split::kTrain);
+    images.push_back(std::move(image));
+  }
+}
+
 struct Listing {
   Split split;
   bool matched = false;
@@ -127,10 +143,10 @@ using Listings = std::map<std::string, Listing>;
                           rule.lists.at(a).string(), rule.lists.at(b).string()));
 }
 
-Listings read_listings(const SplitRule& rule) {
+Listings read_listings(const SplitRule& rule, const std::string& encoding) {
   Listings listings;
   for (const auto& [split, file] : rule.lists) {
-    for (const std::string& name : read_name_list(file)) {
+    for (const std::string& name : read_name_list(file, encoding)) {
       const Split first = listings.try_emplace(name, Listing{split}).first->second.split;
       if (first != split) reject_overlap(name, rule, first, split);
     }
@@ -143,8 +159,10 @@ std::array<std::string, 4> names_of(const CaptionedImage& image) {
   return {image.file_path, image.folder_hint / path, path.filename(), path.stem()};
 }
 
-void split_by_lists(std::vector<CaptionedImage>& images, const SplitRule& rule, SkipList& skipped) {
-  Listings listings = read_listings(rule);
+void split_by_lists(std::vector<CaptionedImage>& images, const PrepareSettings& settings,
+                    SkipList& skipped) {
+  const SplitRule& rule = settings.splits;
+  Listings listings = read_listings(rule, settings.reading.encoding);
   for (CaptionedImage& image : images) {
     image.split.reset();
     for (const std::string& name : names_of(image)) {
@@ -183,13 +201,15 @@ void keep_own_splits(std::vector<CaptionedImage>& images) {
 
 }  // namespace
 
-void assign_splits(std::vector<CaptionedImage>& images, const SplitRule& rule, SkipList& skipped) {
+void assign_splits(std::vector<CaptionedImage>& images, const PrepareSettings& settings,
+                   SkipList& skipped) {
+  const SplitRule& rule = settings.splits;
   if (!rule.lists.empty()) {
-    split_by_lists(images, rule, skipped);
+    split_by_lists(images, settings, skipped);
   } else if (std::ranges::any_of(images, [](const auto& image) { return !!image.split; })) {
     keep_own_splits(images);
   } else {
-    return split_by_amounts(images, rule);
+    return split_whole_records(images, rule);
   }
   if (rule.num_val.value_or(0) > 0 || rule.num_test > 0) {
     log_warning("the splits are given, so --num_val and --num_test are ignored");

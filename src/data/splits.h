@@ -9,6 +9,7 @@ namespace limn {
 
 /// Gives each image its split, drops those that belong to none, and puts the rest in the order in
 /// which they will be stored. `images` must still hold the bad records.
-void assign_splits(std::vector<CaptionedImage>& images, const SplitRule& rule, SkipList& skipped);
+void assign_splits(std::vector<CaptionedImage>& images, const PrepareSettings& settings,
+                   SkipList& skipped);
 
 }  // namespace limn

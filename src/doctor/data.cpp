@@ -100,7 +100,7 @@ Check check_references(const Dataset& dataset, const TrainSettings& settings) {
         "the data has no raw captions, so its scores do not compare with published ones",
         "add --references FILE");
   }
-  const Scorer throws_if_any_are_missing(dataset, images, settings.references);
+  const Scorer throws_if_any_are_missing(dataset, images, reference_file_of(settings));
   return check.note(fmt::format("all {} validation images have captions", images.size()));
 }
 

@@ -4,39 +4,59 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
-#include <utility>
+#include <unordered_map>
 
-#include "caption_layouts.h"
-#include "limn/core/error.h"
-#include "limn/core/interrupt.h"
+#include "limn/formats/image.h"
+#include "records.h"
 #include "text_input.h"
 
 namespace limn {
 namespace {
 
-constexpr const char* kLayouts =
-    "limn reads JSON and JSON Lines, tables such as CSV with a column of images and one of "
-    "captions, and folders with a .txt file beside each image";
+namespace fs = std::filesystem;
 
-/// The name counts only when the content shows no layout, so that a stray first line in a JSON file
-/// is reported as a syntax error.
-CaptionSet parse_captions(std::string_view text, const Path& file) {
-  const std::string_view start = trim(text);
-  if (start.empty()) return {};
-  // A file's name may start with a bracket too.
-  const bool opens_list =
-      start.starts_with('[') &&
-      (start.ends_with(']') || trim(start.substr(1, 1000)).find_first_of(R"({[")") == 0);
-  if (opens_list || start.starts_with('{')) return parse_json_captions(text, file);
-  const bool named_json =
-      file.extension().native().starts_with(".json") && start.find('\t') == std::string_view::npos;
-  if (named_json) return parse_json_captions(text, file);
-  if (std::optional<CaptionSet> table = parse_caption_table(text, file)) return std::move(*table);
-  if (start.starts_with('[')) return parse_json_captions(text, file);
-  throw Error(fmt::format("{} has no column of images and column of captions; {}", file.string(),
-                          kLayouts));
-}
+/// Makes one record of all that name the same image, in the place of the first.
+class Joiner {
+ public:
+  /// NeuralTalk2 keeps apart whole records that have one file and different ids.
+  void add(CaptionedImage record, bool is_whole) {
+    const std::string id =
+        record.id && (is_whole || record.file_path.empty()) ? to_string(*record.id) : "";
+    const auto [entry, is_new] =
+        position_of_.try_emplace(record.file_path + '\n' + id, images_.size());
+    if (is_new || entry->first.size() == 1) return images_.push_back(std::move(record));
+    CaptionedImage& image = images_[entry->second];
+    // Two people may write the same caption, but a whole list that comes again is a repeat.
+    const bool is_repeat = (is_whole || record.captions.size() > 1) &&
+                           record.captions == image.captions && record.prompts == image.prompts;
+    if (!is_repeat) {
+      if (!record.prompts.empty()) image.prompts.resize(image.captions.size());
+      std::ranges::move(record.captions, std::back_inserter(image.captions));
+      std::ranges::move(record.prompts, std::back_inserter(image.prompts));
+      if (!image.prompts.empty()) image.prompts.resize(image.captions.size());
+    }
+    if (image.problem.empty()) image.problem = record.problem;
+    if (!image.id) image.id = record.id;
+    ids_number_rows_ |= record.id && to_string(*record.id) != to_string(*image.id);
+    if (!image.split) image.split = record.split;
+    if (record.split && record.split != image.split) {
+      image.problem = fmt::format("its rows put it in both {} and {}", to_string(*image.split),
+                                  to_string(*record.split));
+    }
+  }
+
+  std::vector<CaptionedImage> take(bool drops_ids = false) {
+    for (CaptionedImage& image : images_) {
+      if ((drops_ids || ids_number_rows_) && !image.file_path.empty()) image.id.reset();
+    }
+    return std::move(images_);
+  }
+
+ private:
+  std::vector<CaptionedImage> images_;
+  std::unordered_map<std::string, size_t> position_of_;
+  bool ids_number_rows_ = false;
+};
 
 /// Hugging Face's name for the captions of the folder that they are in.
 std::optional<Path> metadata_in(const Path& folder) {
@@ -46,57 +66,82 @@ std::optional<Path> metadata_in(const Path& folder) {
   return std::nullopt;
 }
 
-/// A file or folder of captions, and what its place says of its images.
 struct Source {
   Path path;
-  Path prefix;  ///< Goes before their paths.
+  Path folder;  ///< Its own, from which its paths start.
+  Path prefix;  ///< What goes before its paths when they start from --images_root.
   std::optional<Split> split;
 };
 
-/// Its metadata file, or else those of its train, validation and test, or else itself.
-std::vector<Source> sources_in(const Path& folder, const Path& prefix) {
-  if (const std::optional<Path> file = metadata_in(folder)) return {{*file, prefix}};
+/// A folder stands for its metadata file, or else those of its splits, or else its sidecars.
+std::vector<Source> sources_in(const Path& path, bool is_alone) {
+  const Path parent = path.parent_path();
+  if (std::error_code ignored; !is_directory(path, ignored)) {
+    // A pipe has no folder of its own.
+    if (!is_regular_file(path, ignored) || parent == "/dev") return {{path}};
+    if (is_alone || path.stem() != "metadata") return {{path, parent}};
+    return {{path, parent, parent.filename(), parse_split(parent.filename().native())}};
+  }
+  const Path prefix = is_alone ? "" : path;
+  if (const std::optional<Path> file = metadata_in(path)) return {{*file, path, prefix}};
   std::vector<Source> sources;
   for (const char* part : {"train", "validation", "valid", "val", "dev", "test"}) {
-    if (const auto file = metadata_in(folder / part))
-      sources.push_back({*file, prefix / part, parse_split(part)});
+    if (const auto file = metadata_in(path / part))
+      sources.push_back({*file, path / part, prefix / part, parse_split(part)});
   }
   // With only train/, the splits are still to be made.
   if (sources.size() == 1) sources[0].split.reset();
-  if (sources.empty()) sources.push_back({folder, prefix});
+  if (sources.empty()) sources.push_back({path, path, prefix});
   return sources;
 }
 
-/// Several folders may use the same names for different images, so their own names are kept.
-std::vector<Source> expand(std::span<const Path> paths) {
-  const bool several = paths.size() > 1;
-  std::vector<Source> sources;
-  for (const Path& path : paths) {
-    const Path folder = path.parent_path().filename();
-    if (std::error_code ignored; is_directory(path, ignored)) {
-      std::ranges::move(sources_in(path, several ? path : ""), std::back_inserter(sources));
-    } else if (several && path.stem() == "metadata") {
-      sources.push_back({path, folder, parse_split(folder.native())});
-    } else {
-      sources.push_back({path});
+Path whole_path(const Path& folder) { return fs::absolute(folder / "./").lexically_normal(); }
+
+/// Without --images_root, paths are kept relative to the innermost folder that holds every source.
+Path common_root(std::span<const Path> paths, std::span<const Source> sources) {
+  const auto is_folder = [](const Path& path) { return fs::is_directory(path); };
+  if (std::ranges::any_of(paths, is_folder)) return paths.size() == 1 ? paths[0] : "";
+  Path root = sources[0].folder;
+  for (const Source& source : sources) {
+    while (*whole_path(source.folder).lexically_relative(whole_path(root)).begin() == "..")
+      root = (root / "..").lexically_normal();
+  }
+  return root;
+}
+
+/// What goes before a source's paths to make them start from the root. Files in different folders
+/// may each have a 1.png beside them, and those are different images.
+Path prefix_of(const Source& source, std::span<const CaptionedImage> images, const Path& root,
+               const std::optional<Path>& given, bool is_alone) {
+  const auto is_beside = [&](const CaptionedImage& image) {
+    return !image.file_path.empty() && find_picture(source.folder, image.file_path);
+  };
+  const bool is_own =
+      given == Path() ||
+      (source.prefix.empty()
+           ? !is_alone && std::ranges::any_of(images | std::views::take(16), is_beside)
+           : !given);
+  if (!is_own) return source.prefix;
+  if (source.folder.is_absolute() && root.empty()) return source.folder;
+  const Path own = whole_path(source.folder).lexically_relative(whole_path(root));
+  return own == "." ? "" : own;
+}
+
+void refuse_one_caption(const CaptionSet& set, const Path& source) {
+  const std::string* first = nullptr;
+  int64_t images = 0;
+  for (const CaptionedImage& image : set.images) {
+    images += image.captions.empty() || !image.companion_of.empty() ? 0 : 1;
+    for (const std::string& caption : image.captions) {
+      if (first == nullptr) first = &caption;
+      if (caption != *first) return;
     }
   }
-  return sources;
-}
-
-CaptionSet read_source(const Path& source) {
-  std::error_code ignored;
-  CaptionSet set = is_directory(source, ignored) ? read_caption_folder(source)
-                                                 : parse_captions(read_text(source), source);
-  const auto is_usable = [](const CaptionedImage& image) { return image.problem.empty(); };
-  if (std::ranges::any_of(set.images, is_usable)) return set;
-  if (set.images.empty() && set.strays.empty()) {
-    throw Error(fmt::format("{} lists no images", source.string()));
-  }
+  if (images < 3) return;
   throw Error(fmt::format(
-      "{} has no usable captions ({}); {}", source.string(),
-      set.images.empty() ? set.strays[0].file + ": " + set.strays[0].reason : set.images[0].problem,
-      kLayouts));
+      "all {} images of {} have the same caption, \"{:.70}\", so it has been misread; choose the "
+      "field of captions with --caption_column",
+      images, source.string(), *first));
 }
 
 }  // namespace
@@ -121,29 +166,76 @@ std::optional<Split> parse_split(std::string_view name) {
   return std::nullopt;
 }
 
-CaptionSet read_caption_files(std::span<const Path> sources) {
-  CaptionSet all{.in_rows = true};
-  for (const Source& source : expand(sources)) {
-    throw_if_interrupted();
-    CaptionSet set = read_source(source.path);
-    for (CaptionedImage& image : set.images) {
-      if (!image.file_path.empty()) image.file_path = source.prefix / image.file_path;
-      if (!image.split) image.split = source.split;
+CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& options,
+                              const std::optional<Path>& images_root) {
+  std::vector<Source> sources;
+  for (const Path& path : paths)
+    std::ranges::move(sources_in(path, paths.size() == 1), std::back_inserter(sources));
+  if (sources.empty()) return {};
+  CaptionSet set{.root = images_root.value_or("")};
+  if (set.root.empty()) set.root = common_root(paths, sources);
+  Joiner joiner;
+  std::unordered_map<std::string, std::string> folder_of_id;
+  bool folders_share_ids = false;
+  for (const Source& source : sources) {
+    Rows rows = read_rows(source.path, options);
+    Joiner own;
+    bool are_whole = false;
+    read_records(rows, {options}, [&](CaptionedImage image, bool is_whole) {
+      own.add(std::move(image), are_whole = is_whole);
+    });
+    std::vector<CaptionedImage> images = own.take();
+    if (std::ranges::none_of(images, &std::string::empty, &CaptionedImage::problem)) {
+      const std::string reason = !images.empty()        ? images[0].problem
+                                 : !rows.strays.empty() ? rows.strays.back().reason
+                                                        : "all are flagged";
+      throw Error(fmt::format("{} has no usable captions: {}", source.path.string(), reason));
     }
-    if (set.in_rows) join_rows(set.images);
-    all.in_rows &= set.in_rows;
-    std::ranges::move(set.images, std::back_inserter(all.images));
-    std::ranges::move(set.strays, std::back_inserter(all.strays));
-    if (all.tokenizer.empty()) all.tokenizer = set.tokenizer;
+    const Path prefix = prefix_of(source, images, set.root, images_root, sources.size() == 1);
+    for (CaptionedImage& image : images) {
+      if (image.id && sources.size() > 1) {
+        // Folders that each number their own images may well use the same numbers.
+        folders_share_ids |=
+            folder_of_id.emplace(to_string(*image.id), prefix).first->second != prefix;
+      }
+      if (image.file_path.empty() && image.id && !prefix.empty())
+        image.file_path = to_string(*image.id);
+      for (std::string* path : {&image.file_path, &image.companion_of}) {
+        if (!path->empty() && !prefix.empty() && !is_url(*path)) *path = prefix / *path;
+      }
+      if (!image.split) image.split = source.split;
+      joiner.add(std::move(image), are_whole);
+    }
+    std::ranges::move(rows.strays, std::back_inserter(set.strays));
+    if (set.tokenizer.empty()) set.tokenizer = rows.facts["tokenizer"];
   }
-  if (all.in_rows && sources.size() > 1) join_rows(all.images);
-  return all;
+  set.images = joiner.take(folders_share_ids);
+  refuse_one_caption(set, paths[0]);
+  return set;
 }
 
-std::vector<std::string> read_name_list(const Path& file) {
-  const std::string text = read_text(file);
+std::optional<Path> find_picture(const Path& root, const Path& path) {
+  std::error_code ignored;
+  const auto is_there = [&](const Path& file) { return fs::exists(root / file, ignored); };
+  if (is_there(path) && !fs::is_directory(root / path, ignored)) return path;
+  if (has_image_ending(path.native())) return is_there(path) ? std::optional(path) : std::nullopt;
+  for (const std::string_view ending : image_endings()) {
+    std::string capitals(ending);
+    for (char& c : capitals) c = static_cast<char>(std::toupper(c));
+    for (const Path& whole : {Path(path) += ending, Path(path) += capitals}) {
+      if (is_there(whole)) return whole;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> read_name_list(const Path& file, const std::string& encoding) {
+  const std::string contents = read_text(file, encoding);
   std::vector<std::string> names;
-  for (const TextLine& line : filled_lines(text)) names.emplace_back(line.text);
+  for (std::string_view text = contents; !text.empty();) {
+    if (const std::string_view name = trim(take_line(text)); !name.empty())
+      names.emplace_back(name);
+  }
   return names;
 }
 

@@ -1,26 +1,49 @@
-// What people call the columns of a table, and the keys of a JSON record.
+// What a field's name and values say about what it holds.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "limn/formats/caption_file.h"
+
 namespace limn {
 
-enum class Field : uint8_t { kOther, kFile, kId, kCaption, kSplit };
-
-struct FieldName {
-  Field field = Field::kOther;
-  /// Of several names for one field, the lowest wins. Numbered captions share a rank.
-  int rank = 0;
+/// From kRemark on, these are names for captions, each surer than the one before.
+enum class Meaning : uint8_t {
+  kOther,
+  kImage,
+  kId,
+  kSplit,
+  kFlag,  ///< Marks a caption as unfit.
+  kPrompt,
+  kRemark,      ///< "comment", "label"
+  kPrediction,  ///< "generated_text"
+  kCompound,    ///< "caption_en", "caption_source"
+  kText,        ///< "text", "description"
+  kAnswer,      ///< "response"
+  kCaption,
 };
 
-FieldName recognize_field(std::string_view name);
+struct FieldName {
+  Meaning meaning = Meaning::kOther;
+  int rank = 0;  ///< Of several names for an image or an id, the lowest is the best.
+};
 
-/// Karpathy's filepath does, beside his filename.
-bool names_a_folder(std::string_view name);
-
+FieldName meaning_of(std::string_view name);
 /// In lower case, without spaces, ASCII punctuation or a final number: "Caption #2" is "caption".
 std::string bare_name(std::string_view name);
+
+/// What spreadsheets, R and Python write for no value.
+bool is_missing(std::string_view text);
+bool has_letters(std::string_view text);
+/// Three words or more, or their like in a script without spaces. Few names and dates are.
+bool is_sentence(std::string_view text);
+/// "dog.jpg", or Flickr's "dog#3".
+bool is_image_name(std::string_view text);
+/// "dog.jpg#3" and "dog.jpg#en#3" give "dog.jpg". Other names stay as they are.
+std::string_view without_caption_number(std::string_view name);
+/// A spreadsheet may write the number 42 as 42.0, while 007 is a name.
+ImageId to_id(std::string_view text);
 
 }  // namespace limn

@@ -6,7 +6,7 @@
 
 #include "limn/core/error.h"
 #include "limn/formats/torch7.h"
-#include "text_input.h"
+#include "limn/text/tokenizer.h"
 
 namespace limn {
 namespace {

@@ -1,30 +1,27 @@
 // Text files as editors, shells and spreadsheets save them.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "limn/core/ascii.h"
+#include "limn/core/error.h"
 #include "limn/core/file.h"
 
 namespace limn {
 
-/// The file's text as UTF-8, without a byte-order mark. It may be UTF-16, UTF-32 or Windows-1252.
-/// In a file that is partly UTF-8, stray bytes stay as they are, to be reported with their record.
-std::string read_text(const Path& file);
+struct EncodingError : Error {
+  using Error::Error;
+};
+
+/// The file's text as UTF-8, with LF for every line ending. The file is in the encoding that its
+/// byte-order mark says, or else in `encoding` as iconv names it, or else in UTF-8.
+std::string read_text(const Path& file, const std::string& encoding);
 
 /// Of ASCII's white space and the no-break space.
 std::string_view trim(std::string_view text);
-bool is_utf8(std::string_view text);
-
-struct TextLine {
-  int64_t number;  ///< From 1.
-  std::string_view text;
-};
-
-/// The lines that are not blank, trimmed. A line ends with LF, CRLF or CR.
-std::vector<TextLine> filled_lines(std::string_view text);
+/// Takes the first line off `text`, and returns it without its ending.
+std::string_view take_line(std::string_view& text);
 
 }  // namespace limn

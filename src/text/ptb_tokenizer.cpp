@@ -42,6 +42,13 @@ std::string respell(const std::string& token) {
   return is_smiley ? token.substr(0, token.size() - 1) + respell({token.back()}) : token;
 }
 
+/// Java keeps the dot of the Turkish İ as a mark of its own, so "İki" does not match "iki".
+std::string java_lower_case(std::u32string token) {
+  for (size_t at = 0; (at = token.find(U'İ', at)) != std::u32string::npos;)
+    token.replace(at, 1, U"i\u0307");
+  return unicode::lower_case(token);
+}
+
 }  // namespace
 
 std::vector<std::string> ptb_words(std::string_view caption) {
@@ -53,7 +60,7 @@ std::vector<std::string> ptb_words(std::string_view caption) {
   for (size_t at = 0; (at = text.find_first_not_of(U' ', at)) != std::u32string::npos;) {
     const std::u32string_view rest = std::u32string_view(text).substr(at, kLongestToken);
     const size_t length = ptb::token_length(rest);
-    std::string token = unicode::lower_case(rest.substr(0, length));
+    std::string token = java_lower_case(std::u32string(rest.substr(0, length)));
     if (const size_t gap = token.find(' '); gap != std::string::npos)
       token.replace(gap, 1, kNoBreakSpace);
     if (!is_dropped(token)) words.push_back(respell(token));

@@ -73,6 +73,14 @@ Words scoring_words(std::string_view caption, Tokenizer tokenizer) {
   return words;
 }
 
+bool is_utf8(std::string_view text) {
+  return unicode::find_invalid_byte(text) == std::string_view::npos;
+}
+
+std::string folded_text(std::string_view text) {
+  return is_utf8(text) ? unicode::folded(text) : std::string(text);
+}
+
 bool is_unspaced(std::string_view text) {
   // Thai, Lao and Tibetan; Burmese; Khmer; kana and Chinese characters.
   const auto is_of_those = [](char32_t c) {

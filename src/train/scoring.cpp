@@ -14,8 +14,8 @@ namespace {
 
 using Captions = std::vector<std::vector<std::string>>;
 
-Captions look_up(std::span<const Scorer::ImageNames> images, const Path& file) {
-  const References references(std::span(&file, 1));
+Captions look_up(std::span<const Scorer::ImageNames> images, const ReferenceFile& file) {
+  const References references(std::span(&file.path, 1), file.options);
   Captions captions;
   for (const Scorer::ImageNames& image : images) {
     // The id comes last, since one that limn made up from a row could be another image's.
@@ -25,8 +25,8 @@ Captions look_up(std::span<const Scorer::ImageNames> images, const Path& file) {
       if (found == nullptr && !name.empty()) found = references.find(name);
     }
     if (found == nullptr || found->captions.empty()) {
-      throw Error(fmt::format("--references: {} has no captions for image {} {}", file.string(),
-                              to_string(image.id), image.file_path));
+      throw Error(fmt::format("--references: {} has no captions for image {} {}",
+                              file.path.string(), to_string(image.id), image.file_path));
     }
     if (!found->problem.empty()) throw Error("--references: " + found->problem);
     captions.push_back(found->captions);
@@ -46,6 +46,12 @@ Captions labels_as_text(const Dataset& dataset, std::span<const int64_t> images)
 }
 
 }  // namespace
+
+ReferenceFile reference_file_of(const TrainSettings& settings) {
+  return {
+      settings.references,
+      {settings.image_column, settings.caption_column, settings.prompt_column, settings.encoding}};
+}
 
 void warn_if_too_few(size_t images) {
   if (images != 1) return;
@@ -71,13 +77,12 @@ std::string one_caption_warning(std::span<const Prediction> predictions) {
       predictions.size(), predictions[0].caption);
 }
 
-Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images,
-               const Path& reference_file) {
-  if (!reference_file.empty()) {
+Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images, const ReferenceFile& file) {
+  if (!file.path.empty()) {
     std::vector<ImageNames> names;
     for (const int64_t image : images)
       names.push_back({dataset.id(image), dataset.file_path(image)});
-    references_ = look_up(names, reference_file);
+    references_ = look_up(names, file);
   } else if (dataset.has_raw_captions()) {
     references_ = dataset.read_raw_captions(images);
   } else {
@@ -86,8 +91,8 @@ Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images,
   }
 }
 
-Scorer::Scorer(std::span<const ImageNames> images, const Path& reference_file)
-    : references_(look_up(images, reference_file)) {}
+Scorer::Scorer(std::span<const ImageNames> images, const ReferenceFile& file)
+    : references_(look_up(images, file)) {}
 
 void Scorer::warn() const {
   warn_if_too_few(references_.size());

@@ -44,7 +44,7 @@ Validator::Validator(const TrainingJob& job)
     log_warning("the data has no val images, so there is no validation; see prepro's --num_val");
   }
   if (enabled() && job.settings.language_eval) {
-    scorer_.emplace(job.dataset, images_, job.settings.references);
+    scorer_.emplace(job.dataset, images_, reference_file_of(job.settings));
     scorer_->warn();
     if (!job.settings.meteor_jar.empty())
       try_scoring([&] { require_meteor_jar(job.settings.meteor_jar); });

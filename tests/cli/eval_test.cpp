@@ -198,5 +198,31 @@ TEST_F(Eval, CaptionReportsEachFileFromFoldersAndStandardInput) {
             "photos/deeper/c.png\t" + lines[2]["caption"].get<std::string>() + "\n");
 }
 
+TEST_F(Eval, AFileNameCannotBreakALineOrCommandTheTerminal) {
+  folder.write("odd/a\tb\nc\x1B[2J.png", read_file(folder / "shapes/images/000001.png"));
+  folder.write("odd/d\n\x1B[2J.png", "broken");
+  const Outcome outcome = caption({"odd"});
+  EXPECT_THAT(outcome.out, ::testing::StartsWith("odd/a\\tb\\nc\\x1b[2J.png\t"));
+  EXPECT_EQ(std::ranges::count(outcome.out, '\n'), 1);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("odd/d\\n\\x1b[2J.png"), Not(HasSubstr("\x1B"))));
+}
+
+TEST_F(Eval, TheFlagsForFieldsApplyToTheReferencesOfEvalAndTrain) {
+  std::string table = "file,mask,short,long\n";
+  const Json pair = read_json("data.json");
+  for (const Json& image : pair["images"]) {
+    table += image["file_path"].get<std::string>() + ",m.png,caf\xE9 in the sun," +
+             image["captions"][0].get<std::string>() + "\n";
+  }
+  folder.write("r.csv", table);
+  const Words flags{"--references=r.csv", "--encoding=cp1252"};
+  EXPECT_THAT(run(Words{"eval", "--model=model_id.safetensors"} + flags).err,
+              HasSubstr("--caption_column"));
+  EXPECT_TRUE(eval(flags + Words{"--caption_column=long"})["metrics"].contains("CIDEr"));
+  EXPECT_EQ(
+      run(train_command(flags + Words{"--id=b", "--max_iters=1", "--caption_column=long"})).status,
+      0);
+}
+
 }  // namespace
 }  // namespace limn::test

@@ -25,7 +25,9 @@ class HeldOutImages : public TinyRun {
     Json records;
     for (const auto& [name, bytes] : files) {
       folder.write(Path("new") / name, bytes);
-      records.push_back({{"file_path", name}, {"captions", {"a red circle"}}, {"split", "test"}});
+      records.push_back({{"file_path", name},
+                         {"captions", {"a red circle " + std::to_string(records.size())}},
+                         {"split", "test"}});
     }
     folder.write("new.json", records.dump());
     ASSERT_EQ(run_limn({"prepro", "--captions=new.json", "--images_root=new", "--image_size=40",

@@ -84,7 +84,8 @@ TEST_F(Prepro, AnInterruptLeavesTheEarlierPair) {
   // Far more work than can end before the signal arrives.
   json records = json::array();
   for (int id = 0; id < 5000; ++id) {
-    records.push_back({{"file_path", "000001.png"}, {"id", id}, {"captions", {"a shape"}}});
+    records.push_back(
+        {{"file_path", "000001.png"}, {"id", id}, {"captions", {"a shape", "a form"}}});
   }
   folder.write("captions.json", records.dump());
   Process process(limn_command(command({"--num_val", "1", "--image_size", "512"})), launch);

@@ -52,6 +52,38 @@ TEST(Score, ReadsResultFilesAndTheOutputOfEvalAndCaption) {
   }
 }
 
+TEST(Score, LowersTheTurkishDottedIAsTheOfficialScorerDoes) {
+  const TempFolder folder;
+  const Path references = folder.write(
+      "r.json", R"({"1": ["iki kedi bahçede uyuyor"], "2": ["bir tren köprüden geçiyor"]})");
+  const Path predictions = folder.write(
+      "p.json", R"({"1": "İki kedi bahçede uyuyor", "2": "bir tren köprüden geçiyor"})");
+  expect_scores(score_files(references, predictions), 2, {{"Bleu_4", 0.723}}, 5e-4);
+}
+
+TEST(Score, LeavesOutFlaggedReferencesAndImagesThatHaveNoOthers) {
+  const TempFolder folder;
+  const Path references =
+      folder.write("r.json", R"({"images": [{"id": 1}, {"id": 2}], "annotations": [
+    {"image_id": 1, "caption": "a dog"}, {"image_id": 1, "caption": "too blurred", "is_precanned": true},
+    {"image_id": 2, "caption": "too blurred", "is_precanned": true}]})");
+  const Outcome outcome = score_files(
+      references, folder.write("p.csv", "id,text\n2,too blurred\n1,too blurred"), {"--per_image"});
+  expect_scores(outcome, 1, {{"Bleu_1", 0}}, 1e-6);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("left out 2 captions"), HasSubstr("left out 1 images")));
+  EXPECT_EQ(json::parse(outcome.out)["per_image"][0]["image_id"], "1");
+}
+
+TEST(Score, ReadsReferencesAndPredictionsFromOneTable) {
+  const TempFolder folder;
+  const Path table =
+      folder.write("t.csv", "bild,mensch,modell\na.jpg,ein Hund l\xE4uft,ein Hund sitzt");
+  expect_scores(score_files(table, table,
+                            {"--json", "--encoding=latin1", "--caption_column=mensch",
+                             "--prediction_column=modell"}),
+                1, {{"Bleu_1", 2.0 / 3}}, 1e-6);
+}
+
 TEST(Score, WarnsThatOneImageHasNoCider) {
   const Outcome outcome = score(R"([{"image_id": 3, "caption": "a hen"}])", {});
   EXPECT_EQ(outcome.status, 0);
@@ -82,16 +114,16 @@ TEST(Score, NamesEveryKindOfPredictionThatCannotBeScored) {
   EXPECT_THAT(outcome.err,
               AllOf(HasSubstr("5 of 6"), HasSubstr("owl.jpg: predicted more than once"),
                     HasSubstr("77, 78: not in the references"),
-                    HasSubstr("hen.jpg: matches several"), HasSubstr("has no captions")));
+                    HasSubstr("hen.jpg: matches several"), HasSubstr("has no caption")));
 }
 
 TEST(Score, RefusesMalformedPredictions) {
   const std::map<std::string, std::string> complaints{
       {"", "is empty"},
-      {"[]", "holds no predictions"},
+      {"[]", "lists no images"},
       {"a dog", "line 1, column 1"},
-      {R"([{"caption": "a"}])", "has no image_id"},
-      {R"([{"image_id": 1, "caption": ["a"]}])", "(image 1) has no caption text"},
+      {R"([{"caption": "a"}])", "--image_column"},
+      {R"([{"image_id": 1, "caption": ["a", "b"]}])", "2 captions for image 1"},
       {"{\"file\": \"a\"}\n\n{\"file\"", "line 3 of"}};
   for (const auto& [predictions, complaint] : complaints) {
     const Outcome outcome = score(predictions);

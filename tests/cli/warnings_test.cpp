@@ -40,6 +40,10 @@ TEST_F(Warnings, OfAModelThatCannotSeeTheImages) {
     write_file_atomically(file, encode_png({1, 1, {9, 9, 9}}));
   const Words prepro = table([](int i) { return i % 2 == 0 ? "a red circle" : "two squares"; });
   EXPECT_THAT(run_limn(prepro, launch).err,
+              AllOf(HasSubstr("all 20 images"), HasSubstr("same picture")));
+  // The last of NeuralTalk2's shuffle, which is in the train split.
+  write_file_atomically(folder / "shapes/images/000002.png", encode_png({1, 1, {9, 9, 10}}));
+  EXPECT_THAT(run_limn(prepro, launch).err,
               HasSubstr("10 of the val and test images have the very pixels"));
   EXPECT_THAT(log_of(train_command({"--max_iters=5"})),
               AllOf(HasSubstr("all 5 images get the same caption"), HasSubstr("no difference")));

@@ -77,7 +77,7 @@ TEST_F(Prepare, SplitsAsNeuralTalk2Does) {
 TEST_F(Prepare, SplitsALongListAsNeuralTalk2Does) {
   records.clear();
   for (int i = 0; i < 1000; ++i)
-    records.push_back(record(0, R"("a")", fmt::format(R"(,"id":{})", i)));
+    records.push_back(record(i % 2, R"("a", "b")", fmt::format(R"(,"id":{})", i)));
   settings.splits.num_val = 5;
   run();
   EXPECT_THAT(ids_in(open(), Split::kVal), ElementsAre("4", "282", "938", "154", "945"));
@@ -243,8 +243,9 @@ TEST_F(Prepare, ARootThatIsALevelOffIsCorrected) {
   const std::string right = settings.images_root;
   for (const char* wrong : {"photos", "photos/all/deeper", "photos/other"}) {
     settings.images_root = folder / wrong;
-    EXPECT_THAT(refusal(), AllOf(HasSubstr("10 of the 10"), HasSubstr(folder / wrong / "7.png"),
-                                 HasSubstr("--images_root " + right + " would")));
+    EXPECT_THAT(refusal(),
+                AllOf(HasSubstr("10 of the 10"), HasSubstr(folder / wrong), HasSubstr("7.png"),
+                      HasSubstr("--images_root " + right + " would")));
   }
 }
 

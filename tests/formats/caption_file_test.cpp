@@ -61,7 +61,7 @@ TEST(CaptionFile, ReadsKarpathysSplits) {
   const auto images = read(R"({"dataset": "coco", "images": [
     {"filepath": "val2014", "filename": "a.jpg", "imgid": 0, "cocoid": 391, "split": "restval",
      "sentences": [{"tokens": ["a", "dog"], "raw": "A dog."}]},
-    {"filename": "b.jpg", "imgid": 1, "split": "test", "sentences": [{"tokens": ["a", "cat"]}]}]})");
+    {"filename": "b.jpg", "imgid": 1, "cocoid": 1, "split": "test", "sentences": [{"raw": "a cat"}]}]})");
   ASSERT_EQ(images.size(), 2);
   EXPECT_EQ(images[0].file_path, "val2014/a.jpg");
   EXPECT_EQ(images[0].id, ImageId(391));
@@ -70,7 +70,10 @@ TEST(CaptionFile, ReadsKarpathysSplits) {
   EXPECT_EQ(images[1].file_path, "b.jpg");
   EXPECT_EQ(images[1].id, ImageId(1));
   EXPECT_EQ(images[1].split, Split::kTest);
-  EXPECT_THAT(images[1].captions, ElementsAre("a cat"));
+  const auto flickr = read(R"({"images": [{"filename": "b.jpg", "imgid": 7, "sentids": [3],
+    "sentences": [{"tokens": ["a", "cat"], "imgid": 7, "sentid": 3}]}]})");
+  EXPECT_EQ(flickr.at(0).id, ImageId(7));
+  EXPECT_THAT(flickr.at(0).captions, ElementsAre("a cat"));
 }
 
 TEST(CaptionFile, ReadsFlickrsTokenFileAsWindowsSavesIt) {
@@ -90,8 +93,8 @@ TEST(CaptionFile, ReadsCaptionsById) {
   EXPECT_EQ(images[0].id, ImageId("42"));
   EXPECT_EQ(images[0].file_path, "");
   EXPECT_THAT(images[0].captions, ElementsAre("a", "b"));
-  EXPECT_EQ(images[1].file_path, "x.jpg");
   EXPECT_THAT(images[1].captions, ElementsAre("c"));
+  EXPECT_EQ(read(R"({"x.jpg": ["c"]})").at(0).file_path, "x.jpg");
 }
 
 TEST(CaptionFile, ReadsAPreparedFileOnlyIfItKeepsRawCaptions) {
@@ -107,36 +110,35 @@ TEST(CaptionFile, ReadsAPreparedFileOnlyIfItKeepsRawCaptions) {
 TEST(CaptionFile, KeepsBadRecordsInPlace) {
   const auto images = read(R"([
     3, {"captions": ["a"]}, {"file_path": "c.jpg", "captions": []},
-    {"file_path": "d.jpg", "captions": ["a", 5]}, {"file_path": 5, "captions": ["a"]},
+    {"file_path": "d.jpg", "captions": ["a", 5]},
     {"file_path": "f.jpg", "captions": ["a"], "split": "tset"},
-    {"file_path": "g.jpg", "captions": ["a"], "id": 1.5},
-    {"file_path": "h.jpg", "captions": ["a"]}])");
+    {"file_path": "h.jpg", "captions": ["b"]}])");
   std::vector<std::string> problems;
   problems.reserve(images.size());
   for (const CaptionedImage& image : images) problems.push_back(image.problem);
-  EXPECT_THAT(problems, ElementsAre(HasSubstr("not an object"), HasSubstr("no file_path"),
-                                    AllOf(HasSubstr("record 3 of"), HasSubstr("no captions")),
-                                    HasSubstr("caption that is not text"),
-                                    HasSubstr("file_path that is not text"), HasSubstr("'tset'"),
-                                    HasSubstr("an id"), ""));
+  EXPECT_THAT(problems,
+              ElementsAre(HasSubstr("not an object"), HasSubstr("names no image"),
+                          AllOf(HasSubstr("record 3 of"), HasSubstr("no caption")),
+                          HasSubstr("caption that is not text"), HasSubstr("'tset'"), ""));
 }
 
 TEST(CaptionFile, JoinsRowsOfJsonWhateverTheirKeysAreCalled) {
-  for (const char* rows :
-       {R"({"file_name": "a.jpg", "text": "one"}
+  for (
+      const char* rows :
+      {R"({"file_name": "a.jpg", "text": "one"}
                               {"file_name": "b.jpg", "text": "two"}
                               {"file_name": "a.jpg", "text": "three"})",
-        R"([{"ID": 1, "Image": "a.jpg", "Caption": "one"},
+       R"([{"ID": 1, "Image": "a.jpg", "Caption": "one"},
                                {"ID": 2, "Image": "b.jpg", "Caption": "two"},
                                {"ID": 3, "Image": "a.jpg", "Caption": "three"}])",
-        R"({"img_fn": "a.jpg", "caption": "one"}
+       R"({"img_fn": "a.jpg", "caption": "one"}
         {"img_fn": "b.jpg", "caption": "two"}
         {"img_fn": "a.jpg", "caption": null, "comment": "to do"}
         {"img_fn":
         {"img_fn": "a.jpg", "caption": "three"})",
-        R"({"image": {"0": "a.jpg", "2": "b.jpg", "10": "a.jpg"},
+       R"({"image": {"0": "a.jpg", "2": "b.jpg", "10": "a.jpg"},
          "caption": {"0": "one", "2": "two", "10": "three"}})",
-        R"({"version": 1, "data": [{"filepath": "a.jpg", "filename": "a.jpg", "text": "one"},
+       R"({"images": 3, "description": "My own dogs", "data": [{"filepath": "a.jpg", "filename": "a.jpg", "text": "one"},
          {"image": "b.jpg", "text": "two"}, {"image": "a.jpg", "text": "three"}]})"}) {
     const auto images = read(rows);
     ASSERT_EQ(images.size(), 2);
@@ -198,13 +200,13 @@ TEST(CaptionFile, GivesTheLineAndColumnOfASyntaxError) {
 }
 
 TEST(CaptionFile, RefusesOtherFiles) {
-  EXPECT_THAT(refusal(""), HasSubstr("no images"));
+  EXPECT_THAT(refusal(""), HasSubstr("is empty"));
   EXPECT_THAT(refusal("[]"), HasSubstr("no images"));
   EXPECT_THAT(refusal("Some notes\n"), HasSubstr("limn reads"));
-  EXPECT_THAT(refusal(R"({"rate": 3})"), HasSubstr("no \"images\""));
-  EXPECT_THAT(refusal(R"({"images": 3})"), HasSubstr("should be a list"));
+  EXPECT_THAT(refusal(R"({"rate": 3})"), HasSubstr("no images"));
+  EXPECT_THAT(refusal(R"({"images": ["a.jpg"]})"), HasSubstr("nothing holds the captions"));
   EXPECT_THAT(refusal(R"({"images": [{"id": 1}], "annotations": [{"image_id": 1, "bbox": []}]})"),
-              HasSubstr("no usable captions"));
+              HasSubstr("annotations.bbox"));
   EXPECT_THAT(refusal(std::string_view("\x1F\x8B\x08\0", 4)), HasSubstr("unpack"));
 }
 

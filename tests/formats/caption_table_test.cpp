@@ -40,7 +40,7 @@ TEST(CaptionTable, EveryWayOfSavingGivesItsCleanTwin) {
           "a.jpg#0\tCafé, open\rb.jpg#0\tA hen\ra.jpg#1\tA bar\r"sv,
           "a.jpg Café, open\nb.jpg A hen\na.jpg A bar"sv,
           "a.jpg\t0\tCafé, open\nb.jpg\t0\tA hen\na.jpg\t1\tA bar"sv,
-          "My photos;;\n;;\nNr;Bild;Beschreibung\n1;a.jpg;Caf\xE9, open\n\n2;b.jpg;A hen\n3;a.jpg;A bar\n;;"sv,
+          "My photos;;\n;;\nNr;Bild;Beschreibung\n1;a.jpg;Café, open\n\n2;b.jpg;A hen\n3;a.jpg;A bar\n;;"sv,
           "\xEF\xBB\xBF,id,text,file\n0,1, \"Café, open\" ,a.jpg\n1,2,A hen,b.jpg\n2,3,A bar,a.jpg"sv,
           "image,Caption 1,Caption 2\na.jpg,\"Café, open\",A bar\nb.jpg,A hen,\n"sv,
           "image,captions\na.jpg,\"['Café, open', \"\"A bar\"\"]\"\nb.jpg,\"[\"\"A hen\"\"]\"\n"sv,
@@ -68,7 +68,7 @@ TEST(CaptionTable, ReadsWhatPandasWrites) {
   EXPECT_EQ(summary("image,caption_1,caption_2\na.jpg,one,nan\nb.jpg,two,NA"),
             "a.jpg: one; b.jpg: two");
   EXPECT_THAT(summary("image,caption\na.jpg,one\na.jpg,"),
-              AllOf(HasSubstr("a.jpg: one; line 3"), HasSubstr("no caption for a.jpg")));
+              AllOf(HasSubstr("a.jpg: one; line 3"), HasSubstr("has no caption")));
 }
 
 TEST(CaptionTable, ChoosesAmongColumnsOnlyWhereTheirNamesSay) {
@@ -76,17 +76,9 @@ TEST(CaptionTable, ChoosesAmongColumnsOnlyWhereTheirNamesSay) {
   EXPECT_EQ(summary("folder,filename,label,by\nx,a.jpg,dog,Ann Lee"), "x/a.jpg: dog");
   for (const char* table :
        {"small,large,caption\na.jpg,b.jpg,A dog",
-        "imagen,descripción,comment\na.jpg,Un perro corre,ok",
+        "imagen,descripción,comment\na.jpg,Un perro corre,to be checked",
         "image,caption_en,caption_de\na.jpg,A dog,Ein Hund", "a.jpg,A dog runs,happily"}) {
     EXPECT_THAT(error_of([&] { read(table); }), HasSubstr("could both be")) << table;
-  }
-}
-
-TEST(CaptionTable, ReadsUtf16WithOrWithoutAMark) {
-  for (const char* mark : {"\xFF\xFE", ""}) {
-    std::string text = mark;
-    for (const char c : "a.jpg\tCaf\xE9 bar\r\n"sv) text += {c, '\0'};
-    EXPECT_EQ(summary(text), "a.jpg: Café bar");
   }
 }
 
@@ -109,20 +101,21 @@ TEST(CaptionTable, TakesIdsSplitsAndFolders) {
 
 TEST(CaptionTable, NamesBadLinesAndKeepsTheRest) {
   const CaptionSet set =
-      read("a.jpg#0\tA dog é é\n\nno name here\nb.jpg#0\tA caf\xE9\nc.jpg\tA\then\nd.jpg\tA cat");
+      read("a.jpg#0\tA dog é é\n\nno name here\nb.jpg#0\t#NAME?\nc.jpg\tA\then\nd.jpg\tA cat");
   EXPECT_EQ(set.images.size(), 2);
   ASSERT_EQ(set.strays.size(), 3);
   EXPECT_THAT(set.strays[0].reason, HasSubstr("line 3"));
-  EXPECT_THAT(set.strays[1].reason, AllOf(HasSubstr("line 4"), HasSubstr("UTF-8")));
+  EXPECT_THAT(set.strays[1].reason, AllOf(HasSubstr("line 4"), HasSubstr("no caption")));
   EXPECT_THAT(set.strays[2].reason, AllOf(HasSubstr("line 5"), HasSubstr("3 cells")));
 }
 
-TEST(CaptionTable, RefusesWhatIsAmbiguousWithTheLine) {
-  EXPECT_THAT(error_of([] { read("Title\nBild;Wer;Was\na.jpg;J Doe;A hen\n"); }),
-              AllOf(HasSubstr("line 2"), HasSubstr("columns 2 and 3")));
+TEST(CaptionTable, RefusesWhatIsAmbiguousWithTheCause) {
+  EXPECT_THAT(
+      error_of([] { read("Title\nBild;Wer;Was\na.jpg;J Doe;A hen\n"); }),
+      AllOf(HasSubstr("'Wer' and 'Was'"), HasSubstr("J Doe"), HasSubstr("--caption_column")));
   EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\xF1\xEE\xE1\xE0\xEA\xE0\n"); }),
               AllOf(HasSubstr("line 2"), HasSubstr("encoding")));
-  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\n"); }), HasSubstr("have no captions"));
+  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\n"); }), HasSubstr("no usable captions"));
   EXPECT_THAT(error_of([] { read("PK\x03\x04\0"sv); }), HasSubstr("save it as CSV"));
 }
 

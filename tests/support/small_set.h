@@ -20,6 +20,7 @@ inline Dataset small_set(const TempFolder& folder,
   nlohmann::json records;
   for (const auto& own : captions) {
     const std::string name = std::to_string(records.size()) + ".png";
+    ramp.rgb.back() = 210 + records.size() % 2;  // A set of one picture would be refused.
     write_file_atomically(folder / name, encode_png(ramp));
     records.push_back({{"file_path", name}, {"captions", own}, {"split", "train"}});
   }

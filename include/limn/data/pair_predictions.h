@@ -11,6 +11,7 @@ namespace limn {
 
 struct Pairing {
   std::vector<ScoredCaption> pairs;  ///< In the order of the predictions.
+  std::vector<std::string> ids;      ///< Of their images.
   /// The one that the references put all of those images in, if they do.
   std::optional<Split> split;
   /// The references' images, of that split if there is one, that have no prediction.

@@ -24,7 +24,8 @@ struct SplitRule {
 
 struct PrepareSettings {
   std::vector<Path> caption_files;
-  Path images_root;  ///< If empty, the current folder or that of the captions.
+  ReadOptions reading;
+  Path images_root;  ///< If empty, each caption file's own folder.
   SplitRule splits;
   Path output_h5 = "data.h5";
   Path output_json = "data.json";

@@ -15,7 +15,7 @@ namespace limn {
 class References {
  public:
   /// Any layout that `read_caption_files` reads.
-  explicit References(std::span<const Path> files);
+  explicit References(std::span<const Path> files, const ReadOptions& options = {});
 
   /// `name` is an id (42 and "42" are the same), a path, a file name or a file name without its
   /// ending; or any of those with an ending that the references leave out. Null if no image, or

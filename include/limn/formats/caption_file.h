@@ -22,17 +22,28 @@ std::string to_string(Split split);
 /// "restval" is train; "dev", "valid" and "validation" are val.
 std::optional<Split> parse_split(std::string_view name);
 
+/// What the user has said about the files. Whatever is empty is worked out, or is UTF-8.
+struct ReadOptions {
+  std::string image_column;
+  std::string caption_column;
+  std::string prompt_column;
+  std::string encoding;
+};
+
 struct CaptionedImage {
-  std::string file_path;  ///< As the file gives it; empty if it gives none.
+  std::string file_path;  ///< Empty if the record gives none.
   std::optional<ImageId> id;
   std::optional<Split> split;
   std::vector<std::string> captions;  ///< Raw text.
-  /// Where the layout suggests that `file_path` may be below the root if it is not directly there:
-  /// "val2014" for COCO's captions_val2014.json.
+  std::vector<std::string> prompts;   ///< One for each caption, or none at all.
+  /// A subfolder that may hold the file: "val2014" for COCO's captions_val2014.json.
   std::string folder_hint;
+  /// If the record names several pictures, each but the first has the first one's path here.
+  std::string companion_of;
   /// Why the record cannot be used; empty if it can. Bad records keep their place in the list,
   /// because NeuralTalk2's split depends on the position of every record.
   std::string problem;
+  bool is_withdrawn = false;  ///< Its data set has flagged every one of its captions as unfit.
 };
 
 /// An image, a line or a single caption that could not be used.
@@ -46,14 +57,24 @@ struct CaptionSet {
   /// What makes no record, and so takes no part in the split: a table's bad lines, and a folder's
   /// images without captions.
   std::vector<Skipped> strays;
-  bool in_rows = false;   ///< The files have a record for each caption, not for each image.
+  Path root;              ///< The folder that the images' paths start from.
   std::string tokenizer;  ///< As a prepared file names it; else empty.
 };
 
-/// Reads files and folders of any supported layout, told apart by content, and joins them in order.
-CaptionSet read_caption_files(std::span<const Path> sources);
+/// Reads files and folders of any supported layout, and joins them in order. Paths start from
+/// `images_root` or, if that is empty, from each file's own folder. A caller that opens no picture
+/// gives no root, and then files in different folders may describe the same images.
+CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& options = {},
+                              const std::optional<Path>& images_root = {});
+
+/// `path` or, if it lacks an ending, the picture of that name. Both are relative to `root`.
+std::optional<Path> find_picture(const Path& root, const Path& path);
+/// Whether a name is an address such as https://... or s3://..., and not a path.
+bool is_url(std::string_view name);
+/// Names an archive or a shard in the folder, and says how to open it. Empty if there is none.
+std::string describe_shard(const Path& folder);
 
 /// A split list: one file name on each line.
-std::vector<std::string> read_name_list(const Path& file);
+std::vector<std::string> read_name_list(const Path& file, const std::string& encoding = "");
 
 }  // namespace limn

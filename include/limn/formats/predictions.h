@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "limn/core/file.h"
+#include "limn/formats/caption_file.h"
 
 namespace limn {
 
@@ -21,9 +21,10 @@ struct PredictionFile {
   std::string tokenizer;
 };
 
-/// Reads COCO's result list of {"image_id", "caption"}, an object with such a list as "predictions"
-/// (`limn eval --json`), or one prediction on each line (`limn caption --json`). Throws on the
-/// first bad entry, since leaving it out would change the scores.
-PredictionFile read_predictions(const Path& file);
+/// Reads any layout that references take. `options` are the references', so each applies only where
+/// it fits, while `column` must be there. Throws on the first bad entry, since leaving it out would
+/// change the scores.
+PredictionFile read_predictions(const Path& file, const ReadOptions& options = {},
+                                const std::string& column = "");
 
 }  // namespace limn

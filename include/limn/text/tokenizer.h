@@ -28,6 +28,10 @@ std::vector<std::string> training_words(std::string_view caption,
 /// What the metrics compare.
 std::vector<std::string> scoring_words(std::string_view caption, Tokenizer tokenizer);
 
+bool is_utf8(std::string_view text);
+/// The same for texts that differ only in case or Unicode form. Invalid text stays as it is.
+std::string folded_text(std::string_view text);
+
 /// Whether the text is mostly in a script that puts no spaces between words.
 bool is_unspaced(std::string_view text);
 

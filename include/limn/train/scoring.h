@@ -7,6 +7,7 @@
 #include "limn/data/dataset.h"
 #include "limn/text/metrics.h"
 #include "limn/train/run_state.h"
+#include "limn/train/settings.h"
 
 namespace limn {
 
@@ -18,6 +19,13 @@ double distinct_share(std::span<const Prediction> predictions);
 /// Empty unless several images all have one caption.
 std::string one_caption_warning(std::span<const Prediction> predictions);
 
+/// A file of references that a user has named, if any, and how to read it.
+struct ReferenceFile {
+  Path path;
+  ReadOptions options;
+};
+ReferenceFile reference_file_of(const TrainSettings& settings);
+
 /// The references of a fixed list of images, gathered before any time is spent on captioning.
 class Scorer {
  public:
@@ -26,9 +34,9 @@ class Scorer {
     std::string file_path;
   };
 
-  /// From `reference_file` if one is named, else the pair's raw captions, else its labels.
-  Scorer(const Dataset& dataset, std::span<const int64_t> images, const Path& reference_file);
-  Scorer(std::span<const ImageNames> images, const Path& reference_file);
+  /// From `file` if one is named, else the pair's raw captions, else its labels.
+  Scorer(const Dataset& dataset, std::span<const int64_t> images, const ReferenceFile& file);
+  Scorer(std::span<const ImageNames> images, const ReferenceFile& file);
 
   /// False when scoring against labels, which are cut short and have UNK for rare words.
   bool comparable() const { return comparable_; }

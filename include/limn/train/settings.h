@@ -100,6 +100,10 @@ struct TrainSettings : DeviceSettings, DecodingSettings {
   int64_t patience = 0;
   bool language_eval = false;
   std::string references;
+  std::string image_column;
+  std::string caption_column;
+  std::string prompt_column;
+  std::string encoding;
   std::string meteor_jar;
   int64_t losses_log_every = 25;
   std::string checkpoint_path;
