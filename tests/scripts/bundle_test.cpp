@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "licences.h"
 #include "support/backends.h"
 #include "support/process.h"
 
@@ -37,6 +38,7 @@ class Bundle : public ::testing::Test {
 TEST_F(Bundle, BringsItsLibrariesAndRehearsesTheGpuCheck) {
   // With up to 20 MB of photographs for the GPU check, 60 MB then have to be carried.
   EXPECT_LT(file_size(archive), 40'000'000U);
+  expect_no_gpl_codecs(launch.folder / "limn");
   const auto loaded_from_outside = [&] {
     const Outcome outcome = run({"env", "LD_DEBUG=files", "limn/bin/limn", "--version"});
     EXPECT_THAT(outcome.out, HasSubstr("limn 0."));

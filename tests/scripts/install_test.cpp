@@ -1,4 +1,5 @@
 // An installation and the two packages, each moved far from the build.
+#include "licences.h"
 #include "support/backends.h"
 #include "support/process.h"
 
@@ -30,6 +31,7 @@ class Installed : public ::testing::Test {
   /// The demo's steps, in small.
   void expect_it_works(const Path& first_place) {
     rename(first_place, prefix);
+    expect_no_gpl_codecs(prefix);
     const Path limn = prefix / "bin/limn";
     run({limn, "synth", "--num_images=30"});
     run({limn, "prepro", "--input_json=shapes/captions.json", "--images_root=shapes/images",
@@ -95,6 +97,7 @@ TEST_F(Installed, FromTheDebianPackageWhichNeedsNeitherMpiNorCuda) {
   const Path package = pack("DEB", ".deb");
   EXPECT_THAT(run({"dpkg-deb", "--field", package, "Depends"}).out,
               AllOf(HasSubstr("libhdf5"), Not(HasSubstr("mpi")), Not(HasSubstr("cud"))));
+  EXPECT_THAT(run({"dpkg-deb", "--field", package, "Recommends"}).out, HasSubstr("libheif1"));
   run({"dpkg-deb", "--extract", package, "root"});
   expect_it_works(folder / "root/usr");
 }

@@ -10,3 +10,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   target({reinterpret_cast<const char*>(bytes), size});
   return 0;
 }
+
+/// libheif 1.15 and dav1d leak a little on some damaged AVIF files.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:libheif.so\nleak:libdav1d.so\n";
+}
