@@ -10,6 +10,8 @@ dependencies:
   # Every nvcc since CUDA 12.0 accepts this version as its host compiler.
   - gxx=12
   - cmake
+  # CMake fetches libcsv with it.
+  - git
   - ninja
   - pkg-config
   # Later versions lay out the help in another way, which shell completion cannot read.

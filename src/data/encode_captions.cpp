@@ -141,6 +141,9 @@ int64_t write_labels(Hdf5Writer& writer, std::span<const CaptionedImage> images,
   std::vector<uint32_t> lengths;
   std::vector<uint32_t> first_rows;
   std::vector<uint32_t> last_rows;
+  size_t captions = 0;
+  for (const CaptionedImage& image : images) captions += image.captions.size();
+  labels.reserve(captions * max_length);
   for (const CaptionedImage& image : images) {
     throw_if_interrupted();
     first_rows.push_back(lengths.size() + 1);

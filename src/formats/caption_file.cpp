@@ -127,6 +127,27 @@ Path prefix_of(const Source& source, std::span<const CaptionedImage> images, con
   return own == "." ? "" : own;
 }
 
+/// Returns the source's images, and adds the rest of what it says to `set`.
+std::vector<CaptionedImage> read_source(const Path& source, const ReadOptions& options,
+                                        CaptionSet& set, bool& are_whole) {
+  Rows rows = read_rows(source, options);
+  Joiner joiner;
+  read_records(rows, {options}, [&](CaptionedImage image, bool is_whole) {
+    are_whole = is_whole;
+    joiner.add(std::move(image), is_whole);
+  });
+  std::vector<CaptionedImage> images = joiner.take();
+  if (std::ranges::none_of(images, &std::string::empty, &CaptionedImage::problem)) {
+    const std::string reason = !images.empty()        ? images[0].problem
+                               : !rows.strays.empty() ? rows.strays.back().reason
+                                                      : "all are flagged";
+    throw Error(fmt::format("{} has no usable captions: {}", source.string(), reason));
+  }
+  std::ranges::move(rows.strays, std::back_inserter(set.strays));
+  if (set.tokenizer.empty()) set.tokenizer = rows.facts["tokenizer"];
+  return images;
+}
+
 void refuse_one_caption(const CaptionSet& set, const Path& source) {
   const std::string* first = nullptr;
   int64_t images = 0;
@@ -178,19 +199,8 @@ CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& op
   std::unordered_map<std::string, std::string> folder_of_id;
   bool folders_share_ids = false;
   for (const Source& source : sources) {
-    Rows rows = read_rows(source.path, options);
-    Joiner own;
     bool are_whole = false;
-    read_records(rows, {options}, [&](CaptionedImage image, bool is_whole) {
-      own.add(std::move(image), are_whole = is_whole);
-    });
-    std::vector<CaptionedImage> images = own.take();
-    if (std::ranges::none_of(images, &std::string::empty, &CaptionedImage::problem)) {
-      const std::string reason = !images.empty()        ? images[0].problem
-                                 : !rows.strays.empty() ? rows.strays.back().reason
-                                                        : "all are flagged";
-      throw Error(fmt::format("{} has no usable captions: {}", source.path.string(), reason));
-    }
+    std::vector<CaptionedImage> images = read_source(source.path, options, set, are_whole);
     const Path prefix = prefix_of(source, images, set.root, images_root, sources.size() == 1);
     for (CaptionedImage& image : images) {
       if (image.id && sources.size() > 1) {
@@ -206,8 +216,6 @@ CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& op
       if (!image.split) image.split = source.split;
       joiner.add(std::move(image), are_whole);
     }
-    std::ranges::move(rows.strays, std::back_inserter(set.strays));
-    if (set.tokenizer.empty()) set.tokenizer = rows.facts["tokenizer"];
   }
   set.images = joiner.take(folders_share_ids);
   refuse_one_caption(set, paths[0]);
@@ -216,14 +224,15 @@ CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& op
 
 std::optional<Path> find_picture(const Path& root, const Path& path) {
   std::error_code ignored;
-  const auto is_there = [&](const Path& file) { return fs::exists(root / file, ignored); };
-  if (is_there(path) && !fs::is_directory(root / path, ignored)) return path;
-  if (has_image_ending(path.native())) return is_there(path) ? std::optional(path) : std::nullopt;
+  const auto status = [&](const Path& file) { return fs::status(root / file, ignored); };
+  if (has_image_ending(path.native()))
+    return exists(status(path)) ? std::optional(path) : std::nullopt;
+  if (is_regular_file(status(path))) return path;
   for (const std::string_view ending : image_endings()) {
     std::string capitals(ending);
     for (char& c : capitals) c = static_cast<char>(std::toupper(c));
     for (const Path& whole : {Path(path) += ending, Path(path) += capitals}) {
-      if (is_there(whole)) return whole;
+      if (exists(status(whole))) return whole;
     }
   }
   return std::nullopt;

@@ -154,6 +154,10 @@ void read_records(Rows& rows, const Request& request,
             {image.file_path.empty() ? rows.source.string() : image.file_path, image.problem});
       continue;
     }
+    if (parts.files.size() < 2) {
+      take(std::move(image), is_whole);
+      continue;
+    }
     take(image, is_whole);
     image.companion_of = image.file_path;
     image.id.reset();

@@ -14,6 +14,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 bool is_deleted(char32_t c) {
+  if (c >= 'a' && c <= 'z') return false;
   // ASCII's punctuation has characters that Unicode calls symbols.
   return unicode::is_punctuation(c) || unicode::is_invisible(c) ||
          std::u32string_view(U"$+<=>^`|~").find(c) != std::u32string_view::npos;
@@ -22,6 +23,7 @@ bool is_deleted(char32_t c) {
 Words split(std::string_view caption, Tokenizer tokenizer) {
   const bool untouched = tokenizer == Tokenizer::kPretokenized;
   Words words;
+  words.reserve(1 + std::ranges::count(caption, ' '));
   std::u32string word;
   for (const char32_t c : unicode::decode(caption) + U' ') {
     if (!unicode::is_space(c)) {

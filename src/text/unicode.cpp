@@ -8,6 +8,8 @@
 #include <memory>
 #include <new>
 
+#include "limn/core/ascii.h"
+
 namespace limn::unicode {
 namespace {
 
@@ -18,7 +20,14 @@ utf8proc_ssize_t read_character(std::string_view text, utf8proc_int32_t& code) {
 }
 
 bool in_categories(char32_t c, utf8proc_category_t first, utf8proc_category_t last) {
-  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(c));
+  // Nearly every character is ASCII, and the library's look-up is half the cost of tokenising.
+  static const auto of_ascii = [] {
+    std::array<utf8proc_category_t, 0x80> all{};
+    for (int code = 0; code < 0x80; ++code) all[code] = utf8proc_category(code);
+    return all;
+  }();
+  const utf8proc_category_t category =
+      c < 0x80 ? of_ascii[c] : utf8proc_category(static_cast<utf8proc_int32_t>(c));
   return category >= first && category <= last;
 }
 
@@ -57,6 +66,7 @@ utf8proc_int32_t lower_case_at(std::u32string_view text, size_t at) {
 }  // namespace
 
 size_t find_invalid_byte(std::string_view text) {
+  if (is_ascii(text)) return std::string_view::npos;
   utf8proc_int32_t code = 0;
   for (size_t at = 0; at < text.size();) {
     const utf8proc_ssize_t length = read_character(text.substr(at), code);
@@ -82,6 +92,8 @@ std::string encode(std::u32string_view text) {
 }
 
 std::string lower_case(std::u32string_view text) {
+  if (std::ranges::all_of(text, [](char32_t c) { return c < 0x80; }))
+    return ascii_lower_case(std::string(text.begin(), text.end()));
   std::u32string lower(text);
   for (size_t at = 0; at < text.size(); ++at) lower[at] = lower_case_at(text, at);
   return encode(lower);

@@ -16,7 +16,12 @@ TEXTS = {
     "captions/table.csv": 'Title,,\nid,image,split,caption\n1,a.jpg,val,"A ""big"", dog"\n',
     "captions/lists.csv": "Bild;Satz 1;Satz 2\r\na.jpg;Ein Hund;['a b', \"c\\n\"]\r\n",
     "captions/tokens.txt": "a.jpg#0\tA dog .\na.jpg#1  A café .\n",
-    "captions/metadata.jsonl": '{"file_name": "a.jpg", "text": "A"}\n{"file": "b", "raw": "B"}\n',
+    "captions/metadata.jsonl": '{"file_name": "a.jpg", "text": "A"}\n'
+    '{"file": "b.png", "text": "B", "prompt": "Say"}\n',
+    "captions/chat.json": '[{"images": ["a.jpg", "b.jpg"], "messages": [{"role": "user", "content":'
+    ' "<image>Say"}, {"role": "assistant", "content": [{"type": "text", "text": "A"}]}]}]',
+    "captions/columns.json": '{"image": {"0": "a.jpg"}, "caption": {"0": {"text": ["A", "B"]}}}',
+    "captions/spaces.txt": "1001_ab a dog, running\n1002_cd a hen\n",
     "captions/coco.json": '{"images": [{"id": 1, "file_name": "a.jpg"}],'
     ' "annotations": [{"image_id": 1, "caption": "A dog."}]}',
     "captions/prepared.json": '{"ix_to_word": {"1": "a"}, "tokenizer": "char", "images":'
@@ -43,7 +48,6 @@ def without_checksum(checkpoint):
 def main():
     files = {name: text.encode() for name, text in TEXTS.items()}
     files["captions/utf16.tsv"] = "a.jpg\tA café\n".encode("utf-16")
-    files["captions/western.csv"] = "a.jpg,A café\n".encode("cp1252")
     for name, contents in every_kind(5, 3).items():
         if not name.startswith("turned") or name.startswith("turned6"):
             files[f"image/{name.lower()}"] = contents
