@@ -111,7 +111,13 @@ void score(const Arguments& arguments) {
   if (!flags.parse(arguments)) return;
   meteor.check();
 
-  const PredictionFile file = read_predictions(predictions_file, reading, prediction_column);
+  ReadOptions shared = reading;
+  for (const std::string& references : reference_files) {
+    // In one table of both, the references' own column must not be scored against itself.
+    if (std::error_code ignored; std::filesystem::equivalent(references, predictions_file, ignored))
+      shared.caption_column.clear();
+  }
+  const PredictionFile file = read_predictions(predictions_file, shared, prediction_column);
   const References references(std::vector<Path>(reference_files.begin(), reference_files.end()),
                               reading);
   const Pairing pairing = pair_predictions(file.predictions, references);

@@ -42,13 +42,22 @@ Path without_ending(const Path& path) {
   return has_image_ending(path.native()) ? Path(path).replace_extension() : path;
 }
 
+/// Label Studio puts eight hexadecimal digits and a hyphen before the name of an upload.
+constexpr size_t kUploadPrefix = 9;
+bool is_upload(const std::string& name) {
+  return name.find_first_not_of("0123456789abcdef") == 8 && name[8] == '-';
+}
+
+std::string folder_of(const Path& path) {
+  return folded_text(path.parent_path().filename().native());
+}
+
 /// What stays of a name through the usual accidents: another folder, ending, case or Unicode form,
 /// spaces or %20, and zeros or a prefix before a number, as in COCO_val2014_000000000042.
 std::string loose_name(const Path& path) {
   std::string name = folded_text(without_ending(path).filename().native());
   for (size_t at = 0; (at = name.find("%20", at)) != std::string::npos;) name.erase(at, 3);
-  // Label Studio puts eight hexadecimal digits before the name of an upload.
-  if (name.find_first_not_of("0123456789abcdef") == 8 && name[8] == '-') name.erase(0, 9);
+  if (is_upload(name)) name.erase(0, kUploadPrefix);
   std::erase(name, ' ');
   const size_t digits = name.find_last_not_of("0123456789") + 1;
   const size_t zeros = std::min(name.find_first_not_of('0', digits), name.size()) - digits;
@@ -67,7 +76,11 @@ class NearNames {
          entry.increment(error), ++seen) {
       throw_if_interrupted();
       const std::string path = entry->path().native().substr(start.native().size());
-      if (has_image_ending(path)) files_[loose_name(path)].push_back(path);
+      if (!has_image_ending(path)) continue;
+      files_[loose_name(path)].push_back(path);
+      if (!folder_of(path).empty())
+        files_[folder_of(path) / Path(loose_name(path))].push_back(path);
+      folders_.insert(folder_of(path));
     }
   }
 
@@ -81,7 +94,9 @@ class NearNames {
     // Label Studio serves a local file as /data/local-files/?d=photos/a.jpg.
     const size_t query = path.find("/?d=");
     const Path name = path.substr(query == std::string::npos ? 0 : query + 4);
-    const std::vector<std::string>& near = files_[loose_name(name)];
+    // Many folders may each have a 0.png, so the one of the right name is asked first.
+    const std::vector<std::string>& beside = files_[folder_of(name) / Path(loose_name(name))];
+    const std::vector<std::string>& near = beside.empty() ? files_[loose_name(name)] : beside;
     const bool lacks_ending = !has_image_ending(path);
     const std::vector<std::string> wanted = parts_of(name);
     // A path from another machine is matched from its end. Any other must match whole.
@@ -91,6 +106,8 @@ class NearNames {
       const std::vector<std::string> parts =
           parts_of(lacks_ending ? without_ending(file) : Path(file));
       const size_t shared = std::ranges::mismatch(parts, wanted).in1 - parts.begin();
+      // The path's own folder is here, so a file in another one is not what it means.
+      if (shared == 1 && parts.size() > 1 && folders_.contains(folder_of(name))) continue;
       if (shared < longest || (!is_whole_path(path) && parts != wanted)) continue;
       if (shared > std::exchange(longest, shared)) best.clear();
       best.push_back(file);
@@ -99,6 +116,10 @@ class NearNames {
       return path = best[0], "";
     if (best.size() == 1 && near.size() <= 1000) return best[0] + " is a link that leads nowhere";
     if (best.size() > 1) return fmt::format("it could mean {} or {}", best[0], best[1]);
+    if (const std::string file = name.filename(); is_whole_path(path) && is_upload(file)) {
+      std::string original = "/" / name.parent_path() / file.substr(kUploadPrefix);
+      if (explain(original).empty()) return path = original, "";
+    }
     if (near.empty())
       return is_whole_path(path) ? "it is a path from another machine, and no picture has that name"
                                  : "no picture has a name like it";
@@ -122,6 +143,7 @@ class NearNames {
   }
 
   Path root_;
+  std::set<std::string> folders_;
   std::unordered_map<std::string, std::vector<std::string>> files_;
 };
 

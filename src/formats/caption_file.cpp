@@ -24,6 +24,9 @@ class Joiner {
         record.id && (is_whole || record.file_path.empty()) ? to_string(*record.id) : "";
     const auto [entry, is_new] =
         position_of_.try_emplace(record.file_path + '\n' + id, images_.size());
+    if (!is_whole && record.id && !record.file_path.empty())
+      ids_number_rows_ |=
+          owner_of_id_.emplace(to_string(*record.id), entry->second).first->second != entry->second;
     if (is_new || entry->first.size() == 1) return images_.push_back(std::move(record));
     CaptionedImage& image = images_[entry->second];
     // Two people may write the same caption, but a whole list that comes again is a repeat.
@@ -55,7 +58,8 @@ class Joiner {
  private:
   std::vector<CaptionedImage> images_;
   std::unordered_map<std::string, size_t> position_of_;
-  bool ids_number_rows_ = false;
+  std::unordered_map<std::string, size_t> owner_of_id_;
+  bool ids_number_rows_ = false;  ///< An image has several ids, or an id several images.
 };
 
 /// Hugging Face's name for the captions of the folder that they are in.
@@ -95,7 +99,16 @@ std::vector<Source> sources_in(const Path& path, bool is_alone) {
   return sources;
 }
 
-Path whole_path(const Path& folder) { return fs::absolute(folder / "./").lexically_normal(); }
+Path relative_to(const Path& folder, const Path& base) {
+  const auto whole = [](const Path& path) { return fs::absolute(path / "./").lexically_normal(); };
+  const Path path = whole(folder).lexically_relative(whole(base));
+  return path == "." ? "" : path;
+}
+
+bool is_inside(const Path& folder, const Path& base) {
+  const Path path = relative_to(folder, base);
+  return path.empty() || *path.begin() != "..";
+}
 
 /// Without --images_root, paths are kept relative to the innermost folder that holds every source.
 Path common_root(std::span<const Path> paths, std::span<const Source> sources) {
@@ -103,28 +116,31 @@ Path common_root(std::span<const Path> paths, std::span<const Source> sources) {
   if (std::ranges::any_of(paths, is_folder)) return paths.size() == 1 ? paths[0] : "";
   Path root = sources[0].folder;
   for (const Source& source : sources) {
-    while (*whole_path(source.folder).lexically_relative(whole_path(root)).begin() == "..")
-      root = (root / "..").lexically_normal();
+    while (!is_inside(source.folder, root)) root = (root / "..").lexically_normal();
   }
   return root;
 }
 
-/// What goes before a source's paths to make them start from the root. Files in different folders
-/// may each have a 1.png beside them, and those are different images.
-Path prefix_of(const Source& source, std::span<const CaptionedImage> images, const Path& root,
-               const std::optional<Path>& given, bool is_alone) {
-  const auto is_beside = [&](const CaptionedImage& image) {
-    return !image.file_path.empty() && find_picture(source.folder, image.file_path);
+/// The folder that a source's paths start from, if that is not the root. Files in different folders
+/// may each have a 1.png of their own, and those are different images.
+std::optional<Path> own_folder(const Source& source, std::span<const Source> sources,
+                               std::span<const CaptionedImage> images,
+                               const std::optional<Path>& root) {
+  const auto has_pictures = [&](const Path& folder) {
+    return std::ranges::any_of(images | std::views::take(16), [&](const CaptionedImage& image) {
+      return !image.file_path.empty() && find_picture(folder, image.file_path);
+    });
   };
-  const bool is_own =
-      given == Path() ||
-      (source.prefix.empty()
-           ? !is_alone && std::ranges::any_of(images | std::views::take(16), is_beside)
-           : !given);
-  if (!is_own) return source.prefix;
-  if (source.folder.is_absolute() && root.empty()) return source.folder;
-  const Path own = whole_path(source.folder).lexically_relative(whole_path(root));
-  return own == "." ? "" : own;
+  if (root == Path() || (!root && !source.prefix.empty())) return source.folder;
+  if (sources.size() == 1 || !source.prefix.empty()) return std::nullopt;
+  for (const Source& other :
+       root && !is_inside(*root, source.folder) ? sources : std::span<const Source>()) {
+    // With the root at dogs/images, the pictures of cats/captions.csv are in cats/images.
+    const Path twin = source.folder / relative_to(*root, other.folder);
+    if (is_inside(*root, other.folder) && has_pictures(twin)) return twin;
+  }
+  if (has_pictures(source.folder) && !(root && has_pictures(*root))) return source.folder;
+  return std::nullopt;
 }
 
 /// Returns the source's images, and adds the rest of what it says to `set`.
@@ -201,7 +217,10 @@ CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& op
   for (const Source& source : sources) {
     bool are_whole = false;
     std::vector<CaptionedImage> images = read_source(source.path, options, set, are_whole);
-    const Path prefix = prefix_of(source, images, set.root, images_root, sources.size() == 1);
+    const std::optional<Path> own = own_folder(source, sources, images, images_root);
+    const Path prefix = !own                                     ? source.prefix
+                        : own->is_absolute() && set.root.empty() ? *own
+                                                                 : relative_to(*own, set.root);
     for (CaptionedImage& image : images) {
       if (image.id && sources.size() > 1) {
         // Folders that each number their own images may well use the same numbers.

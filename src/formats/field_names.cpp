@@ -27,10 +27,13 @@ FieldName look_up(std::string_view name) {
     add(kId, {"cocoid", "imageid", "imgid", "photoid", "id"});
     add(kSplit, {"split", "subset", "partition", "set"});
     add(kFlag, {"isrejected", "isprecanned"});
-    add(kPrompt, {"prompt", "prompts", "question", "instruction", "query", "prefix", "input"});
+    add(kPrompt,
+        {"prompt", "prompts", "question", "instruction", "query", "prefix", "input", "problem"});
     add(kRemark, {"comment", "comments", "label", "tokens", "target"});
+    add(kPrediction, {"pred", "preds", "hyp", "hypothesis", "candidate", "modeloutput"});
     add(kText, {"text", "sentence", "description", "descriptions", "alttext", "report"});
-    add(kAnswer, {"answer", "answers", "response", "output", "completion", "suffix"});
+    add(kAnswer, {"answer", "answers", "response", "output", "completion", "suffix", "assistant",
+                  "solution", "annotationsresultvalue"});
     add(kCaption,
         {"caption", "captions", "sentences", "imagecaption", "captiontext", "raw", "txt"});
     return all;
@@ -50,17 +53,22 @@ std::string bare_name(std::string_view name) {
 
 FieldName meaning_of(std::string_view name) {
   if (const FieldName whole = look_up(name); whole.meaning != kOther) return whole;
-  // A nested field goes by its last key, unless that is only "text": "answer.text" is an answer.
   if (const size_t dot = name.rfind('.'); dot != kNowhere) {
-    const FieldName last = meaning_of(name.substr(dot + 1));
-    const FieldName outer = last.meaning == kText ? meaning_of(name.substr(0, dot)) : FieldName();
-    if (outer.meaning == kPrompt || outer.meaning > kText) return outer;
+    // A nested field goes by its last key, unless that says little: "answer.text", "mask.path".
+    const std::string_view key = name.substr(dot + 1);
+    const FieldName last = key == "user" ? FieldName{kPrompt} : meaning_of(key);
+    if (last.meaning == kText || (last.meaning == kImage && !key.starts_with("im"))) {
+      const FieldName outer = meaning_of(name.substr(0, dot));
+      if (last.meaning == kImage) return outer.meaning == kImage ? outer : FieldName();
+      if (outer.meaning == kPrompt || outer.meaning > kText) return outer;
+    }
     return last.meaning == kId || last.meaning == kSplit ? FieldName() : last;
   }
   const std::string bare = bare_name(name);
-  if (bare.starts_with("pred") || bare.starts_with("generated") || bare.starts_with("hyp"))
-    return {kPrediction};
-  return {bare.find("caption") != kNowhere || bare.starts_with("reference") ? kCompound : kOther};
+  const auto has = [&](const char* word) { return bare.find(word) != kNowhere; };
+  if (has("predict") || has("generated") || name.starts_with("pred_")) return {kPrediction};
+  if (has("caption") || has("answer") || bare.starts_with("references")) return {kCompound};
+  return has("prompt") || has("question") ? FieldName{kPrompt, kCompoundRank} : FieldName();
 }
 
 bool is_missing(std::string_view text) {
@@ -73,6 +81,14 @@ bool is_missing(std::string_view text) {
 bool has_letters(std::string_view text) {
   return std::ranges::any_of(text, [](unsigned char c) { return c >= 0x80 || std::isalpha(c); });
 }
+
+bool is_wordy(std::string_view text) {
+  return has_letters(text) && 2 * std::ranges::count_if(text, [](char c) {
+                                return c >= '0' && c <= '9';
+                              }) < std::ssize(text);
+}
+
+bool is_question(std::string_view text) { return text.ends_with('?') || text.ends_with("？"); }
 
 bool is_sentence(std::string_view text) {
   // The scripts without spaces take three bytes a character.

@@ -29,6 +29,8 @@ struct FieldName {
   Meaning meaning = Meaning::kOther;
   int rank = 0;  ///< Of several names for an image or an id, the lowest is the best.
 };
+/// The rank of a name such as "user_prompt", which only contains a known one.
+constexpr int kCompoundRank = 99;
 
 FieldName meaning_of(std::string_view name);
 /// In lower case, without spaces, ASCII punctuation or a final number: "Caption #2" is "caption".
@@ -37,6 +39,9 @@ std::string bare_name(std::string_view name);
 /// What spreadsheets, R and Python write for no value.
 bool is_missing(std::string_view text);
 bool has_letters(std::string_view text);
+/// Has letters, and is not mostly digits, as dates and codes are.
+bool is_wordy(std::string_view text);
+bool is_question(std::string_view text);
 /// Three words or more, or their like in a script without spaces. Few names and dates are.
 bool is_sentence(std::string_view text);
 /// "dog.jpg", or Flickr's "dog#3".

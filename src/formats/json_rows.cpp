@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <unordered_map>
 
 #include "field_names.h"
@@ -163,6 +164,17 @@ std::vector<std::string> lists_of_records(const json& root) {
 /// People wrap records in many ways: under "data", under the names of splits, column by column as
 /// pandas does, or keyed by their image.
 void read_object(json& root, Rows& rows) {
+  if (root.contains("columns") && root.contains("data") && root["data"].is_array()) {
+    for (json& cells : root["data"]) {
+      json record;
+      for (size_t i = 0; cells.is_array() && root["columns"].is_array() &&
+                         i < std::min(cells.size(), root["columns"].size());
+           ++i)
+        record[root["columns"][i].is_string() ? root["columns"][i].get<std::string>()
+                                              : std::to_string(i)] = cells[i];
+      if (!record.is_null()) cells = record;
+    }
+  }
   const std::vector<std::string> lists = lists_of_records(root);
   for (const std::string& key : lists) {
     for (json& record : root[key]) {
@@ -171,16 +183,25 @@ void read_object(json& root, Rows& rows) {
     }
   }
   if (!lists.empty()) return;
-  const bool keys_are_fields = has_caption_key(root) || root.contains("images");
-  const auto is_column = [&](const json& value) {
-    return value.is_structured() && value.size() == root.front().size();
-  };
-  if ((keys_are_fields && !std::ranges::all_of(root, is_column)) || root.contains("conversations"))
-    return add_record(rows, root);
+  const bool has_objects = std::ranges::all_of(root, &json::is_object);
+  const bool keys_are_fields =
+      root.contains("images") || root.contains("conversations") ||
+      (has_caption_key(root) && (has_objects || names_its_image(root) || root.contains("id")));
+  // Lists side by side are columns, while one list belongs to a single record.
+  std::multiset<size_t> sizes;
+  for (const json& value : root) {
+    if (value.is_array() && value.size() > 1 && !holds_objects(value)) sizes.insert(value.size());
+  }
+  if (keys_are_fields && !has_objects && sizes.size() < 2) return add_record(rows, root);
+  if (keys_are_fields && !sizes.empty() && *sizes.begin() != *sizes.rbegin()) {
+    throw Error(fmt::format("{} has lists of {} and of {} side by side, which cannot be paired",
+                            rows.source.string(), *sizes.begin(), *sizes.rbegin()));
+  }
   // Shorter keys come first, so that "2" is before "10".
   std::map<std::pair<size_t, std::string>, json> records;
   for (const auto& [key, value] : root.items()) {
     if (keys_are_fields) {
+      if (!value.is_structured()) continue;
       for (const auto& [row, cell] : value.items()) records[{row.size(), row}][key] = cell;
     } else if (value.is_object()) {
       if (!names_its_image(value)) value.emplace("id", key);

@@ -79,6 +79,11 @@ std::string python_as_json(std::string_view cell) {
       quote = c;
     } else if (quote == 0 && (c & 0x80) != 0) {
       text += ' ';  // A no-break space, in a list that was copied from a page.
+    } else if (quote == 0 && (c == '(' || c == ')')) {
+      text += c == '(' ? '[' : ']';
+    } else if (quote == 0 && (cell.substr(at, 4) == "None" || cell.substr(at, 3) == "nan")) {
+      text += "null";
+      at += c == 'N' ? 3 : 2;
     } else if (c == quote) {
       text += '"';
       quote = 0;
@@ -98,7 +103,7 @@ void add_json(Rows& rows, const std::string& name, const json& value) {
 }
 
 void add_cell(Rows& rows, uint32_t field, std::string_view cell) {
-  if (cell.starts_with('[') || cell.starts_with('{')) {
+  if (cell.starts_with('[') || cell.starts_with('{') || cell.starts_with("('")) {
     const std::string text = python_as_json(cell);
     const json value = json::parse(text, nullptr, /*allow_exceptions=*/false);
     // Any other JSON is a text in its own right, such as an answer that a model is to learn.

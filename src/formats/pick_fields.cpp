@@ -14,6 +14,8 @@ namespace {
 
 using enum Meaning;
 
+constexpr size_t kFieldsShown = 50;
+
 /// Karpathy's "filepath" is a folder, beside his "filename".
 constexpr std::array kFolderNames{"folder", "directory", "dir", "filepath"};
 
@@ -46,14 +48,27 @@ int image_score(const Field& field) {
 }
 
 /// Sentences count for about as much as a likely name, so the two together win and either alone
-/// ties. Beside a prompt, a field without such a name may be anything, such as a negative prompt.
+/// ties. Beside a prompt, a field without such a name may be anything, such as a sampler's name.
 int caption_score(const Field& field, bool has_prompt) {
-  if (field.meaning < kRemark && field.meaning != kOther) return field.family == "prompt" ? 1 : 0;
-  if (!field.is_text) return field.meaning == kOther || field.is_file ? 0 : 1;
+  if (field.is_file || (field.meaning < kRemark && field.meaning != kOther)) return 0;
   const bool is_prose = field.mostly(is_sentence);
-  if (field.meaning >= kCompound) return field.meaning >= kAnswer ? 6 : is_prose ? 5 : 4;
-  if (field.meaning == kOther) return has_prompt ? 1 : is_prose ? 4 : 2;
-  return is_prose ? 4 : has_prompt ? 1 : 3;
+  if (field.meaning == kOther)
+    return has_prompt || !field.mostly(is_wordy) || !field.is_text ? 0 : is_prose ? 4 : 2;
+  if (field.sample.empty()) return field.meaning >= kText ? 1 : 0;
+  if (!field.is_text && field.meaning < kText)
+    return has_prompt || field.meaning != kRemark ? 0 : 2;
+  if (field.meaning >= kAnswer) return field.is_text ? 6 : 4;
+  if (field.meaning >= kCompound) return is_prose ? 5 : 4;
+  return is_prose ? 4 : has_prompt ? 0 : 3;
+}
+
+/// A file of predictions often has people's captions too, and under a better name.
+int prediction_score(const Field& field, bool has_prompt) {
+  // Runners-up, such as "n_best.caption", do not rival the caption itself.
+  if (field.name.starts_with("n_best.")) return 0;
+  const int score = caption_score(field, has_prompt);
+  const bool is_prose = field.is_text && field.meaning != kPrompt && field.mostly(is_sentence);
+  return is_prose && field.meaning == kPrediction ? 7 : is_prose ? 6 : score;
 }
 
 int split_score(const Field& field) {
@@ -69,7 +84,9 @@ class Picker {
  public:
   Picker(const Rows& rows, const Request& request) : rows_(rows), request_(request) {
     for (const Rows::Field& field : rows.fields) {
-      const std::string bare = bare_name(field.name);
+      // COCO's images may have captions of their own, beside their annotations'.
+      const std::string bare =
+          bare_name(field.name == "annotations.caption" ? "caption" : field.name);
       fields_.push_back({meaning_of(field.name), field.name, bare.empty() ? field.name : bare});
     }
     for (const Rows::Value& value : rows.values) {
@@ -82,6 +99,8 @@ class Picker {
       field.is_file =
           field.mostly(is_url) || (field.meaning < kAnswer && field.mostly(is_image_name));
       field.is_text &= !field.is_file && field.mostly(has_letters);
+      if (field.is_text && field.meaning < kAnswer && field.mostly(is_question))
+        field.meaning = kPrompt;
     }
   }
 
@@ -89,7 +108,9 @@ class Picker {
     obey(Role::kImage, request_.image_column);
     obey(Role::kCaption, request_.prediction_column);
     if (request_.for_predictions)
-      choose(Role::kCaption, [](const Field& f) { return f.is_text && f.meaning == kPrediction; });
+      choose(Role::kCaption, [](const Field& f) {
+        return f.meaning == kPrediction && (f.family == "prediction" || f.mostly(is_sentence));
+      });
     obey(Role::kCaption, request_.caption_column);
     if (request_.prompt_column != "none") obey(Role::kPrompt, request_.prompt_column);
     assign(Role::kFlag, [](const Field& f) { return f.meaning == kFlag; });
@@ -98,14 +119,16 @@ class Picker {
     pick_captions();
     // The prompt belongs to the answer, if there is one that is not the caption.
     if (request_.prompt_column.empty() && !request_.for_predictions && !any(Role::kNone, kAnswer))
-      choose(Role::kPrompt, [](const Field& f) { return f.is_text && f.meaning == kPrompt; });
+      choose(Role::kPrompt, [](const Field& f) {
+        return !f.is_text || f.meaning != kPrompt ? 0 : f.rank == kCompoundRank ? 1 : 2;
+      });
 
     constexpr std::array kWhat{"", "images", "folders", "captions", "prompts", "ids", "splits"};
     std::vector<Role> roles;
     std::string picks =
         rows_.is_table ? fmt::format(" from line {} on,", rows_.rows[0].number) : "";
     for (const Field& field : fields_) {
-      if (roles.emplace_back(field.role) == Role::kNone || field.role >= Role::kFlag) continue;
+      if (roles.emplace_back(field.role) == Role::kNone || field.role == Role::kFlag) continue;
       picks += fmt::format(" {} in {} '{:.60}',", kWhat.at(static_cast<size_t>(field.role)),
                            rows_.is_table ? "column" : "field", field.name);
     }
@@ -131,19 +154,33 @@ class Picker {
     return std::ranges::count(fields_, role, &Field::role);
   }
 
-  /// Fields that tie are one reading only if they are numbered alike, or no row has two of them.
-  void choose(Role role, const Score& score) {
-    if (assign(role, score) < 2) return;
+  /// Two fields of the role that some row has both of, and that are not numbered alike. Else empty.
+  std::string rivals(Role role) const {
     for (size_t row = 0; row < rows_.rows.size(); ++row) {
       const Field* seen = nullptr;
       for (const Rows::Value& value : rows_.values_of(row)) {
         const Field& field = fields_[value.field];
         if (field.role != role || is_missing(rows_.text(value))) continue;
         if (seen != nullptr && seen->family != field.family)
-          refuse(fmt::format("'{:.60}' and '{:.60}' could both be meant", seen->name, field.name),
-                 role);
+          return fmt::format("'{:.60}' and '{:.60}'", seen->name, field.name);
         seen = &field;
       }
+    }
+    return "";
+  }
+
+  void choose(Role role, const Score& score) {
+    const std::string two = assign(role, score) > 1 ? rivals(role) : "";
+    if (!two.empty()) refuse(two + " could both be meant", role);
+  }
+
+  /// JSON that has been put together from several files may have several keys for one thing.
+  void add_synonyms(Role role, const Score& fits) {
+    for (Field& field :
+         std::span(fields_).first(rows_.is_table ? 0 : std::min(fields_.size(), kFieldsShown))) {
+      if (field.role != Role::kNone || fits(field) == 0) continue;
+      field.role = role;
+      if (!rivals(role).empty()) field.role = Role::kNone;
     }
   }
 
@@ -172,7 +209,7 @@ class Picker {
     std::string text = fmt::format(
         "{}: {}; choose a field with --{}_column. Here is a sample of each:", rows_.source.string(),
         reason, flag);
-    for (const Field& field : std::span(fields_).first(std::min<size_t>(fields_.size(), 50))) {
+    for (const Field& field : std::span(fields_).first(std::min(fields_.size(), kFieldsShown))) {
       text += fmt::format("\n  {:<20.60} {:.70}", escape_controls(field.name),
                           field.sample.empty() ? "(empty)" : escape_controls(field.sample[0]));
     }
@@ -187,8 +224,8 @@ class Picker {
              std::ranges::count(kFolderNames, f.family) > 0;
     });
     choose(Role::kImage, image_score);
-    if (request_.image_column.empty() && !rows_.is_table)
-      assign(Role::kSpareImage, [](const Field& f) { return f.is_file && f.meaning == kImage; });
+    if (request_.image_column.empty())
+      add_synonyms(Role::kImage, [](const Field& f) { return f.is_file && f.meaning == kImage; });
     // Beside image_id, "id" numbers the rows, except in NeuralTalk2's records of whole images.
     const bool is_whole = !rows_.is_table && rows_.index_of.contains("captions");
     assign(Role::kId, [&](const Field& f) {
@@ -212,16 +249,19 @@ class Picker {
     const bool has_prompt = any(Role::kNone, kPrompt) || any(Role::kPrompt);
     choose(Role::kCaption, [&](const Field& field) {
       if (rows_.may_be_cut) return field.is_text ? 1 : 0;
-      // Runners-up, such as "n_best.caption", do not rival the caption itself.
-      if (field.name.ends_with(".caption") && rows_.index_of.contains("caption")) return 0;
-      return caption_score(field, has_prompt);
+      return (request_.for_predictions ? prediction_score : caption_score)(field, has_prompt);
     });
+    // Pictures that were made from prompts may have nothing else beside them.
+    if (std::ranges::count(fields_, Role::kNone, &Field::role) == 1)
+      assign(Role::kCaption,
+             [](const Field& f) { return f.family == "prompt" && !f.mostly(is_question); });
     const auto found = std::ranges::find(fields_, Role::kCaption, &Field::role);
     if (found == fields_.end()) refuse("nothing holds the captions", Role::kCaption);
     for (Field& field : fields_) {
       if (field.family == found->family && field.is_text && field.role == Role::kNone)
         field.role = Role::kCaption;
     }
+    add_synonyms(Role::kCaption, [](const Field& f) { return f.is_text && f.meaning >= kText; });
   }
 
   const Rows& rows_;

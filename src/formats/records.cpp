@@ -41,7 +41,6 @@ struct Parts {
   std::vector<std::string> prompts;
   std::vector<Rows::Value> captions;
   std::vector<uint32_t> flagged;  ///< The JSON objects that are marked as unfit.
-  std::vector<std::string> spare_files;
   Path folder;
   std::string_view split;
   std::optional<ImageId> id;
@@ -53,16 +52,15 @@ struct Parts {
       if (role == Role::kCaption) captions.push_back(value);
       if (role == Role::kPrompt) prompts.push_back(tidy_prompt(std::string(text)));
       if (text.empty()) continue;
-      if (role == Role::kImage && std::ranges::count(files, text) == 0)
+      if (role == Role::kImage && files.size() <= kMaxRecordImages &&
+          std::ranges::count(files, text) == 0)
         files.emplace_back(without_caption_number(text));
-      if (role == Role::kSpareImage) spare_files.emplace_back(text);
       if (role == Role::kFolder) folder = text;
       if (role == Role::kSplit) split = text;
       if (role == Role::kId) id = value.type == Rows::Type::kText ? std::string(text) : to_id(text);
-      if (role == Role::kFlag && (text == "1" || ascii_lower_case(text) == "true"))
+      if (role == Role::kFlag && (to_id(text) == ImageId(1) || ascii_lower_case(text) == "true"))
         flagged.push_back(value.object);
     }
-    if (files.empty()) files = spare_files;
   }
 };
 
@@ -125,6 +123,7 @@ void read_records(Rows& rows, const Request& request,
   for (size_t i = 0; i < roles.size(); ++i)
     is_whole |= roles[i] == Role::kCaption && rows.fields[i].is_list && !rows.is_table;
   const bool has_one_caption = std::ranges::count(roles, Role::kCaption) == 1;
+  const bool needs_file = !is_whole && std::ranges::count(roles, Role::kImage) > 0;
   int64_t flagged = 0;
   for (size_t index = 0; index < rows.rows.size(); ++index) {
     throw_if_interrupted();
@@ -143,7 +142,10 @@ void read_records(Rows& rows, const Request& request,
     const bool runs_on = row.runs_on && has_one_caption &&
                          roles[rows.values_of(index).back().field] == Role::kCaption;
     std::string fault = rows.faults.contains(index) && !runs_on ? rows.faults[index] : "";
-    if (fault.empty() && image.file_path.empty() && !image.id) fault = "names no image";
+    if (fault.empty() && image.file_path.empty() && (!image.id || needs_file))
+      fault = "names no image";
+    if (parts.files.size() > kMaxRecordImages)
+      fault = fmt::format("names more than {} images", kMaxRecordImages);
     if (fault.empty() && image.captions.empty() && image.problem.empty())
       fault = image.is_withdrawn ? "has only captions that are flagged as unfit" : "has no caption";
     if (!fault.empty()) image.problem = fault;
@@ -154,7 +156,7 @@ void read_records(Rows& rows, const Request& request,
             {image.file_path.empty() ? rows.source.string() : image.file_path, image.problem});
       continue;
     }
-    if (parts.files.size() < 2) {
+    if (parts.files.size() < 2 || !fault.empty()) {
       take(std::move(image), is_whole);
       continue;
     }

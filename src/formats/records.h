@@ -12,18 +12,7 @@ struct Request : ReadOptions {
   std::string prediction_column;
 };
 
-/// kSpareImage names the image in rows that lack the usual field for it.
-enum class Role : uint8_t {
-  kNone,
-  kImage,
-  kFolder,
-  kCaption,
-  kPrompt,
-  kId,
-  kSplit,
-  kFlag,
-  kSpareImage
-};
+enum class Role : uint8_t { kNone, kImage, kFolder, kCaption, kPrompt, kId, kSplit, kFlag };
 
 /// The role of each field, which is logged. Where the fields can be read in more than one way, it
 /// throws with a sample of each and the flag that decides.

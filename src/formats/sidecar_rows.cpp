@@ -31,35 +31,58 @@ bool starts_in_upper_case(std::string_view line) {
   return utf8proc_category(code) == UTF8PROC_CATEGORY_LU;
 }
 
-/// Lines may be captions typed without capitals or full stops, or prose that an editor has wrapped.
-/// They are prose if more of the breaks without a full stop fall inside a sentence than between
-/// two.
-std::vector<std::string> captions_in(const Lines& paragraph) {
-  size_t longest = 0;
-  for (const std::string_view line : paragraph) longest = std::max(longest, line.size());
-  const auto first_word = [&](size_t i) { return paragraph[i].substr(0, paragraph[i].find(' ')); };
-  const auto had_no_room = [&](size_t i) {
-    return paragraph[i - 1].size() + first_word(i).size() >= longest;
-  };
+std::string_view first_word(std::string_view line) { return line.substr(0, line.find(' ')); }
+
+/// Whether an editor that wraps at the longest line would have broken before each line.
+std::vector<bool> forced_breaks(const Lines& lines) {
+  const size_t longest = std::ranges::max(lines, {}, &std::string_view::size).size();
+  std::vector<bool> forced(lines.size(), true);
+  for (size_t i = 1; i < lines.size(); ++i)
+    forced[i] = lines[i - 1].size() + first_word(lines[i]).size() >= longest;
+  return forced;
+}
+
+/// Lines may be captions typed without capitals or full stops, or prose that has been wrapped. Each
+/// break without a full stop votes on whether it falls inside a sentence.
+bool is_wrapped(const Lines& lines, const std::vector<bool>& forced) {
   constexpr std::array kOpeners{"a", "an", "the", "two", "three", "some", "there", "this"};
-  const bool has_capital = starts_in_upper_case(paragraph.front());
-  const bool has_stop = ends_a_sentence(paragraph.back());
+  const bool has_capital = starts_in_upper_case(lines.front());
+  const bool has_stop = ends_a_sentence(lines.back());
+  const bool is_filled = has_stop && std::ranges::count(forced, false) == 0;
+  const bool has_inner_stop = std::any_of(lines.begin(), lines.end() - 1, ends_a_sentence);
   int votes = 0;
-  for (size_t i = 1; i < paragraph.size(); ++i) {
-    const std::string_view before = paragraph[i - 1];
+  for (size_t i = 1; i < lines.size(); ++i) {
+    const std::string_view before = lines[i - 1];
     if (ends_a_sentence(before)) continue;
+    const bool is_opener = std::ranges::count(kOpeners, ascii_lower_case(first_word(lines[i]))) > 0;
     const bool is_cut = ends_dangling(before) || ends_with_any(before, {",", ";", ":", "，", "、"});
-    const bool opens =
-        starts_in_upper_case(paragraph[i]) || std::ranges::count(kOpeners, first_word(i)) > 0;
-    const bool goes_on = !opens && (has_capital || (has_stop && had_no_room(i)));
-    votes += is_cut || goes_on ? 1 : -1;
-  }
-  std::vector<std::string> captions;
-  for (size_t i = 0; i < paragraph.size(); ++i) {
-    if (i > 0 && votes > 0 && (!ends_a_sentence(paragraph[i - 1]) || had_no_room(i))) {
-      captions.back().append(" ").append(paragraph[i]);
+    const bool is_upper = starts_in_upper_case(lines[i]);
+    const bool is_one_sentence = has_stop && !has_inner_stop;
+    bool is_inside = is_cut && (!is_opener || (!is_upper && (has_capital || has_stop)));
+    if (is_upper) {
+      is_inside |= is_filled && (before.find(". ") != std::string::npos ||
+                                 (is_one_sentence && !is_opener && lines.size() > 2));
+    } else if (has_capital) {
+      is_inside |= is_filled || (has_stop && !is_opener && (forced[i] || is_one_sentence));
     } else {
-      captions.emplace_back(paragraph[i]);
+      is_inside |= is_filled && is_one_sentence && !is_opener;
+    }
+    const bool is_unclear =
+        !has_inner_stop && !(is_upper && is_opener) && (forced[i] || !is_opener);
+    votes += is_inside ? 1 : is_unclear ? 0 : -1;
+  }
+  return votes > 0;
+}
+
+std::vector<std::string> captions_in(const Lines& lines) {
+  const std::vector<bool> forced = forced_breaks(lines);
+  const bool joins = is_wrapped(lines, forced);
+  std::vector<std::string> captions;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (i > 0 && joins && (forced[i] || !ends_a_sentence(lines[i - 1]))) {
+      captions.back().append(" ").append(lines[i]);
+    } else {
+      captions.emplace_back(lines[i]);
     }
   }
   return captions;

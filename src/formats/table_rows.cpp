@@ -121,7 +121,9 @@ struct Layout {
 int known_names(const Line& line, const ReadOptions& options) {
   const auto names_image = [&](const std::string& cell) {
     const Meaning meaning = meaning_of(cell).meaning;
-    return meaning == Meaning::kImage || meaning == Meaning::kId ||
+    // "img_3" is an image's name, and not a column's.
+    const bool is_numbered = cell.find_first_of("0123456789") != kNowhere;
+    return ((meaning == Meaning::kImage || meaning == Meaning::kId) && !is_numbered) ||
            (has_letters(cell) && cell == options.image_column);
   };
   const auto names_caption = [&](const std::string& cell) {

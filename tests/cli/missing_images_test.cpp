@@ -58,15 +58,22 @@ TEST_F(Pictures, OfTwoFilesAreTwoThoughTheirNamesAreOne) {
   list("sets/cats/c.csv", {"1.png"});
   const std::vector<std::string> both{"--captions", "sets/dogs/c.csv", "sets/cats/c.csv"};
   EXPECT_EQ(paths(both), "cats/1.png dogs/1.png");
-  EXPECT_EQ(paths({both[0], both[1], both[2], "--images_root=."}),
-            "sets/cats/1.png sets/dogs/1.png");
+  EXPECT_EQ(paths({both[0], both[1], both[2], "--images_root=sets"}), "cats/1.png dogs/1.png");
   folder.write("sets/dogs/c.csv", "id,caption\n1,A dog");
   folder.write("sets/cats/c.csv", "id,caption\n1,A cat");
   EXPECT_EQ(paths(both), "cats/1.png dogs/1.png");
 }
 
+TEST_F(Pictures, InASubfolderOfEachFileStayApart) {
+  draw({"dogs/images/1.png", "cats/images/1.png"});
+  list("dogs/c.csv", {"1.png"});
+  list("cats/c.csv", {"1.png"});
+  EXPECT_EQ(paths({"--captions", "dogs/c.csv", "cats/c.csv", "--images_root=dogs/images"}),
+            "../../cats/images/1.png 1.png");
+}
+
 TEST_F(Pictures, UnderOneRootAreSharedByTheFilesThatNameThem) {
-  draw({"photos/1.png"});
+  draw({"photos/1.png", "ann/1.png"});
   list("ann/c.csv", {"1.png"});
   list("bob/c.csv", {"1.png"});
   EXPECT_EQ(paths({"--captions", "ann/c.csv", "bob/c.csv", "--images_root=photos"}), "1.png");
@@ -90,13 +97,15 @@ TEST_F(Pictures, AreNeverTakenFromTheCurrentFolderByChance) {
 TEST_F(Pictures, AreFoundWhereOnlyOneFileCanBeMeant) {
   draw({"photos/a.png", "photos/x/b.png", "photos/y/b.png", "photos/Cafe\u0301.png", "photos/D.PNG",
         "photos/e.png"});
-  list("c.csv", {"/data/upload/7/a.png", "C:\\Users\\me\\y\\b.png", "Caf\u00E9.png", "d.png",
-                 "/data/local-files/?d=e.png"});
+  list("c.csv", {"/data/upload/7/1234abcd-a.png", "C:\\Users\\me\\y\\b.png", "Caf\u00E9.png",
+                 "d.png", "/data/local-files/?d=e.png"});
   EXPECT_EQ(paths({"--captions=c.csv", "--images_root=photos", "--strict"}),
             "Cafe\u0301.png D.PNG a.png e.png y/b.png");
 
   EXPECT_THAT(cause({"/old/b.png"}),
               AllOf(HasSubstr("could mean"), HasSubstr("x/b.png"), HasSubstr("y/b.png")));
+  draw({"photos/x/f.png"});
+  EXPECT_THAT(cause({"/old/y/f.png"}), HasSubstr("in another folder"));
   EXPECT_THAT(cause({"/dogs/a.png", "/cats/a.png"}), HasSubstr("another record's name"));
 }
 

@@ -78,6 +78,8 @@ TEST(Score, ReadsReferencesAndPredictionsFromOneTable) {
   const TempFolder folder;
   const Path table =
       folder.write("t.csv", "bild,mensch,modell\na.jpg,ein Hund l\xE4uft,ein Hund sitzt");
+  EXPECT_THAT(score_files(table, table, {"--encoding=latin1", "--caption_column=mensch"}).err,
+              HasSubstr("--prediction_column"));
   expect_scores(score_files(table, table,
                             {"--json", "--encoding=latin1", "--caption_column=mensch",
                              "--prediction_column=modell"}),

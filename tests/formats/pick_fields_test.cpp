@@ -34,6 +34,8 @@ TEST(Fields, TheAnswerIsTheCaptionAndTheQuestionItsPrompt) {
           R"([{"img": "a.jpg", "prompt": "What is it?", "label": "A dog runs"}])",
           R"({"image_path": "a.jpg", "prompt": "What is it?", "response": "A dog runs"})",
           R"({"image": "a.jpg", "prefix": "What is it?", "suffix": "A dog runs"})",
+          R"([{"image": "a.jpg", "texts": [{"user": "What is it?", "assistant": "A dog runs"}]}])",
+          "file,question_text,answer_text\na.jpg,What is it?,A dog runs",
           "question,answer,file\nWhat is it?,A dog runs,a.jpg",
           R"([{"images": ["a.jpg"], "instruction": "What is it?", "input": "", "output": "A dog runs"}])",
           R"([{"id": "x", "image": "a.jpg", "conversations": [
@@ -54,12 +56,16 @@ TEST(Fields, TheAnswerIsTheCaptionAndTheQuestionItsPrompt) {
 TEST(Fields, AQuestionIsNeverTakenForTheCaption) {
   for (const char* table :
        {"img,prompt,label\na.jpg,What is it?,dog", "img,prompt,label\na.jpg,Is it a dog?,1",
-        "img,prompt,gt\na.jpg,What is it?,A dog runs", "img,question\na.jpg,What is it?"}) {
+        "img,prompt,gt\na.jpg,What is it?,A dog runs", "img,question\na.jpg,What is it?",
+        "img,user_prompt,label\na.jpg,Say what it is,dog",
+        "imagen,pregunta,respuesta\na.jpg,What is it?,dog",
+        "image,text,label\na.jpg,What is it?,dog", "img,prompt,gt\na.jpg,Read it out,1234",
+        "img,prompt,label\na.jpg,Say what it is,"}) {
     EXPECT_THAT(refusal(table), AllOf(HasSubstr("--caption_column"), HasSubstr("it"))) << table;
   }
   EXPECT_EQ(summary("img,prompt,gt\na.jpg,What is it?,dog", {.caption_column = "gt"}),
             "a.jpg: dog <What is it?>");
-  EXPECT_EQ(summary("image,prompt,seed\na.jpg,A dog in oils,7"), "a.jpg: A dog in oils");
+  EXPECT_EQ(summary("image,prompt\na.jpg,A dog in oils"), "a.jpg: A dog in oils");
 }
 
 TEST(Fields, EachCaptionKeepsItsOwnPrompt) {
@@ -112,6 +118,29 @@ TEST(Fields, NeitherALanguageNorARemarkIsTheCaption) {
   EXPECT_THAT(refusal("image,caption_lang,text\na.jpg,en,Dog"), HasSubstr("could both be"));
   EXPECT_THAT(refusal("image,text,description\na.jpg,Beware of dogs,A dog runs"),
               HasSubstr("could both be"));
+}
+
+TEST(Fields, ANameOutweighsOtherShortTextsAndNestedFields) {
+  EXPECT_EQ(summary("image,caption,camera\na.jpg,1234,north"), "a.jpg: 1234");
+  EXPECT_THAT(refusal(R"([{"file_name": "a.jpg", "date": "2020-01-01T10:00"}])"),
+              HasSubstr("nothing holds"));
+  EXPECT_THAT(refusal(R"([{"photo_file": "a.jpg", "mask": {"path": "m.png"}, "text": "A dog"}])"),
+              HasSubstr("--image_column"));
+  EXPECT_EQ(summary("img_1\tDog\nimg_2\tCaption\nimg_3\tHen"),
+            "img_1: Dog; img_2: Caption; img_3: Hen");
+}
+
+TEST(Fields, JsonMayBeInColumnsOrByIdOrOfMixedKeys) {
+  for (const char* file :
+       {R"({"name": "pets", "images": ["a", "b"], "captions": ["Dog", "Hen"]})",
+        R"({"columns": ["file", "text"], "index": [0, 1], "data": [["a", "Dog"], ["b", "Hen"]]})",
+        R"([{"file": "a", "caption": "Dog"}, {"file": "b", "text": "Hen"}])"}) {
+    EXPECT_EQ(summary(file), "a: Dog; b: Hen") << file;
+  }
+  EXPECT_THAT(refusal(R"({"images": ["a", "b", "c"], "captions": ["Dog", "Hen"]})"),
+              HasSubstr("cannot be paired"));
+  EXPECT_EQ(summary(R"({"report_1": "Dog", "report_2": "Hen"})"), "report_1: Dog; report_2: Hen");
+  EXPECT_EQ(summary("image\tcaptions\na\t('Dog', None, nan, 'Pup')"), "a: Dog / Pup");
 }
 
 TEST(Fields, LabelStudiosListsAreSeveralCaptions) {
@@ -219,6 +248,10 @@ TEST(Predictions, TakeEveryLayoutThatReferencesTake) {
               "7=Mały kot;8=;")
         << file;
   }
+  for (const char* both : {"id,gt_caption,mine\n7,A cat sits,A dog sits",
+                           "id,caption,blip_caption\n7,A cat sits,A dog sits"})
+    EXPECT_THAT(error_of([&] { predicted(both); }), HasSubstr("--prediction_column"));
+  EXPECT_EQ(predicted("id,caption,predicted_class\n7,A cat sits,cat"), "7=A cat sits;");
   const char* table = "id,model_a,model_b\n7,A cat sits,A dog sits";
   EXPECT_THAT(error_of([&] { predicted(table); }), HasSubstr("--prediction_column"));
   EXPECT_EQ(predicted(table, {}, "model_b"), "7=A dog sits;");

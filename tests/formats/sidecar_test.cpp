@@ -23,12 +23,19 @@ TEST(Sidecar, LinesThatBreakInsideASentenceAreOneCaption) {
       ElementsAre("A kite flies over the roofs of Paris.", "A child runs through the wet grass."));
   EXPECT_THAT(captions_in("Ein Drachen fliegt hoch über\nden Dünen.\n\nEin Kind."),
               ElementsAre("Ein Drachen fliegt hoch über den Dünen.", "Ein Kind."));
+  for (const char* lines : {"A man in a red coat walks past the\nEiffel Tower while a dog "
+                            "follows\nJohn down the street.",
+                            "a man walks past the\ntower while a dog\nfollows him"})
+    EXPECT_EQ(captions_in(lines).size(), 1) << lines;
 }
 
 TEST(Sidecar, LinesThatAreWholeStayApartHoweverTheyAreTyped) {
   for (const char* lines :
-       {"A dog runs.\nA pup plays.\nTwo ears.", "dog running\npup at play\nears",
-        "A dog runs\na pup plays.\ntwo ears", "一只狗在跑\n小狗在玩\n两只耳朵"}) {
+       {"A dog runs.\nA pup plays.\nTwo ears.", "A dog runs on grass\nbrown dog in a park\nears",
+        "a man with a hat on\na man looking up\na hat",
+        "a dog runs on the grass.\nbrown dog in a green park\ndog chasing a ball.",
+        "dog running\npup at play\nears", "A dog runs\na pup plays.\ntwo ears",
+        "一只狗在跑\n小狗在玩\n两只耳朵"}) {
     EXPECT_EQ(captions_in(lines).size(), 3) << lines;
   }
 }

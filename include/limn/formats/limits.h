@@ -15,6 +15,7 @@ constexpr int kMaxJpegScans = 500;
 constexpr uint64_t kMaxTextFileBytes = 4'000'000'000;
 constexpr size_t kMaxCaptionBytes = 20'000;
 constexpr size_t kMaxColumns = 1000;
+constexpr size_t kMaxRecordImages = 100;
 constexpr int kMaxJsonDepth = 64;
 
 constexpr int kMaxTorch7Depth = 2000;
