@@ -66,6 +66,7 @@ FieldName meaning_of(std::string_view name) {
   }
   const std::string bare = bare_name(name);
   const auto has = [&](const char* word) { return bare.find(word) != kNowhere; };
+  if (bare.ends_with("id")) return {};
   if (has("predict") || has("generated") || name.starts_with("pred_")) return {kPrediction};
   if (has("caption") || has("answer") || bare.starts_with("references")) return {kCompound};
   return has("prompt") || has("question") ? FieldName{kPrompt, kCompoundRank} : FieldName();

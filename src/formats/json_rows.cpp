@@ -186,6 +186,7 @@ void read_object(json& root, Rows& rows) {
   const bool has_objects = std::ranges::all_of(root, &json::is_object);
   const bool keys_are_fields =
       root.contains("images") || root.contains("conversations") ||
+      (has_objects && root.front().contains("0")) ||
       (has_caption_key(root) && (has_objects || names_its_image(root) || root.contains("id")));
   // Lists side by side are columns, while one list belongs to a single record.
   std::multiset<size_t> sizes;

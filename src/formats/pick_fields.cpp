@@ -223,7 +223,15 @@ class Picker {
       return has_name && f.meaning <= kImage && !f.is_file &&
              std::ranges::count(kFolderNames, f.family) > 0;
     });
-    choose(Role::kImage, image_score);
+    choose(Role::kImage, [&](const Field& field) {
+      // Label Studio names an upload twice, once without its folder.
+      const auto has_more = [&](const Field& f) {
+        return f.is_file && f.sample[0].ends_with(fmt::format("/{}", field.sample[0]));
+      };
+      const bool is_echo = field.is_file && field.meaning == kOther &&
+                           std::ranges::any_of(fields_ | std::views::take(kFieldsShown), has_more);
+      return is_echo ? 0 : image_score(field);
+    });
     if (request_.image_column.empty())
       add_synonyms(Role::kImage, [](const Field& f) { return f.is_file && f.meaning == kImage; });
     // Beside image_id, "id" numbers the rows, except in NeuralTalk2's records of whole images.

@@ -134,6 +134,7 @@ TEST(Fields, JsonMayBeInColumnsOrByIdOrOfMixedKeys) {
   for (const char* file :
        {R"({"name": "pets", "images": ["a", "b"], "captions": ["Dog", "Hen"]})",
         R"({"columns": ["file", "text"], "index": [0, 1], "data": [["a", "Dog"], ["b", "Hen"]]})",
+        R"({"Bild": {"0": "a", "1": "b"}, "caption_de": {"0": "Dog", "1": "Hen"}})",
         R"([{"file": "a", "caption": "Dog"}, {"file": "b", "text": "Hen"}])"}) {
     EXPECT_EQ(summary(file), "a: Dog; b: Hen") << file;
   }
@@ -156,6 +157,13 @@ TEST(Fields, LabelStudiosListsAreSeveralCaptions) {
     EXPECT_EQ(summary(file), "a.jpg: A dog runs / A pup; b.jpg: A hen sits") << file;
   }
   EXPECT_EQ(summary("image\tanswer\na.jpg\t{\"kind\": \"dog\"}"), R"(a.jpg: {"kind": "dog"})");
+}
+
+TEST(Fields, AnUploadThatIsNamedTwiceIsOnePicture) {
+  EXPECT_EQ(
+      summary(
+          R"([{"file_upload": "a.jpg", "data": {"x": "/up/a.jpg"}, "caption_id": "c1", "text": "Dog"}])"),
+      "/up/a.jpg: Dog");
 }
 
 TEST(Fields, FlaggedCaptionsAreLeftOut) {
