@@ -1,6 +1,7 @@
 set(json nlohmann_json::nlohmann_json)
 
-limn_library(core FOLDERS src/core LINKS spdlog::spdlog PkgConfig::xxhash Threads::Threads)
+limn_library(core FOLDERS src/core LINKS PkgConfig::xxhash Threads::Threads)
+limn_library(process FOLDERS src/process USES core LINKS spdlog::spdlog)
 limn_library(backend FOLDERS src/backend USES core LINKS ${CMAKE_DL_LIBS})
 limn_library(cpu FOLDERS src/backend/cpu kernels/cpu kernels/cpu/winograd USES backend
              LINKS DNNL::dnnl limn_highway OpenMP::OpenMP_CXX)
@@ -8,9 +9,9 @@ target_include_directories(limn_cpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 # Without errno to set, square roots can be vectorised.
 target_compile_options(limn_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 limn_library(nn FOLDERS src/nn USES backend)
-limn_library(models FOLDERS src/models src/models/decoders src/models/encoders USES nn)
-# A file in models/encoders is all that a new encoder needs.
-file(GLOB encoder_files CONFIGURE_DEPENDS models/encoders/*.cpp)
+limn_library(models FOLDERS src/models src/models/language src/models/vision USES nn)
+# A file in models/vision is all that a new encoder needs.
+file(GLOB encoder_files CONFIGURE_DEPENDS models/vision/*.cpp)
 foreach(file ${encoder_files})
   cmake_path(GET file STEM family)
   string(APPEND family_declarations "EncoderFamily ${family}_family();\n")
@@ -18,21 +19,25 @@ foreach(file ${encoder_files})
 endforeach()
 configure_file(models/encoder_families.cpp.in encoder_families.cpp @ONLY)
 target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.cpp)
-limn_library(search FOLDERS src/search USES models)
-limn_library(text FOLDERS src/text USES core LINKS PkgConfig::utf8proc)
-limn_library(formats FOLDERS src/formats USES text LINKS ${json} HDF5::HDF5 JPEG::JPEG PNG::PNG
-             GIF::GIF PkgConfig::webp PkgConfig::lzf PkgConfig::utf8proc limn_highway limn_iconv
-             limn_csv PkgConfig::pictures ${CMAKE_DL_LIBS})
+limn_library(decoding FOLDERS src/decoding USES models)
+limn_library(text FOLDERS src/text/tokenizers USES core LINKS PkgConfig::utf8proc)
+limn_library(image FOLDERS src/image USES process LINKS JPEG::JPEG PNG::PNG GIF::GIF PkgConfig::webp
+             PkgConfig::pictures limn_highway ${CMAKE_DL_LIBS})
 # Highway includes a source again for each instruction set, by the include path.
-target_include_directories(limn_formats PRIVATE formats)
-target_include_directories(limn_formats SYSTEM PRIVATE ${heif_INCLUDE_DIRS})
-limn_library(data FOLDERS src/data USES formats text LINKS ${json} Threads::Threads)
-limn_library(hub FOLDERS src/hub USES core LINKS ${json} CURL::libcurl OpenSSL::Crypto)
-limn_library(cluster FOLDERS src/cluster USES backend LINKS Threads::Threads ${CMAKE_DL_LIBS})
-limn_library(train FOLDERS src/train USES search data hub cluster LINKS ${json})
+target_include_directories(limn_image PRIVATE image)
+target_include_directories(limn_image SYSTEM PRIVATE ${heif_INCLUDE_DIRS})
+limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers USES text process
+             LINKS ${json} CURL::libcurl OpenSSL::Crypto)
+limn_library(metrics FOLDERS src/text/metrics USES text process)
+limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics
+             LINKS ${json} HDF5::HDF5 PkgConfig::lzf PkgConfig::utf8proc limn_iconv limn_csv Threads::Threads)
+# What writes a prepared data set shares the private headers of what reads one.
+target_include_directories(limn_data PRIVATE data)
+limn_library(cluster FOLDERS src/cluster USES backend process LINKS Threads::Threads ${CMAKE_DL_LIBS})
+limn_library(train FOLDERS src/train USES decoding data weights cluster LINKS ${json})
 limn_library(doctor FOLDERS src/doctor USES train LINKS ${json} ${CMAKE_DL_LIBS})
 limn_library(bench FOLDERS src/bench USES train)
-limn_library(report FOLDERS src/report USES core formats
+limn_library(report FOLDERS src/report USES data decoding weights
              LINKS ${json} OpenSSL::Crypto)
 # The pages' style and script are built into the program.
 file(READ report/assets/page.css style)
@@ -52,7 +57,7 @@ target_compile_definitions(limn PRIVATE LIMN_VERSION="${PROJECT_VERSION}")
 set_target_properties(limn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # The archive and the bundle carry this in place of libjbig.
-add_library(limn_no_jbig MODULE formats/packaging/no_jbig.cpp)
+add_library(limn_no_jbig MODULE image/packaging/no_jbig.cpp)
 target_link_libraries(limn_no_jbig PRIVATE limn_options)
 set_target_properties(limn_no_jbig PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(limn limn_no_jbig)

@@ -50,7 +50,7 @@ class Task {
       : in_(inputs),
         rows_(own_rows),
         count_(std::ssize(own_rows)),
-        places_(inputs.keys.shape[1]),
+        kv_length_(inputs.kv_length()),
         width_(inputs.queries.shape[1]),
         size_(width_ / inputs.heads),
         group_(group),
@@ -58,7 +58,7 @@ class Task {
         scale_(inputs.scorer ? 1 : 1 / std::sqrt(static_cast<float>(size_))),
         space_(space) {
     gather(in_.queries, space_.queries);
-    space_.weights.resize(count_, places_);
+    space_.weights.resize(count_, kv_length_);
   }
 
   void forward(const ops::Attention& op) {
@@ -71,37 +71,38 @@ class Task {
     }
     for (int64_t i = 0; i < count_; ++i) {
       float* row = weights[i];
-      const int64_t seen = in_.last_seen ? in_.last_seen.as<int32_t>()[rows_[i]] + 1 : places_;
+      const int64_t seen =
+          in_.causal_positions ? in_.causal_positions.as<int32_t>()[rows_[i]] + 1 : kv_length_;
       const float share = std::exp(-normalizer(row, seen, row).log_sum);
       for (int64_t p = 0; p < seen; ++p) row[p] *= share;
-      std::fill(row + seen, row + places_, 0.0F);
-      std::copy_n(row, places_, weights_of(op.weights, i));
+      std::fill(row + seen, row + kv_length_, 0.0F);
+      std::copy_n(row, kv_length_, weights_of(op.weights, i));
     }
-    multiply(weights.left(), count_, by_column(in_.values), places_, 1,
+    multiply(weights.left(), count_, by_column(in_.values), kv_length_, 1,
              [&](int64_t i) { return row_in(op.out, i); });
   }
 
   void backward(const ops::AttentionBackward& op) {
     Matrix& scores = space_.grad_scores;
     gather(op.grad_output, space_.grad_output);
-    scores.resize(count_, places_);
+    scores.resize(count_, kv_length_);
     multiply(space_.grad_output.left(), count_, by_place(in_.values), size_, 1,
              [&](int64_t i) { return scores[i]; });
     for (int64_t i = 0; i < count_; ++i) {
       const float* weights = weights_of(op.weights, i);
       float* row = scores[i];
-      const float mean = sum_of(0, places_, [&](int64_t p, auto lanes) LIMN_INLINE {
+      const float mean = sum_of(0, kv_length_, [&](int64_t p, auto lanes) LIMN_INLINE {
         return lanes.get(weights + p) * lanes.get(row + p);
       });
-      for (int64_t p = 0; p < places_; ++p) row[p] = weights[p] * (row[p] - mean);
-      std::copy_n(weights, places_, space_.weights[i]);
+      for (int64_t p = 0; p < kv_length_; ++p) row[p] = weights[p] * (row[p] - mean);
+      std::copy_n(weights, kv_length_, space_.weights[i]);
     }
-    multiply(space_.weights.left_transposed(), places_, space_.grad_output.right(), count_, 1,
+    multiply(space_.weights.left_transposed(), kv_length_, space_.grad_output.right(), count_, 1,
              [&](int64_t p) { return place_in(op.grad_values, p); });
     if (in_.scorer) return score_additively_backward(op);
-    multiply(scores.left(), count_, by_column(in_.keys), places_, scale_,
+    multiply(scores.left(), count_, by_column(in_.keys), kv_length_, scale_,
              [&](int64_t i) { return row_in(op.grad_queries, i); });
-    multiply(scores.left_transposed(), places_, space_.queries.right(), count_, scale_,
+    multiply(scores.left_transposed(), kv_length_, space_.queries.right(), count_, scale_,
              [&](int64_t p) { return place_in(op.grad_keys, p); });
   }
 
@@ -111,13 +112,15 @@ class Task {
     return tensor.as<float>() + rows_[i] * width_ + head_ * size_;
   }
   float* place_in(const Tensor& tensor, int64_t place) const {
-    return tensor.as<float>() + (group_ * places_ + place) * width_ + head_ * size_;
+    return tensor.as<float>() + (group_ * in_.keys.shape[1] + place) * width_ + head_ * size_;
   }
   float* weights_of(const Tensor& tensor, int64_t i) const {
-    return tensor.as<float>() + (rows_[i] * in_.heads + head_) * places_;
+    return tensor.as<float>() + (rows_[i] * in_.heads + head_) * kv_length_;
   }
 
-  Columns by_place(const Tensor& memory) const { return {place_in(memory, 0), 1, width_, places_}; }
+  Columns by_place(const Tensor& memory) const {
+    return {place_in(memory, 0), 1, width_, kv_length_};
+  }
   Columns by_column(const Tensor& memory) const { return {place_in(memory, 0), width_, 1, size_}; }
 
   void gather(const Tensor& from, Matrix& to) const {
@@ -160,7 +163,7 @@ class Task {
   void score_additively() {
     const auto* scorer = in_.scorer.as<float>();
     for (int64_t i = 0; i < count_; ++i) {
-      for (int64_t p = 0; p < places_; ++p) {
+      for (int64_t p = 0; p < kv_length_; ++p) {
         const float* query = space_.queries[i];
         const float* key = place_in(in_.keys, p);
         space_.weights[i][p] = sum_of(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
@@ -172,13 +175,13 @@ class Task {
 
   void score_additively_backward(const ops::AttentionBackward& op) {
     const auto* scorer = in_.scorer.as<float>();
-    std::fill_n(place_in(op.grad_keys, 0), places_ * size_, 0.0F);
+    std::fill_n(place_in(op.grad_keys, 0), kv_length_ * size_, 0.0F);
     for (int64_t i = 0; i < count_; ++i) {
       for_each_vector(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
         const Vec query = lanes.get(space_.queries[i] + c);
         Vec grad_query = splat(0);
         Vec grad_scorer = splat(0);
-        for (int64_t p = 0; p < places_; ++p) {
+        for (int64_t p = 0; p < kv_length_; ++p) {
           const Vec grad_score = splat(space_.grad_scores[i][p]);
           const Vec squashed = squash(query + lanes.get(place_in(in_.keys, p) + c));
           const Vec grad_sum =
@@ -197,7 +200,7 @@ class Task {
   const ops::AttentionInputs& in_;
   const std::vector<int64_t>& rows_;
   int64_t count_;
-  int64_t places_;
+  int64_t kv_length_;
   int64_t width_;
   int64_t size_;  ///< The head's share of the width.
   int64_t group_;

@@ -19,8 +19,8 @@ namespace {
 template <class Visit>
 HWY_INLINE void for_each_in_window(const Shape& input, const ops::Pooling& pooling, int64_t image,
                                    int64_t p, int64_t q, const Visit& visit) {
-  const int64_t top = p * pooling.stepping.stride - pooling.stepping.padding;
-  const int64_t left = q * pooling.stepping.stride - pooling.stepping.padding;
+  const int64_t top = p * pooling.params.stride - pooling.params.padding;
+  const int64_t left = q * pooling.params.stride - pooling.params.padding;
   for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + pooling.window, input[1]); ++y) {
     for (int64_t x = std::max<int64_t>(left, 0); x < std::min(left + pooling.window, input[2]);
          ++x) {
@@ -107,8 +107,8 @@ void pool(const ops::Pool2d& op) {
 void pool_backward(const ops::Pool2dBackward& op) {
   const Shape& in = op.input.shape;
   const int64_t height = op.grad_output.shape[1];
-  const auto [window, stepping] = op.pooling;
-  if (stepping.stride == window && stepping.padding == 0 && in[1] % window + in[2] % window == 0) {
+  const auto [window, params] = op.pooling;
+  if (params.stride == window && params.padding == 0 && in[1] % window + in[2] % window == 0) {
     // Each pixel is in exactly one window.
     return for_each_index(in[0] * height, op.input.elements(), [&](int64_t line) {
       pass_back_row(op, line / height, line % height, false);

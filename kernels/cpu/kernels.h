@@ -40,7 +40,7 @@ void run(const ops::LstmCellBackward& op);
 void run(const ops::SoftmaxCrossEntropy& op);
 void run(const ops::MixLogProbs& op);
 void run(const ops::BanWords& op);
-void run(const ops::KeepLikeliest& op);
+void run(const ops::TopKTopPFilter& op);
 void run(const ops::TopK& op);
 void run(const ops::Sample& op);
 void run(const ops::ExtendBeams& op);

@@ -25,8 +25,8 @@ void run(const ops::Transpose& op) {
 }
 
 void run(const ops::GatherRows& op) {
-  const int64_t columns = op.out.columns();
-  for_each_index(op.out.rows(), op.out.elements(), [&](int64_t row) {
+  const int64_t columns = op.copied_columns();
+  for_each_index(op.out.rows(), op.out.rows() * columns, [&](int64_t row) {
     const int32_t index = op.indices.as<int32_t>()[row];
     if (index == ops::kNone) {
       std::memset(row_of(op.out, row), 0, columns * sizeof(float));

@@ -153,7 +153,7 @@ void run(const ops::BanWords& op) {
   for (int64_t row = 0; row < op.log_probs.rows(); ++row) ban.apply(row);
 }
 
-void run(const ops::KeepLikeliest& op) {
+void run(const ops::TopKTopPFilter& op) {
   for_each_index(op.log_probs.rows(), op.log_probs.elements(), [&](int64_t row) {
     float* log_probs = row_of(op.log_probs, row);
     std::vector<float> sorted(log_probs, log_probs + op.classes);

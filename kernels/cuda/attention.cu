@@ -1,5 +1,5 @@
-// Both passes are made of the same few steps: score the places, a softmax or its backward, mix
-// over the places, and collect over a group's rows. In each, one thread owns what it sums.
+// Both passes are made of the same few steps: score the kv_length, a softmax or its backward, mix
+// over the kv_length, and collect over a group's rows. In each, one thread owns what it sums.
 #include <cmath>
 
 #include "cuda/kernels.h"
@@ -12,18 +12,20 @@ namespace {
 /// Which row looks where.
 struct Layout {
   const int32_t* groups;
-  const int32_t* last_seen;
+  const int32_t* causal_positions;
   int64_t rows_per_group;
-  int64_t places;
+  int64_t kv_length;
+  int64_t kv_stride;  ///< The positions between one group and the next.
   int64_t width;
   int64_t heads;
   int64_t size;  ///< A head's share of the width.
 
   explicit Layout(const ops::AttentionInputs& in)
       : groups(in.groups.as<int32_t>()),
-        last_seen(in.last_seen.as<int32_t>()),
+        causal_positions(in.causal_positions.as<int32_t>()),
         rows_per_group(in.queries.shape[0] / in.keys.shape[0]),
-        places(in.keys.shape[1]),
+        kv_length(in.kv_length()),
+        kv_stride(in.keys.shape[1]),
         width(in.queries.shape[1]),
         heads(in.heads),
         size(width / heads) {}
@@ -31,20 +33,20 @@ struct Layout {
   __device__ int64_t group_of(int64_t row) const {
     return groups != nullptr ? groups[row] : row / rows_per_group;
   }
-  __device__ int64_t places_seen(int64_t row) const {
+  __device__ int64_t visible_length(int64_t row) const {
     if (group_of(row) == ops::kNone) return 0;
-    return last_seen != nullptr ? last_seen[row] + 1 : places;
+    return causal_positions != nullptr ? causal_positions[row] + 1 : kv_length;
   }
   /// Into the keys or the values.
   __device__ int64_t memory_at(int64_t row, int64_t place, int64_t column) const {
-    return (group_of(row) * places + place) * width + column;
+    return (group_of(row) * kv_stride + place) * width + column;
   }
   __device__ int64_t weight_at(int64_t row, int64_t place, int64_t column) const {
-    return (row * heads + column / size) * places + place;
+    return (row * heads + column / size) * kv_length + place;
   }
 };
 
-/// A thread for each score. Hidden places get 0.
+/// A thread for each score. Hidden positions get 0.
 template <int N, class T>
 struct ScoreBody {
   Layout layout;
@@ -55,11 +57,11 @@ struct ScoreBody {
   float* scores;
 
   __device__ void operator()(Width<1>, int64_t i) const {
-    const int64_t place = i % layout.places;
-    const int64_t row = i / layout.places / layout.heads;
-    const int64_t first = i / layout.places % layout.heads * layout.size;
+    const int64_t place = i % layout.kv_length;
+    const int64_t row = i / layout.kv_length / layout.heads;
+    const int64_t first = i / layout.kv_length % layout.heads * layout.size;
     float sum = 0;
-    if (place < layout.places_seen(row)) {
+    if (place < layout.visible_length(row)) {
       const T* memory = by_place + layout.memory_at(row, place, 0);
       for (int64_t c = first; c < first + layout.size; c += N) {
         const Floats<N> a = load<N>(by_row + row * layout.width + c);
@@ -77,8 +79,8 @@ struct ScoreBody {
 __global__ void softmax(Layout layout, float* weights, int64_t lines) {
   const WarpRow warp;
   if (warp.index >= lines) return;
-  const int64_t seen = layout.places_seen(warp.index / layout.heads);
-  float* line = weights + warp.index * layout.places;
+  const int64_t seen = layout.visible_length(warp.index / layout.heads);
+  float* line = weights + warp.index * layout.kv_length;
   float largest = -INFINITY;
   warp.for_my_packs<1>(seen, [&](int64_t p) { largest = fmaxf(largest, line[p]); });
   largest = warp_reduce(largest, Larger());
@@ -89,15 +91,15 @@ __global__ void softmax(Layout layout, float* weights, int64_t lines) {
 }
 
 __global__ void softmax_backward(const float* weights, float* gradient, int64_t lines,
-                                 int64_t places, float scale) {
+                                 int64_t kv_length, float scale) {
   const WarpRow warp;
   if (warp.index >= lines) return;
-  weights += warp.index * places;
-  gradient += warp.index * places;
+  weights += warp.index * kv_length;
+  gradient += warp.index * kv_length;
   float mean = 0;
-  warp.for_my_packs<1>(places, [&](int64_t p) { mean += weights[p] * gradient[p]; });
+  warp.for_my_packs<1>(kv_length, [&](int64_t p) { mean += weights[p] * gradient[p]; });
   mean = warp_reduce(mean, Plus());
-  warp.for_my_packs<1>(places,
+  warp.for_my_packs<1>(kv_length,
                        [&](int64_t p) { gradient[p] = scale * weights[p] * (gradient[p] - mean); });
 }
 
@@ -143,7 +145,7 @@ struct Slope {
   }
 };
 
-/// Each row's weighted sum over its places.
+/// Each row's weighted sum over its positions.
 template <class Term, class Out>
 struct MixBody {
   Layout layout;
@@ -155,7 +157,7 @@ struct MixBody {
   __device__ void operator()(Width<N>, int64_t i) const {
     const int64_t row = i / layout.width;
     const int64_t column = i % layout.width;
-    const int64_t seen = layout.places_seen(row);
+    const int64_t seen = layout.visible_length(row);
     const int64_t first = layout.memory_at(row, 0, column);
     const float* line = weights + layout.weight_at(row, 0, column);
     Floats<N> sums{};
@@ -179,16 +181,16 @@ struct CollectBody {
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
     const int64_t column = i % layout.width;
-    const int64_t group = i / layout.width / layout.places;
+    const int64_t group = i / layout.width / layout.kv_length;
     const bool listed = layout.groups != nullptr;
     const int64_t begin = listed ? sorted.lower_bound(0, group) : group * layout.rows_per_group;
     const int64_t end =
         listed ? sorted.lower_bound(begin, group + 1) : begin + layout.rows_per_group;
-    const float* line = weights + layout.weight_at(0, i / layout.width % layout.places, column);
+    const float* line = weights + layout.weight_at(0, i / layout.width % layout.kv_length, column);
     Floats<N> sums{};
     for (int64_t member = begin; member < end; ++member) {
       const int64_t row = listed ? sorted.entries[member].row : member;
-      const float weight = line[row * layout.heads * layout.places];
+      const float weight = line[row * layout.heads * layout.kv_length];
       const Floats<N> x = term.template at<N>(row * layout.width + column, i, column);
       for (int lane = 0; lane < N; ++lane) sums[lane] += weight * x[lane];
     }
@@ -214,7 +216,7 @@ class Steps {
     const Tensor& scores = op.grad_scores;
     score(op.grad_output, in_.values, {}, 1, scores);
     launch(stream_, softmax_backward, WarpRow::blocks_for(scores.rows()), kBlockSize,
-           op.weights.as<float>(), scores.as<float>(), scores.rows(), layout_.places, scale());
+           op.weights.as<float>(), scores.as<float>(), scores.rows(), layout_.kv_length, scale());
 
     const SortedRows sorted = in_.groups ? sort_rows(stream_, in_.groups) : SortedRows{};
     collect(sorted, op.weights, OfRow<T>{op.grad_output.as<T>()}, op.grad_values,

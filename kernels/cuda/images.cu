@@ -94,8 +94,8 @@ struct Windows {
         in(inputs),
         out(outputs),
         size(pooling.window),
-        stride(pooling.stepping.stride),
-        padding(pooling.stepping.padding) {}
+        stride(pooling.params.stride),
+        padding(pooling.params.padding) {}
 
   /// Whether every input lies in exactly one window.
   bool tile_the_input() const {

@@ -44,7 +44,7 @@ void run(Stream& stream, const ops::LstmCellBackward& op);
 void run(Stream& stream, const ops::SoftmaxCrossEntropy& op);
 void run(Stream& stream, const ops::MixLogProbs& op);
 void run(Stream& stream, const ops::BanWords& op);
-void run(Stream& stream, const ops::KeepLikeliest& op);
+void run(Stream& stream, const ops::TopKTopPFilter& op);
 void run(Stream& stream, const ops::TopK& op);
 void run(Stream& stream, const ops::Sample& op);
 void run(Stream& stream, const ops::ExtendBeams& op);

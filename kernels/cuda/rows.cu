@@ -27,12 +27,15 @@ struct GatherBody {
   const int32_t* indices;
   Out* out;
   int64_t columns;
+  int64_t count;
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
-    const int32_t index = indices[i / columns];
-    store(out + i,
-          index == ops::kNone ? Floats<N>{} : load<N>(table + index * columns + i % columns));
+    const int64_t row = i / count;
+    const int64_t column = i % count;
+    const int32_t index = indices[row];
+    store(out + row * columns + column,
+          index == ops::kNone ? Floats<N>{} : load<N>(table + index * columns + column));
   }
 };
 
@@ -132,8 +135,9 @@ void run(Stream& stream, const ops::GatherRows& op) {
     using In = ElementOf<decltype(table)>;
     with_real(op.out, [&](auto* out) {
       const GatherBody<In, ElementOf<decltype(out)>> body{table, op.indices.as<int32_t>(), out,
-                                                          op.out.columns()};
-      for_each_pack(stream, op.out.elements(), body.columns, body, table, out);
+                                                          op.out.columns(), op.copied_columns()};
+      for_each_pack(stream, op.out.rows() * body.count, std::gcd(body.columns, body.count), body,
+                    table, out);
     });
   });
 }

@@ -103,8 +103,8 @@ __device__ uint32_t order_of(float score) {
 }
 
 /// Finds each threshold one bit at a time, which takes no sort.
-__global__ void keep_likeliest(float* log_probs, int64_t columns, int64_t classes, float count,
-                               float mass, float temperature) {
+__global__ void top_k_top_p_filter(float* log_probs, int64_t columns, int64_t classes, float count,
+                                   float mass, float temperature) {
   const Row<1, float> row(log_probs, columns, classes);
   const auto total_from = [&](uint32_t least, const auto& amount) {
     float sum = 0;
@@ -235,8 +235,8 @@ void run(Stream& stream, const ops::BanWords& op) {
   for_each(stream, Width<1>(), op.log_probs.rows(), BanBody{math::Ban(op)});
 }
 
-void run(Stream& stream, const ops::KeepLikeliest& op) {
-  launch(stream, keep_likeliest, op.log_probs.rows(), threads_for(op.log_probs),
+void run(Stream& stream, const ops::TopKTopPFilter& op) {
+  launch(stream, top_k_top_p_filter, op.log_probs.rows(), threads_for(op.log_probs),
          op.log_probs.as<float>(), op.log_probs.columns(), op.classes, static_cast<float>(op.count),
          op.mass, op.temperature);
 }

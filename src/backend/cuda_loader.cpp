@@ -7,7 +7,6 @@
 #include "library_search.h"
 #include "limn/backend/cuda.h"
 #include "limn/core/error.h"
-#include "limn/core/log.h"
 #include "limn/core/program.h"
 
 namespace limn {
@@ -52,9 +51,8 @@ std::unique_ptr<Backend> open_cuda_backend(const Path& module, const GpuOptions&
         module.string(), abi(), LIMN_CUDA_ABI));
   }
   GpuFacts unwanted;
-  GpuOptions logging = options;
-  logging.warn = log_own_warning;
-  return std::unique_ptr<Backend>(open(&logging, facts != nullptr ? facts : &unwanted));
+
+  return std::unique_ptr<Backend>(open(&options, facts != nullptr ? facts : &unwanted));
 }
 
 }  // namespace limn

@@ -30,7 +30,8 @@ void check_indices(Backend& backend, const ops::Op& op) {
   } else if (const auto* look = std::get_if<ops::Attention>(&op)) {
     const ops::AttentionInputs& in = look->in;
     if (in.groups) require_range(backend, in.groups, ops::kNone, in.keys.shape[0]);
-    if (in.last_seen) require_range(backend, in.last_seen, ops::kNone, in.keys.shape[1]);
+    if (in.causal_positions)
+      require_range(backend, in.causal_positions, ops::kNone, in.kv_length());
   } else if (const auto* ban = std::get_if<ops::BanWords>(&op)) {
     if (ban->history) require_range(backend, ban->history, 0, ban->log_probs.columns());
   } else if (const auto* crop = std::get_if<ops::PrepareImages>(&op)) {

@@ -14,9 +14,8 @@
 #include <string_view>
 #include <vector>
 
-#include "limn/core/conversation.h"
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
+#include "limn/core/subprocess.h"
 
 namespace limn {
 namespace {
@@ -83,11 +82,11 @@ Paths site_packages(const Paths& prefixes) {
 /// nothing of its environment.
 Paths ask_python_for_sites() {
   try {
-    Conversation python({"python3", "-c", "import sys; print(':'.join(sys.path))"},
-                        std::chrono::seconds(20));
-    return split_at_colons(python.hear());
-  } catch (const Interrupted&) {
-    throw;
+    const Progress uncancelled;
+    Subprocess python({"python3", "-c", "import sys; print(':'.join(sys.path))"},
+                      std::chrono::seconds(20), uncancelled);
+    return split_at_colons(python.read_line());
+
   } catch (const Error&) {
     return {};
   }

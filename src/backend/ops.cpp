@@ -61,19 +61,19 @@ Shape matrix(const Tensor& t) { return {t.shape[0], t.shape[1]}; }
 Shape one_row(const Tensor& t) { return {t.shape.rank() > 0 ? t.columns() : 0}; }
 Shape images(const Tensor& t) { return {t.shape[0], t.shape[1], t.shape[2], t.shape[3]}; }
 
-Shape stepped(Inspector& in, const Shape& input, const Shape& filter, Stepping stepping) {
-  const int64_t margin = int64_t{2} * stepping.padding;
-  const bool fits = stepping.stride > 0 && margin >= 0 && filter[1] <= input[1] + margin &&
+Shape stepped(Inspector& in, const Shape& input, const Shape& filter, ConvParams params) {
+  const int64_t margin = int64_t{2} * params.padding;
+  const bool fits = params.stride > 0 && margin >= 0 && filter[1] <= input[1] + margin &&
                     filter[2] <= input[2] + margin;
   in.require(fits, "the window must fit the padded input, with a positive stride");
   if (!fits) return {};
-  return {input[0], stepping.output_size(input[1], filter[1]),
-          stepping.output_size(input[2], filter[2]), filter[0]};
+  return {input[0], params.output_size(input[1], filter[1]),
+          params.output_size(input[2], filter[2]), filter[0]};
 }
 
 Shape pooled(Inspector& in, const Shape& input, const Pooling& pooling) {
-  in.require(pooling.stepping.padding < pooling.window, "a window must not be all padding");
-  return stepped(in, input, {input[3], pooling.window, pooling.window}, pooling.stepping);
+  in.require(pooling.params.padding < pooling.window, "a window must not be all padding");
+  return stepped(in, input, {input[3], pooling.window, pooling.window}, pooling.params);
 }
 
 /// The filter's shape with the input's channels. cuDNN would take fewer for a grouped convolution.
@@ -204,6 +204,7 @@ void inspect(Inspector& in, const GatherRows& op) {
   in.expect("indices", op.indices, kInt, {op.indices.shape[0]});
   in.expect("out", op.out, op.table.type == kInt ? kInt : real(op.out),
             {op.indices.shape[0], op.table.shape[1]});
+  in.require(op.count >= 0 && op.count <= op.table.shape[1], "the columns must be in the table");
 }
 
 void inspect(Inspector& in, const SegmentSumRows& op) {
@@ -230,9 +231,9 @@ void inspect(Inspector& in, const Conv2d& op) {
   in.expect("input", op.input, type, images(op.input));
   in.expect("filter", op.filter, type, filter_for(op.filter, op.input));
   in.optional("bias", op.bias, type, {op.filter.shape[0]});
-  const Shape whole = stepped(in, op.input.shape, op.filter.shape, op.stepping);
-  in.expect("out", op.out, type, op.halve ? pooled(in, whole, kHalve) : whole);
-  in.require(op.relu || !op.halve, "halving needs the ReLU");
+  const Shape whole = stepped(in, op.input.shape, op.filter.shape, op.params);
+  in.expect("out", op.out, type, op.fuse_max_pool ? pooled(in, whole, kMaxPool2x2) : whole);
+  in.require(op.relu || !op.fuse_max_pool, "halving needs the ReLU");
 }
 
 void inspect(Inspector& in, const Conv2dBackwardData& op) {
@@ -241,7 +242,7 @@ void inspect(Inspector& in, const Conv2dBackwardData& op) {
   in.expect("grad_input", op.grad_input, type, images(op.grad_input));
   in.expect("filter", op.filter, type, filter_for(op.filter, op.grad_input));
   in.expect("grad_output", op.grad_output, type,
-            stepped(in, op.grad_input.shape, op.filter.shape, op.stepping));
+            stepped(in, op.grad_input.shape, op.filter.shape, op.params));
 }
 
 void inspect(Inspector& in, const Conv2dBackwardFilter& op) {
@@ -249,7 +250,7 @@ void inspect(Inspector& in, const Conv2dBackwardFilter& op) {
   in.expect("input", op.input, real(op.input), images(op.input));
   in.expect("grad_filter", op.grad_filter, kF32, filter_for(op.grad_filter, op.input));
   in.expect("grad_output", op.grad_output, real(op.input),
-            stepped(in, op.input.shape, op.grad_filter.shape, op.stepping));
+            stepped(in, op.input.shape, op.grad_filter.shape, op.params));
 }
 
 void inspect(Inspector& in, const Pool2d& op) {
@@ -289,13 +290,14 @@ void inspect_attention(Inspector& in, const AttentionInputs& of, const Tensor& w
   in.expect("keys", of.keys, real(of.queries), memory);
   in.expect("values", of.values, real(of.queries), memory);
   in.optional("groups", of.groups, kInt, {rows});
-  in.optional("last_seen", of.last_seen, kInt, {rows});
+  in.optional("causal_positions", of.causal_positions, kInt, {rows});
   in.optional("scorer", of.scorer, kF32, {memory[2]});
   in.require(of.heads > 0 && memory[2] % of.heads == 0 && (of.heads == 1 || !of.scorer),
              "the heads must share the width equally, and a scorer needs just one");
   in.require(of.groups || (memory[0] > 0 && rows % memory[0] == 0),
              "the groups must share the rows equally");
-  in.expect("weights", weights, kF32, {rows, of.heads, memory[1]});
+  in.require(of.filled >= 0 && of.filled <= memory[1], "the filled positions must fit the keys");
+  in.expect("weights", weights, kF32, {rows, of.heads, of.kv_length()});
 }
 
 void inspect(Inspector& in, const Attention& op) {
@@ -309,6 +311,7 @@ void inspect(Inspector& in, const AttentionBackward& op) {
   const DType type = real(op.in.queries);
   inspect_attention(in, op.in, op.weights);
   in.expect("grad_output", op.grad_output, type, op.in.queries.shape);
+  in.require(op.in.filled == 0, "a key-value cache has no gradient");
   in.expect("grad_scores", op.grad_scores, kF32, op.weights.shape);
   in.expect("grad_queries", op.grad_queries, type, op.in.queries.shape);
   in.expect("grad_keys", op.grad_keys, type, op.in.keys.shape);
@@ -359,8 +362,8 @@ void inspect(Inspector& in, const BanWords& op) {
   in.require(op.word >= kNone && op.word < op.log_probs.shape[1], "the word must be a column");
 }
 
-void inspect(Inspector& in, const KeepLikeliest& op) {
-  in.begin("keep_likeliest");
+void inspect(Inspector& in, const TopKTopPFilter& op) {
+  in.begin("top_k_top_p_filter");
   in.expect("log_probs", op.log_probs, kF32, matrix(op.log_probs));
   in.require(op.count > 0 && op.count <= op.classes && op.classes <= op.log_probs.shape[1],
              "the count must fit the classes, and they the columns");

@@ -9,8 +9,8 @@
 #include <map>
 #include <optional>
 
-#include "limn/core/interrupt.h"
 #include "limn/core/random.h"
+#include "limn/process/interrupt.h"
 #include "limn/train/batch_reader.h"
 #include "limn/train/cached_features.h"
 #include "limn/train/captioning.h"
@@ -139,7 +139,7 @@ class Benchmark {
       Batch batch = batches.next();
       if (critic != nullptr) critic->roll_out(batch, iteration, trainer_->features());
       trainer_->start_step(batch, iteration++);
-      finish_all_but(trainer_->lead());
+      finish_all_but(trainer_->pipeline_depth());
     };
     JobResult result = measure(step, [&] { finish_all_but(0); });
     trainer_->set_replaying(false);

@@ -8,7 +8,7 @@
 #include "limn/backend/cpu.h"
 #include "limn/backend/cuda.h"
 #include "limn/core/error.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 #include "limn/train/run_request.h"
 
 namespace limn::cli {
@@ -20,7 +20,8 @@ std::unique_ptr<nn::Device> open_gpu(const DeviceSettings& settings, GpuFacts& f
                            .graphs = settings.cuda_graphs,
                            .autotune = settings.autotune,
                            .debug_sync = settings.debug_sync,
-                           .wants_cudnn_profile = with_cudnn_profile};
+                           .wants_cudnn_profile = with_cudnn_profile,
+                           .log = [](LogLevel, std::string_view text) { log_own_warning(text); }};
   std::unique_ptr<Backend> backend = open_cuda_backend(find_cuda_module(), options, &facts);
   const bool halved = backend->info().has_bfloat16 && settings.precision != "fp32";
   return std::make_unique<nn::Device>(std::move(backend),

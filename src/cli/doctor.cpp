@@ -9,6 +9,7 @@
 #include "limn/core/error.h"
 #include "output.h"
 #include "shared_flags.h"
+#include "spelling.h"
 
 namespace limn::cli {
 
@@ -40,7 +41,9 @@ void run_doctor(const Arguments& arguments) {
 
   nlohmann::json checks = nlohmann::json::array();
   int failures = 0;
-  doctor::examine(std::move(examination), [&](const doctor::Check& check) {
+  doctor::examine(std::move(examination), [&](doctor::Check check) {
+    check.detail = spell_flags(check.detail);
+    check.remedy = spell_flags(check.remedy);
     const std::string status = to_string(check.status);
     failures += check.status == doctor::Status::kFail ? 1 : 0;
     checks.push_back({{"name", check.name},

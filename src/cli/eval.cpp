@@ -10,11 +10,12 @@
 #include "inference.h"
 #include "limn/core/ascii.h"
 #include "limn/core/error.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"
+#include "spelling.h"
 
 namespace limn::cli {
 namespace {
@@ -120,7 +121,7 @@ void write_vis_folder(VisFolder& folder, const EvalResult& result, const Scored&
   if (result.loss) head.figures.emplace_back("loss", *result.loss);
   head.figures.insert(head.figures.end(), scored.metrics.begin(), scored.metrics.end());
   if (std::string warning = one_caption_warning(result.predictions); !warning.empty()) {
-    head.warnings.push_back(std::move(warning));
+    head.warnings.push_back(spell_flags(warning));
   }
   if (result.scorer && !result.scorer->comparable()) {
     head.warnings.emplace_back(

@@ -7,9 +7,9 @@
 
 #include "limn/core/ascii.h"
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
 #include "limn/core/parallel.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "limn/train/evaluation.h"
 #include "limn/train/file_captioner.h"
 #include "limn/train/held_out.h"

@@ -14,6 +14,7 @@
 #include "flag_values.h"
 #include "limn/core/error.h"
 #include "output.h"
+#include "spelling.h"
 
 namespace limn::cli {
 namespace {
@@ -52,7 +53,7 @@ std::string wrapped(std::string text) {
 }
 
 std::string help_of(const Flag& flag) {
-  std::string help = flag.help;
+  std::string help = spell_flags(flag.help);
   if (!flag.choices.empty()) help += fmt::format(" [{}]", fmt::join(flag.choices, ", "));
   for (const std::string& alias : flag.aliases) help += fmt::format(" (also --{})", alias);
   const std::string value = value_text(flag);

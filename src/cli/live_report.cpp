@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 #include "limn/train/scoring.h"
+#include "spelling.h"
 
 namespace limn::cli {
 namespace {
@@ -41,7 +42,7 @@ PageHead head_of(const RunState& state, const Path& report) {
     head.figures.insert(head.figures.end(), scores->second.begin(), scores->second.end());
   }
   if (std::string warning = one_caption_warning(state.val_predictions); !warning.empty()) {
-    head.warnings.push_back(std::move(warning));
+    head.warnings.push_back(spell_flags(warning));
   }
   return head;
 }

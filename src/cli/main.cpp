@@ -9,8 +9,10 @@
 #include "commands.h"
 #include "failure.h"
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "output.h"
+#include "spelling.h"
 
 namespace limn::cli {
 namespace {
@@ -70,6 +72,7 @@ void dispatch(const Arguments& words) {
 int main(int argc, char** argv) {
   try {
     limn::cli::open_closed_streams();
+    limn::set_message_filter(limn::cli::spell_flags);
     limn::catch_interrupts();
     limn::cli::dispatch({argv + 1, argv + argc});
     return 0;

@@ -7,8 +7,8 @@
 #include <system_error>
 
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 
 namespace limn::cli {
 

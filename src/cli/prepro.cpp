@@ -11,6 +11,7 @@
 #include "limn/report/progress_display.h"
 #include "output.h"
 #include "shared_flags.h"
+#include "spelling.h"
 
 namespace limn::cli {
 namespace {
@@ -128,7 +129,7 @@ nlohmann::json to_json(const PrepareSummary& summary, const Options& options) {
                         {"output_json", options.output_json}};
   for (const auto& [split, count] : summary.splits) result["splits"][to_string(split)] = count;
   for (const Skipped& entry : summary.skipped) {
-    result["skipped"].push_back({{"file", entry.file}, {"reason", entry.reason}});
+    result["skipped"].push_back({{"file", entry.file}, {"reason", spell_flags(entry.reason)}});
   }
   return result;
 }

@@ -5,8 +5,8 @@
 #include "failure.h"
 #include "limn/core/error.h"
 #include "limn/core/hash.h"
-#include "limn/core/log.h"
 #include "limn/nn/transfer.h"
+#include "limn/process/log.h"
 
 namespace limn::cli {
 namespace {

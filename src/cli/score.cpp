@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
-#include "limn/core/log.h"
 #include "limn/data/pair_predictions.h"
+#include "limn/process/log.h"
 #include "limn/train/scoring.h"
 #include "output.h"
 #include "score_output.h"
@@ -23,7 +23,7 @@ bool lack_spaces(Pairs pairs) {
   return 2 * std::ranges::count_if(pairs, has_none) > std::ssize(pairs);
 }
 
-void warn_of_references(Pairs pairs, Tokenizer tokenizer) {
+void warn_of_references(Pairs pairs, TokenizerKind tokenizer) {
   int64_t blank = 0;
   for (const ScoredCaption& pair : pairs) blank += std::ranges::count(pair.references, "");
   if (blank > 0) {
@@ -31,19 +31,19 @@ void warn_of_references(Pairs pairs, Tokenizer tokenizer) {
         "empty references ({} in all) count as the official scorer counts them, which lowers CIDEr",
         blank));
   }
-  if (tokenizer != Tokenizer::kChar && lack_spaces(pairs)) {
+  if (tokenizer != TokenizerKind::kChar && lack_spaces(pairs)) {
     log_warning("the references have no spaces between words; use --tokenizer char");
   }
 }
 
 /// The first name that is given decides, and failing that the references' script.
-Tokenizer choose_tokenizer(std::initializer_list<std::string> names, Pairs pairs) {
+TokenizerKind choose_tokenizer(std::initializer_list<std::string> names, Pairs pairs) {
   for (const std::string& name : names) {
-    if (const std::optional<Tokenizer> tokenizer = parse_tokenizer(name)) return *tokenizer;
+    if (const std::optional<TokenizerKind> tokenizer = parse_tokenizer(name)) return *tokenizer;
   }
-  if (!lack_spaces(pairs)) return Tokenizer::kWord;
+  if (!lack_spaces(pairs)) return TokenizerKind::kWord;
   log_info("chose --tokenizer char, since the references have no spaces between words");
-  return Tokenizer::kChar;
+  return TokenizerKind::kChar;
 }
 
 std::vector<std::vector<std::string>> read_corpus(const std::vector<std::string>& files,
@@ -56,7 +56,7 @@ std::vector<std::vector<std::string>> read_corpus(const std::vector<std::string>
   return corpus;
 }
 
-nlohmann::json details_of(const Pairing& pairing, const Scores& scores, Tokenizer tokenizer) {
+nlohmann::json details_of(const Pairing& pairing, const Scores& scores, TokenizerKind tokenizer) {
   const Pairs pairs = pairing.pairs;
   nlohmann::json details = nlohmann::json::array();
   for (size_t i = 0; i < pairs.size(); ++i) {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
-#include "limn/text/meteor.h"
+#include "limn/metrics/meteor.h"
 
 namespace limn::cli {
 
@@ -16,7 +16,7 @@ void MeteorFlag::check() const {
 }
 
 void MeteorFlag::add_to(Metrics& metrics, std::span<const ScoredCaption> pairs,
-                        Tokenizer tokenizer) {
+                        TokenizerKind tokenizer) {
   try {
     if (given()) metrics.emplace("METEOR", meteor(jar_, pairs, tokenizer));
   } catch (const Error&) {

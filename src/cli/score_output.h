@@ -7,7 +7,7 @@
 #include <string>
 
 #include "flags.h"
-#include "limn/text/metrics.h"
+#include "limn/metrics/metrics.h"
 
 namespace limn::cli {
 
@@ -21,7 +21,7 @@ class MeteorFlag {
   bool given() const { return !jar_.empty(); }
   /// Before any time is spent.
   void check() const;
-  void add_to(Metrics& metrics, std::span<const ScoredCaption> pairs, Tokenizer tokenizer);
+  void add_to(Metrics& metrics, std::span<const ScoredCaption> pairs, TokenizerKind tokenizer);
   void throw_if_failed() const;
 
  private:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "flags.h"
-#include "limn/formats/caption_file.h"
+#include "limn/data/caption_file.h"
 #include "limn/train/run_request.h"
 
 namespace limn::cli {

@@ -5,9 +5,10 @@
 #include "commands.h"
 #include "device.h"
 #include "limn/core/hash.h"
-#include "limn/core/log.h"
 #include "limn/doctor/data.h"
 #include "limn/doctor/doctor.h"
+#include "limn/process/log.h"
+#include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
 #include "limn/train/held_out.h"
 #include "limn/train/training.h"
@@ -84,7 +85,8 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   doctor::enforce(doctor::check_splits(dataset));
   doctor::enforce(doctor::check_unknown_words(dataset));
 
-  const auto progress = cluster.leads() ? make_progress_display() : std::make_unique<Progress>();
+  const auto progress =
+      cluster.leads() ? make_progress_display() : std::make_unique<ProcessProgress>();
   const Blueprint blueprint =
       choose_model(request, find_first_model(request, resumed), dataset, *progress);
   const MemoryPlan plan = reserve_memory(*device, blueprint, dataset, settings, cluster);

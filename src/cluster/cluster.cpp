@@ -13,8 +13,8 @@
 #include "host_sums.h"
 #include "launch.h"
 #include "limn/core/container.h"
-#include "limn/core/interrupt.h"
 #include "limn/core/memory.h"
+#include "limn/process/interrupt.h"
 #include "transport.h"
 #include "watchdog.h"
 
@@ -143,8 +143,8 @@ std::unique_ptr<Collective> Cluster::connect(Backend& backend) const {
   // This makes the connections and takes their memory, before the run's is planned.
   const Buffer one(backend, DType::kFloat32, {1});
   backend.run(ops::Fill{.out = one.tensor(), .value = 1});
-  sums->start_sum(one.tensor());
-  sums->finish_sums();
+  sums->all_reduce(one.tensor());
+  sums->wait_for_all_reduces();
   if (const float counted = backend.download<float>(one.tensor())[0];
       counted != static_cast<float>(size())) {
     throw Error(

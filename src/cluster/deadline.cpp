@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "limn/core/error.h"
+#include "limn/process/log.h"
 
 namespace limn {
 
@@ -38,7 +39,7 @@ Seconds RunningClock::lap() {
 void print_last_words(const std::string& message) {
   // A terminal may be showing the progress line, which has no end.
   const std::string line =
-      fmt::format("{}limn: {}\n", isatty(STDERR_FILENO) != 0 ? "\n" : "", message);
+      fmt::format("{}limn: {}\n", isatty(STDERR_FILENO) != 0 ? "\n" : "", filter_message(message));
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
 }
 

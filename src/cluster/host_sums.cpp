@@ -7,13 +7,13 @@ HostSums::HostSums(Transport& transport, Watchdog& watchdog)
       watchdog_(watchdog),
       worker_([this](const std::stop_token& stop) { work(stop); }) {}
 
-void HostSums::start_sum(const Tensor& values) {
+void HostSums::all_reduce(const Tensor& values) {
   const std::scoped_lock lock(mutex_);
   waiting_.emplace_back(values.as<float>(), values.elements());
   changed_.notify_all();
 }
 
-void HostSums::finish_sums() {
+void HostSums::wait_for_all_reduces() {
   const Watchdog::Wait wait(&watchdog_);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return waiting_.empty() || failure_; });

@@ -16,9 +16,9 @@ class HostSums final : public Collective {
  public:
   HostSums(Transport& transport, Watchdog& watchdog);
 
-  void start_sum(const Tensor& values) override;
-  void finish_sums() override;
-  void abandon_sums() noexcept override { worker_ = {}; }
+  void all_reduce(const Tensor& values) override;
+  void wait_for_all_reduces() override;
+  void abort_all_reduces() noexcept override { worker_ = {}; }
 
  private:
   void work(const std::stop_token& stop);

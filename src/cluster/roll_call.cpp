@@ -31,7 +31,7 @@ RollCall::RollCall(std::vector<std::string> names, Seconds timeout) : timeout_(t
   for (std::string& name : names) ranks_.push_back({.name = std::move(name)});
 }
 
-void RollCall::hear(int rank, const Heartbeat& heartbeat) {
+void RollCall::read_line(int rank, const Heartbeat& heartbeat) {
   Rank& sender = ranks_.at(rank);
   if (heartbeat.progress != sender.last.progress) sender.idle = sender.holding = Seconds(0);
   sender.silent = Seconds(0);

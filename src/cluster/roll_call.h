@@ -15,7 +15,7 @@ class RollCall {
   /// `names` has an entry for each rank.
   RollCall(std::vector<std::string> names, Seconds timeout);
 
-  void hear(int rank, const Heartbeat& heartbeat);
+  void read_line(int rank, const Heartbeat& heartbeat);
   /// Lets time pass. Once a rank has held up the others for the timeout, this says which and how.
   std::optional<std::string> advance(Seconds time);
   bool all_have_left() const;

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
 #include "limn/core/program.h"
+#include "limn/process/log.h"
 #include "transport.h"
 
 namespace limn {

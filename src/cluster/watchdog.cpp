@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "limn/core/activity.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 #include "roll_call.h"
 
 namespace limn {
@@ -29,7 +29,7 @@ Watchdog::Watchdog(Transport& transport, std::vector<std::string> names, Seconds
   io_file_ = std::filesystem::canonical("/proc/thread-self/io", ignored);
   const bool leads = transport.place().rank == 0;
   if (transport.carries_heartbeats()) {
-    thread_ = std::jthread([this, leads] { leads ? lead() : follow(); });
+    thread_ = std::jthread([this, leads] { leads ? pipeline_depth() : follow(); });
   } else if (leads) {
     log_warning("this MPI lacks MPI_THREAD_MULTIPLE, so a rank that hangs will not be noticed");
   }
@@ -43,14 +43,14 @@ Watchdog::~Watchdog() {
 
 // A rank's last heartbeat says that it is leaving, and the leader's last comes after all of those.
 // So no message is left unread when MPI ends.
-void Watchdog::lead() {
+void Watchdog::pipeline_depth() {
   RollCall roll(names_, timeout_);
   RunningClock clock(timeout_);
   std::vector<bool> dismissed(names_.size());
   dismissed[0] = true;
   for (Seconds since_sent = clock.period(); std::ranges::count(dismissed, false) > 0;) {
-    roll.hear(0, next_heartbeat(clock.period()));
-    while (const auto heard = transport_.receive_heartbeat()) roll.hear(heard->rank, *heard);
+    roll.read_line(0, next_heartbeat(clock.period()));
+    while (const auto heard = transport_.receive_heartbeat()) roll.read_line(heard->rank, *heard);
     const Seconds time = clock.lap();
     if (const auto cause = roll.advance(time)) end_job(*cause);
 
@@ -109,10 +109,11 @@ Heartbeat Watchdog::next_heartbeat(Seconds period) {
 void Watchdog::end_job(const std::string& cause) {
   // Printing and MPI's abort can both hang.
   exit_after(2 * kTimeToSpeak, 1);
-  print_last_words(fmt::format(
-      "{}. No checkpoint is harmed: run the same command with --resume to go on from the last. To "
-      "wait longer, set LIMN_RANK_TIMEOUT to more seconds",
-      cause));
+  print_last_words(
+      fmt::format("{}. No checkpoint is harmed: run the same command with ``resume`` to go on from "
+                  "the last. To "
+                  "wait longer, set LIMN_RANK_TIMEOUT to more seconds",
+                  cause));
   transport_.abort(1);
   std::_Exit(1);
 }

@@ -41,7 +41,7 @@ class Watchdog {
   void expect_unseen_waits() { waits_unseen_ = true; }
 
  private:
-  void lead();
+  void pipeline_depth();
   void follow();
   /// Sleeps until the next heartbeat is due, and returns it.
   Heartbeat next_heartbeat(Seconds period);

@@ -15,12 +15,13 @@
 #include <utility>
 
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
 
 namespace limn {
 namespace {
 
 [[noreturn]] void fail(std::string_view action, const Path& path, int code = errno) {
+  if (code == EINTR)
+    throw Cancelled(fmt::format("a signal stopped the wait for {}", path.string()));
   const bool full = code == ENOSPC || code == EDQUOT || code == EFBIG;
   throw Error(fmt::format("cannot {} {}: {}{}", action, path.string(),
                           std::generic_category().message(code),
@@ -36,7 +37,7 @@ int open_file(const Path& path, File::Mode mode) {
                     (mode == File::Mode::kReplace ? O_TRUNC : 0) |
                     (mode == File::Mode::kAppend ? O_APPEND : 0);
   const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
-  if (descriptor < 0 && errno == EINTR) throw_if_interrupted();
+
   if (descriptor < 0) fail(action, path);
   return descriptor;
 }
@@ -167,8 +168,6 @@ std::string read_file(const Path& path) {
   while (const ssize_t count = ::read(file.descriptor(), chunk.data(), chunk.size())) {
     if (count > 0) {
       contents.append(chunk.data(), count);
-    } else if (errno == EINTR) {
-      throw_if_interrupted();
     } else {
       fail("read", path);
     }

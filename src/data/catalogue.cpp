@@ -10,8 +10,8 @@
 #include <streambuf>
 
 #include "limn/core/file_watch.h"
-#include "limn/core/interrupt.h"
-#include "limn/formats/limits.h"
+#include "limn/core/limits.h"
+#include "limn/process/interrupt.h"
 #include "pair_error.h"
 
 namespace limn {
@@ -149,15 +149,15 @@ class CatalogueReader {
     return fits ? ImageId(id.get<int64_t>()) : ImageId(to_text(id));
   }
 
-  Tokenizer to_tokenizer(const Json& name) const {
-    if (name.is_null()) return Tokenizer::kWord;
+  TokenizerKind to_tokenizer(const Json& name) const {
+    if (name.is_null()) return TokenizerKind::kWord;
     const auto tokenizer = parse_tokenizer(name.is_string() ? name.get<std::string>() : "");
     if (!tokenizer)
       reject_pair(fmt::format("{} has the unknown tokenizer {}", name_, to_text(name)));
     return *tokenizer;
   }
 
-  Vocabulary to_vocabulary(const Json& ix_to_word, Tokenizer tokenizer) const {
+  Vocabulary to_vocabulary(const Json& ix_to_word, TokenizerKind tokenizer) const {
     std::vector<std::string> words;
     for (size_t index = 1; index <= ix_to_word.size(); ++index) {
       const Json& word = member(ix_to_word, std::to_string(index));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "limn/core/file.h"
-#include "limn/formats/caption_file.h"
+#include "limn/data/caption_file.h"
 #include "limn/text/vocabulary.h"
 
 namespace limn {

@@ -7,8 +7,8 @@
 
 #include "catalogue.h"
 #include "labels.h"
-#include "limn/core/interrupt.h"
 #include "limn/core/parallel.h"
+#include "limn/process/interrupt.h"
 #include "pair_tie.h"
 #include "pixels.h"
 
@@ -18,8 +18,8 @@ namespace {
 Path existing(const char* flag, const Path& file) {
   if (std::error_code ignored; exists(file, ignored)) return file;
   throw Error(fmt::format(
-      "{}: {} does not exist; name the pair that limn prepro made with --input_h5 "
-      "and --input_json, as in --input_h5 data.h5 --input_json data.json. A saved model "
+      "{}: {} does not exist; name the pair that limn prepro made with ``input_h5`` "
+      "and ``input_json``, as in ``input_h5`` data.h5 ``input_json`` data.json. A saved model "
       "knows its pair only by the names that were typed",
       flag, file.string()));
 }
@@ -28,8 +28,8 @@ Path existing(const char* flag, const Path& file) {
 
 struct Dataset::Contents {
   Contents(const Path& h5_path, const Path& json_path)
-      : h5_file(existing("--input_h5", h5_path)),
-        json_file(existing("--input_json", json_path), File::Mode::kRead),
+      : h5_file(existing("``input_h5``", h5_path)),
+        json_file(existing("``input_json``", json_path), File::Mode::kRead),
         catalogue(read_catalogue(json_file)),
         pixels(h5_path, json_path, std::ssize(catalogue.images)),
         labels(h5_path, pixels.count(), catalogue.vocabulary.size()) {

@@ -11,8 +11,8 @@
 #include "limn/core/error.h"
 #include "limn/core/half.h"
 #include "limn/core/hash.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -67,7 +67,7 @@ FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes
   header_.file_stamp = stamp_of(dataset, images_);
 
   if (std::error_code ignored; is_directory(path, ignored)) {
-    throw Error(fmt::format("--feature_cache: {} is a folder; name a file", path.string()));
+    throw Error(fmt::format("``feature_cache``: {} is a folder; name a file", path.string()));
   }
   make_folder(path.parent_path());
   open_locked(path);
@@ -96,7 +96,7 @@ FeatureCache::FeatureCache(const Path& path, const Dataset& dataset, Sizes sizes
     if (difference_from(*stored).empty() && has(images_.back())) return;
   }
   throw Error(
-      fmt::format("--feature_cache: {} is not here as rank 0 wrote it; put it on a file system "
+      fmt::format("``feature_cache``: {} is not here as rank 0 wrote it; put it on a file system "
                   "that all the machines share",
                   path.string()));
 }
@@ -125,7 +125,7 @@ void FeatureCache::finish() { file_->unlock(); }
 void FeatureCache::read(int64_t image, std::span<float> features) const {
   const std::optional<std::vector<std::byte>> row = read_row(image);
   if (!row) {
-    throw Error(fmt::format("the feature cache {} was damaged while in use; --resume mends it",
+    throw Error(fmt::format("the feature cache {} was damaged while in use; ``resume`` mends it",
                             file_->path().string()));
   }
   const std::span<float> vector = features.first(wanted_.vector);
@@ -170,7 +170,7 @@ std::optional<FeatureCache::Header> FeatureCache::read_header() const {
       0, std::as_writable_bytes(std::span(&stored, 1)).first(std::min(size, sizeof stored)));
   if (!is_empty_or_cache(*file_)) {
     throw Error(
-        fmt::format("--feature_cache: {} exists and is not a feature cache, so it is left "
+        fmt::format("``feature_cache``: {} exists and is not a feature cache, so it is left "
                     "alone; name another file, or delete it",
                     file_->path().string()));
   }
@@ -186,7 +186,7 @@ std::string FeatureCache::difference_from(const Header& stored) const {
   if (stored.origin.preprocessing != header_.origin.preprocessing) {
     return "other preprocessing or precision";
   }
-  if (stored.sizes.grid != header_.sizes.grid) return "another --grid_size or --decoder";
+  if (stored.sizes.grid != header_.sizes.grid) return "another ``grid_size`` or ``decoder``";
   return stored.pixels != header_.pixels ? "other images" : "";
 }
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "limn/core/interrupt.h"
-#include "limn/formats/hdf5.h"
+#include "limn/data/hdf5.h"
+#include "limn/process/interrupt.h"
 #include "pair_error.h"
 
 namespace limn {

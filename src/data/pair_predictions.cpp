@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {

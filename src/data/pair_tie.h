@@ -7,8 +7,8 @@
 
 #include "catalogue.h"
 #include "labels.h"
-#include "limn/formats/hdf5.h"
-#include "limn/formats/image_fingerprint.h"
+#include "limn/data/hdf5.h"
+#include "limn/image/image_fingerprint.h"
 
 namespace limn {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "limn/core/log.h"
 #include "limn/data/dataset.h"
+#include "limn/process/log.h"
 #include "pair_error.h"
 
 namespace limn {
@@ -21,8 +21,8 @@ Path with_pixels(const Path& h5_file) {
   throw Error(fmt::format(
       "{} has labels but no /images, like ImageCaptioning.pytorch's label file. limn trains from "
       "pixels; make its pair from the same captions, which keeps their splits:\n"
-      "  limn prepro --input_json dataset_coco.json --images_root FOLDER --output_h5 limn.h5 "
-      "--output_json limn.json",
+      "  limn prepro ``input_json`` dataset_coco.json ``images_root`` FOLDER ``output_h5`` limn.h5 "
+      "``output_json`` limn.json",
       h5_file.string()));
 }
 

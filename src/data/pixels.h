@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "limn/formats/hdf5.h"
-#include "limn/formats/image_fingerprint.h"
+#include "limn/data/hdf5.h"
+#include "limn/image/image_fingerprint.h"
 
 namespace limn {
 

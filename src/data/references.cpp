@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {

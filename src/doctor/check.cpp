@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 
 namespace limn::doctor {
 namespace {

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "limn/core/error.h"
-#include "limn/core/interrupt.h"
+#include "limn/process/interrupt.h"
 
 namespace limn::doctor {
 namespace {
@@ -117,12 +117,12 @@ void run_in_child(const std::function<void(const Messenger&)>& body,
     if (patience && Clock::now() - heard > *patience) {
       return report(Check{current}.fail(
           fmt::format("there was no answer within {:g} seconds", patience->count()),
-          std::string("raise --time_limit, or ") + kSickDriver));
+          std::string("raise ``time_limit``, or ") + kSickDriver));
     }
   }
   if (const int status = *child.status(); WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
     report(Check{current}.fail("the check was killed, most likely for want of host memory",
-                               "raise the job's memory limit, or lower --micro_batch"));
+                               "raise the job's memory limit, or lower ``micro_batch``"));
   } else if (status != 0) {
     report(Check{current}.fail(
         fmt::format("the check crashed ({})",

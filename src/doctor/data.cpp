@@ -7,9 +7,9 @@
 #include <optional>
 #include <unordered_map>
 
-#include "limn/core/interrupt.h"
 #include "limn/core/memory.h"
 #include "limn/doctor/machine.h"
+#include "limn/process/interrupt.h"
 #include "limn/text/word_choice.h"
 #include "limn/train/evaluation.h"
 #include "limn/train/scoring.h"
@@ -83,8 +83,9 @@ Check check_unknown_words(const Dataset& dataset) {
   Check check{"unknown_words"};
   check.note(fmt::format("{:.2f}% of the training words are UNK", percent));
   if (percent <= 100 * kHighUnknownRate) return check;
-  return check.warn("a model will lack many of the words that it needs",
-                    "run limn prepro without --word_count_threshold, which is then chosen to fit");
+  return check.warn(
+      "a model will lack many of the words that it needs",
+      "run limn prepro without ``word_count_threshold``, which is then chosen to fit");
 }
 
 Check check_references(const Dataset& dataset, const TrainSettings& settings) {
@@ -93,12 +94,12 @@ Check check_references(const Dataset& dataset, const TrainSettings& settings) {
   if (settings.val_images_use == 0) return check.note("none are needed without validation");
   if (images.empty()) {
     return check.warn("the data has no val images, so there is no validation",
-                      "run prepro with --num_val");
+                      "run prepro with ``num_val``");
   }
   if (settings.references.empty() && !dataset.has_raw_captions()) {
     return check.warn(
         "the data has no raw captions, so its scores do not compare with published ones",
-        "add --references FILE");
+        "add ``references`` FILE");
   }
   const Scorer throws_if_any_are_missing(dataset, images, reference_file_of(settings));
   return check.note(fmt::format("all {} validation images have captions", images.size()));
@@ -123,7 +124,7 @@ Check check_images(const Dataset& dataset) {
 Check check_output(const RunPaths& paths, const MemoryPlan& plan, bool resuming) {
   Check check{"output"};
   const Path folder = nearest_existing(paths.last().parent_path());
-  const std::string advice = "choose another --checkpoint_path";
+  const std::string advice = "choose another ``checkpoint_path``";
   std::error_code error;
   if (!is_directory(folder, error)) return check.fail(folder.string() + " is not a folder", advice);
   if (access(folder.c_str(), W_OK | X_OK) != 0) {
@@ -147,7 +148,7 @@ Check check_output(const RunPaths& paths, const MemoryPlan& plan, bool resuming)
 
 Check check_feature_cache(const Path& file, const Dataset& dataset, size_t bytes_each) {
   Check check{"feature_cache"};
-  const std::string advice = "give --feature_cache another file";
+  const std::string advice = "give ``feature_cache`` another file";
   std::error_code error;
   const bool made = exists(file, error);
   if (made && !(is_regular_file(file, error) && FeatureCache::may_replace(file))) {

@@ -6,12 +6,13 @@
 #include <optional>
 
 #include "child.h"
-#include "limn/core/interrupt.h"
 #include "limn/doctor/data.h"
 #include "limn/doctor/machine.h"
-#include "limn/hub/weights.h"
 #include "limn/nn/transfer.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/process_progress.h"
 #include "limn/train/rehearsal.h"
+#include "limn/weights/snapshot.h"
 #include "probe.h"
 
 namespace limn::doctor {
@@ -21,7 +22,7 @@ namespace {
 Blueprint small_model() {
   constexpr int kSide = 32;
   return {.architecture = {.preprocessing = {kSide, kSide},
-                           .encoder = make_up_encoder("vgg16", 0.03, kSide),
+                           .encoder = random_encoder("vgg16", 0.03, kSide),
                            .decoder = {.input_encoding_size = 32, .rnn_size = 32, .classes = 4}},
           .dropout = {0.5F, 0.5F},
           .vocabulary = Vocabulary({"a", "b", "c"}),
@@ -76,8 +77,8 @@ class Doctor {
     settings_.debug_sync = true;
     on_gpu_ = settings_.gpuid != -1 && examine_gpu(examination_, report_);
     if (!on_gpu_ && !examination_.cudnn_profile.empty()) {
-      report_(
-          Check{"cudnn_profile"}.warn("there is none without a GPU", "leave out --cudnn_profile"));
+      report_(Check{"cudnn_profile"}.warn("there is none without a GPU",
+                                          "leave out ``cudnn_profile``"));
     }
     report_(check_host_memory(read_host_memory()));
     const bool has_device = on_gpu_ || settings_.gpuid < 0;
@@ -143,9 +144,9 @@ class Doctor {
           std::exchange(settings_.cnn_model, stand_in_for(settings_.cnn_model));
       check.warn(fmt::format("{} is not downloaded yet, so {} stands in for it here", name,
                              settings_.cnn_model),
-                 "train will download it; without a network, give --cnn_model a file");
+                 "train will download it; without a network, give ``cnn_model`` a file");
     }
-    Progress silent;
+    ProcessProgress silent;
     blueprint_ = choose_model(request_, saved, *dataset_, silent);
     const Architecture& architecture = blueprint_.architecture;
     check.note(fmt::format("{} from {}, on crops of {} pixels", architecture.encoder.name,
@@ -173,12 +174,12 @@ class Doctor {
     };
     if (2 * std::ranges::count_if(words.words(), is_known) < words.size()) {
       check.warn("most of the data's words are new to it",
-                 "check that --start_from is the right model");
+                 "check that ``start_from`` is the right model");
     }
     if (const int size = header.architecture.preprocessing.image_size;
         size != dataset_->image_size()) {
       check.warn(fmt::format("it learnt from images of {} pixels", size),
-                 fmt::format("run prepro with --image_size {}", size));
+                 fmt::format("run prepro with ``image_size`` {}", size));
     }
   }
 
@@ -208,7 +209,7 @@ class Doctor {
     if (plan.images_at_once < settings_.images_at_once()) {
       check.warn(fmt::format("that is with {} images at a time, since {} do not fit",
                              plan.images_at_once, settings_.images_at_once()),
-                 fmt::format("train will use --micro_batch {} by itself", plan.images_at_once));
+                 fmt::format("train will use ``micro_batch`` {} by itself", plan.images_at_once));
     }
     parent.report(check);
     settings_.micro_batch = plan.images_at_once;

@@ -31,7 +31,7 @@ const CardStatus* find_card(const GpuFacts& facts, const std::vector<CardStatus>
 }
 
 void check_sharing(Check& check, const CardStatus& card, bool opened) {
-  const std::string advice = "see nvidia-smi, or pick another card with --gpuid";
+  const std::string advice = "see nvidia-smi, or pick another card with ``gpuid``";
   if (card.split_by_mig) check.note("the card is split by MIG, and limn gets one slice");
   if (card.mode == CardStatus::Mode::kProhibited) {
     check.fail("its compute mode bars all processes", "ask for nvidia-smi -c DEFAULT");

@@ -119,7 +119,7 @@ Check check_visible_devices(int64_t gpuid) {
   if (named.empty() && check.status == Status::kOk) check.warn("that hides every GPU", advice);
   if (gpuid >= std::ssize(named)) {
     check.fail(fmt::format("it leaves {} visible, so there is no GPU {}", named.size(), gpuid),
-               "--gpuid counts the visible ones, from 0");
+               "``gpuid`` counts the visible ones, from 0");
   }
   return check;
 }

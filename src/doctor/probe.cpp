@@ -17,7 +17,7 @@ void report_failure(const Examination& examination, const GpuFacts& facts, const
                     const Messenger& parent) {
   Check check{"gpu"};
   if (examination.request.settings.gpuid >= 0 || !facts.name.empty()) {
-    parent.report(check.fail(error.what(), "mend that, or train on the CPU with --gpuid -1"));
+    parent.report(check.fail(error.what(), "mend that, or train on the CPU with ``gpuid`` -1"));
   } else {
     parent.report(check.warn(error.what(), "until that is mended, limn uses the CPU"));
   }
@@ -60,7 +60,7 @@ void probe(const Examination& examination, const Messenger& parent) {
   // Every description that cuDNN writes has this key.
   if (const Path& file = examination.cudnn_profile;
       exists(file) && !is_empty(file) && read_file(file).find("deviceVer") == std::string::npos)
-    refuse_to_replace(file, "--cudnn_profile");
+    refuse_to_replace(file, "``cudnn_profile``");
   write_file_atomically(examination.cudnn_profile, facts.cudnn_profile);
   parent.report(saved.note("saved in " + examination.cudnn_profile.string()));
 }

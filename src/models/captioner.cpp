@@ -31,12 +31,12 @@ Captioner::Captioner(nn::Device& device, const Architecture& architecture, Dropo
 }
 
 nn::Value Captioner::features(nn::Tape& tape, const ImageTensors& images) {
-  projection_group_.bring_in();
-  decoder_group_.bring_in();
+  projection_group_.materialize();
+  decoder_group_.materialize();
   if (images.features) {
     return nn::gather_rows(tape, nn::Value(images.features), images.feature_rows);
   }
-  encoder_group_.bring_in();
+  encoder_group_.materialize();
   const Preprocessing& preprocessing = architecture_.preprocessing;
   const int64_t crop = preprocessing.crop_size;
   const nn::Value input(
@@ -65,8 +65,8 @@ ImageVectors Captioner::encode(const ImageTensors& images) {
   return project(tape, features(tape, images), images.ids);
 }
 
-void Captioner::set_encoder_aside() {
-  encoder_group_.set_aside();
+void Captioner::evict_encoder() {
+  encoder_group_.evict();
   device().arena().trim();
   device().backend().trim();
 }

@@ -21,8 +21,8 @@ void require_positions(const DecoderSpec& spec, int max_length, const std::strin
   if (spec.positions == 0 || max_length < spec.positions) return;
   throw Error(fmt::format(
       "the captions of {} have up to {} words, which with START take {} positions, but the "
-      "Transformer's table has {}; run prepro with --max_length {}, or train a new model with a "
-      "larger --max_positions",
+      "Transformer's table has {}; run prepro with ``max_length`` {}, or train a new model with a "
+      "larger ``max_positions``",
       whose, max_length, max_length + 1, spec.positions, spec.positions - 1));
 }
 

@@ -27,14 +27,14 @@ EncoderSpec recognize_encoder(const TensorShapes& file) {
   throw Error(fmt::format("its tensors are not those of {}", fmt::join(known, "; nor of ")));
 }
 
-EncoderSpec make_up_encoder(const std::string& name, double width, int crop_size) {
+EncoderSpec random_encoder(const std::string& name, double width, int crop_size) {
   std::vector<std::string> known;
   for (const EncoderFamily& family : encoder_families()) {
     if (std::ranges::count(family.random_names, name) > 0)
-      return family.make_up(name, width, crop_size);
+      return family.make_random(name, width, crop_size);
     known.insert(known.end(), family.random_names.begin(), family.random_names.end());
   }
-  throw UsageError(fmt::format("--cnn_model random:NAME takes one of {}, not '{}'",
+  throw UsageError(fmt::format("``cnn_model`` random:NAME takes one of {}, not '{}'",
                                fmt::join(known, ", "), name));
 }
 

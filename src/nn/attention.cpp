@@ -3,21 +3,21 @@
 namespace limn::nn {
 namespace {
 
-Attended attend(Tape& tape, const Value& queries, const Memory& memory, const View& view,
-                int64_t heads, Parameter* scorer) {
+Attended attend(Tape& tape, const Value& queries, const KeyValues& memory,
+                const AttentionMask& mask, int64_t heads, Parameter* scorer) {
   Device& device = tape.device();
   const int64_t width = queries.shape()[1];
-  const Shape stored{memory.keys.shape().elements() / (memory.places * width), memory.places,
+  const Shape stored{memory.keys.shape().elements() / (memory.kv_length * width), memory.kv_length,
                      width};
   const ops::AttentionInputs in{.queries = queries.tensor(),
                                 .keys = memory.keys.tensor().reshape(stored),
                                 .values = memory.values.tensor().reshape(stored),
-                                .groups = view.groups,
-                                .last_seen = view.last_seen,
+                                .groups = mask.groups,
+                                .causal_positions = mask.causal_positions,
                                 .scorer = scorer != nullptr ? scorer->master : Tensor(),
                                 .heads = heads};
   const Temporary weights =
-      device.temporary(DType::kFloat32, {queries.shape()[0], heads, memory.places});
+      device.temporary(DType::kFloat32, {queries.shape()[0], heads, memory.kv_length});
   const Value output(device.activation(queries.shape()));
   device.run(ops::Attention{.in = in, .weights = weights, .out = output.tensor()});
 
@@ -61,9 +61,9 @@ MultiHeadAttention::MultiHeadAttention(ParameterGroup& group, const Names& names
       output_(group, names.output, {width, width}),
       heads_(heads) {}
 
-Attended MultiHeadAttention::operator()(Tape& tape, const Value& input, const Memory& memory,
-                                        const View& view) const {
-  const Attended seen = attend(tape, query_(tape, input), memory, view, heads_, nullptr);
+Attended MultiHeadAttention::operator()(Tape& tape, const Value& input, const KeyValues& memory,
+                                        const AttentionMask& mask) const {
+  const Attended seen = attend(tape, query_(tape, input), memory, mask, heads_, nullptr);
   return {output_(tape, seen.result), seen.weights};
 }
 
@@ -73,9 +73,9 @@ AdditiveAttention::AdditiveAttention(ParameterGroup& group, const std::string& n
       key_(group, name + "key.", {width, width}),
       scorer_(group.add({name + "scorer", {width}, torch_uniform(width)})) {}
 
-Attended AdditiveAttention::operator()(Tape& tape, const Value& input, const Memory& memory,
-                                       const View& view) const {
-  return attend(tape, query_(tape, input), memory, view, 1, &scorer_);
+Attended AdditiveAttention::operator()(Tape& tape, const Value& input, const KeyValues& memory,
+                                       const AttentionMask& mask) const {
+  return attend(tape, query_(tape, input), memory, mask, 1, &scorer_);
 }
 
 }  // namespace limn::nn

@@ -75,30 +75,30 @@ Conv2d::Conv2d(ParameterGroup& group, const std::string& name, const Options& o)
                          .device_shape = {o.outputs, o.window, o.window, o.padded_inputs},
                          .positions = o.window * o.window})),
       bias_(o.bias ? &group.add({.name = name + "bias", .file_shape = {o.outputs}}) : nullptr),
-      stepping_(o.stepping),
+      params_(o.params),
       activation_(o.activation) {}
 
 ops::Conv2d Conv2d::op_for(const Value& input) const {
   return {.input = input.tensor(),
           .filter = weight_.value,
           .bias = bias_ != nullptr ? bias_->value : Tensor(),
-          .stepping = stepping_,
+          .params = params_,
           .relu = activation_ == Activation::kRelu};
 }
 
 Shape Conv2d::output_shape(const Value& input) const {
   const Shape& in = input.shape();
   const Shape& filter = weight_.device_shape;
-  return {in[0], stepping_.output_size(in[1], filter[1]), stepping_.output_size(in[2], filter[2]),
+  return {in[0], params_.output_size(in[1], filter[1]), params_.output_size(in[2], filter[2]),
           filter[0]};
 }
 
-Value Conv2d::halved(Tape& tape, const Value& input) const {
+Value Conv2d::with_max_pool(Tape& tape, const Value& input) const {
   Device& device = tape.device();
   ops::Conv2d op = op_for(input);
-  op.halve = device.info().pools_in_convolutions && op.relu && !input.needs_gradient() &&
-             !tape.trains(weight_);
-  if (!op.halve) return max_pool(tape, (*this)(tape, input), ops::kHalve);
+  op.fuse_max_pool =
+      device.info().fuses_max_pool && op.relu && !input.needs_gradient() && !tape.trains(weight_);
+  if (!op.fuse_max_pool) return max_pool(tape, (*this)(tape, input), ops::kMaxPool2x2);
   const Shape whole = output_shape(input);
   Value output(device.activation({whole[0], whole[1] / 2, whole[2] / 2, whole[3]}));
   op.out = output.tensor();
@@ -121,7 +121,7 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
                   device.run(ops::Conv2dBackwardFilter{.input = input.tensor(),
                                                        .grad_output = gradient,
                                                        .grad_filter = weight_.gradient,
-                                                       .stepping = stepping_,
+                                                       .params = params_,
                                                        .add = weight_.add_to_gradient()});
                 }
                 if (!input.needs_gradient()) return;
@@ -129,7 +129,7 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
                 device.run(ops::Conv2dBackwardData{.grad_output = gradient,
                                                    .filter = weight_.value,
                                                    .grad_input = grad_input,
-                                                   .stepping = stepping_});
+                                                   .params = params_});
                 tape.add_gradient(input, grad_input);
               });
   return output;
@@ -190,8 +190,8 @@ Value gelu(Tape& tape, const Value& input) {
 Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling) {
   Device& device = tape.device();
   const Shape& in = input.shape();
-  Value output(device.activation({in[0], pooling.stepping.output_size(in[1], pooling.window),
-                                  pooling.stepping.output_size(in[2], pooling.window), in[3]}));
+  Value output(device.activation({in[0], pooling.params.output_size(in[1], pooling.window),
+                                  pooling.params.output_size(in[2], pooling.window), in[3]}));
   device.run(ops::Pool2d{.input = input.tensor(), .out = output.tensor(), .pooling = pooling});
 
   if (!input.needs_gradient()) return output;

@@ -61,7 +61,7 @@ void ParameterGroup::round_weights() {
   if (rounded_.tensor()) device_.run(ops::Copy{.in = weights_.tensor(), .out = rounded_.tensor()});
 }
 
-bool ParameterGroup::borrow(Parameter& parameter, std::unique_ptr<StoredFloats> source) {
+bool ParameterGroup::map(Parameter& parameter, std::unique_ptr<StoredFloats> source) {
   if (source == nullptr || device_.info().is_gpu || !frozen()) return false;
   unmap(parameter);
   parameter.master = parameter.value = {};
@@ -69,7 +69,7 @@ bool ParameterGroup::borrow(Parameter& parameter, std::unique_ptr<StoredFloats> 
   return true;
 }
 
-void ParameterGroup::bring_in() {
+void ParameterGroup::materialize() {
   for (Parameter& parameter : parameters_) {
     if (parameter.mapped()) parameter.source->require_unchanged();
     if (parameter.master) continue;
@@ -86,7 +86,7 @@ void ParameterGroup::bring_in() {
   }
 }
 
-void ParameterGroup::set_aside() {
+void ParameterGroup::evict() {
   for (Parameter& parameter : parameters_) {
     if (!parameter.source) continue;
     unmap(parameter);

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 
 namespace limn::html {
 namespace {

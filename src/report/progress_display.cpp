@@ -12,7 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "limn/core/log.h"
+#include "limn/process/log.h"
+#include "limn/process/process_progress.h"
 
 namespace limn {
 namespace {
@@ -132,7 +133,7 @@ class Meter {
   double recent_seconds_ = 0;
 };
 
-class Display : public Progress {
+class Display : public ProcessProgress {
  public:
   explicit Display(ProgressConsole console)
       : console_(std::move(console)), terminal_(console_.columns() > 0) {}

@@ -5,7 +5,7 @@
 #include <bit>
 #include <chrono>
 
-#include "limn/formats/protobuf.h"
+#include "limn/weights/protobuf.h"
 
 namespace limn {
 namespace {

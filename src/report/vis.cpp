@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "html.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -58,7 +58,7 @@ std::string vis_json(std::span<const VisEntry> entries, bool with_file_names) {
   return list.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-VisFolder::VisFolder(const Path& folder, bool wants_json) : folder_(folder, "--vis_dir") {
+VisFolder::VisFolder(const Path& folder, bool wants_json) : folder_(folder, "``vis_dir``") {
   make_folder(folder);
   is_unlisted_ = !folder_.has_manifest() && html::is_own_page(page());
   if (const Path json = folder / kJson; is_unlisted_ && is_regular_file(json)) {
@@ -92,7 +92,7 @@ void VisFolder::move_unlisted_copies_aside() const {
 void VisFolder::write_images(std::span<const VisEntry> entries) {
   const auto give_up = [](const std::string& obstacle) {
     log_warning(
-        fmt::format("the images are not copied, since {}; choose another --vis_dir", obstacle));
+        fmt::format("the images are not copied, since {}; choose another ``vis_dir``", obstacle));
   };
   const Path copies = folder_.path() / "imgs";
   const auto is_among_copies = [&](const VisEntry& entry) {

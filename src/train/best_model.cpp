@@ -5,8 +5,8 @@
 #include <cmath>
 #include <memory>
 
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {

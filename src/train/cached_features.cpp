@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "limn/core/hash.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
 #include "limn/core/memory.h"
-#include "limn/data/prefetcher.h"
+#include "limn/core/prefetcher.h"
 #include "limn/nn/transfer.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "limn/train/forward.h"
 
 namespace limn {
@@ -135,7 +135,7 @@ std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, const Model& 
     cache = std::make_unique<FeatureCache>(path, dataset, feature_sizes(captioner), origin);
   cluster.wait_for_all();
   cache->finish();
-  captioner.set_encoder_aside();
+  captioner.evict_encoder();
   return cache;
 }
 

@@ -53,14 +53,14 @@ SearchOptions search_options(const DecodingSettings& settings, const Vocabulary&
 void require_same_language(const Model& first, const Model& other, const std::string& name) {
   if (first.vocabulary.words() != other.vocabulary.words() ||
       first.vocabulary.tokenizer() != other.vocabulary.tokenizer()) {
-    throw Error(
-        fmt::format("--model: {} has another vocabulary than the first model; train an ensemble's "
-                    "models on the same prepared data",
-                    name));
+    throw Error(fmt::format(
+        "``model``: {} has another vocabulary than the first model; train an ensemble's "
+        "models on the same prepared data",
+        name));
   }
   if (first.preprocessing().image_size != other.preprocessing().image_size) {
     throw Error(
-        fmt::format("--model: {} learnt from images of {} pixels, and the first model from {}; "
+        fmt::format("``model``: {} learnt from images of {} pixels, and the first model from {}; "
                     "train an ensemble's models on the same prepared data",
                     name, other.preprocessing().image_size, first.preprocessing().image_size));
   }

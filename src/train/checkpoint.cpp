@@ -8,9 +8,9 @@
 #include "imports.h"
 #include "limn/core/error.h"
 #include "limn/core/hash.h"
-#include "limn/core/log.h"
-#include "limn/formats/safetensors.h"
 #include "limn/nn/transfer.h"
+#include "limn/process/log.h"
+#include "limn/weights/safetensors.h"
 #include "metadata.h"
 
 namespace limn {
@@ -18,7 +18,7 @@ namespace {
 
 constexpr const char* kMetadataKey = "limn";
 constexpr const char* kOnlyACnn =
-    "is not a limn checkpoint; a CNN's pretrained weights go to train's --cnn_model";
+    "is not a limn checkpoint; a CNN's pretrained weights go to train's ``cnn_model``";
 constexpr std::string_view kEncoderPrefix = "encoder.";
 
 std::string state_name(const std::string& kind, const nn::Parameter& parameter) {
@@ -163,7 +163,7 @@ std::vector<float> Checkpoint::read(const std::string& name, const Shape& shape)
 
 void Checkpoint::load_weights(nn::ParameterGroup& group, nn::Parameter& parameter) const {
   require(parameter.name, parameter.file_shape);
-  if (group.borrow(parameter, file_.leave(parameter.name))) return;
+  if (group.map(parameter, file_.leave(parameter.name))) return;
   load(group.device().backend(), parameter.name, parameter, parameter.master);
 }
 

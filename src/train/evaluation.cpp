@@ -6,9 +6,9 @@
 #include <cmath>
 #include <deque>
 
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
-#include "limn/data/prefetcher.h"
+#include "limn/core/prefetcher.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "limn/train/forward.h"
 
 namespace limn {

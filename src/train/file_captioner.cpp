@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "limn/core/interrupt.h"
 #include "limn/core/parallel.h"
+#include "limn/core/prefetcher.h"
 #include "limn/core/tensor.h"
-#include "limn/data/prefetcher.h"
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
+#include "limn/process/interrupt.h"
 
 namespace limn {
 namespace {

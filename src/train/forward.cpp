@@ -7,10 +7,10 @@ namespace {
 
 /// Adds the entries from `first` on of a host array whose entries are shaped as `shape`'s.
 template <class T>
-void add_part(nn::Parcel& parcel, Temporary& to, const std::vector<T>& values, int64_t first,
-              DType type, const Shape& shape) {
+void add_part(nn::StagingBuffer& staging, Temporary& to, const std::vector<T>& values,
+              int64_t first, DType type, const Shape& shape) {
   const int64_t entry = shape.with(0, 1).elements();
-  parcel.add(to, std::span(values).subspan(first * entry, shape.elements()), type, shape);
+  staging.add(to, std::span(values).subspan(first * entry, shape.elements()), type, shape);
 }
 
 std::vector<int32_t> counting(int64_t first, int64_t count) {
@@ -21,28 +21,28 @@ std::vector<int32_t> counting(int64_t first, int64_t count) {
 
 }  // namespace
 
-void add_images(nn::Parcel& parcel, ImageTensors& tensors, const ImageBatch& batch, int64_t first,
-                int64_t count, const Tensor& cache, int64_t first_id) {
-  parcel.add(tensors.ids, counting(first_id + first, count));
+void add_images(nn::StagingBuffer& staging, ImageTensors& tensors, const ImageBatch& batch,
+                int64_t first, int64_t count, const Tensor& cache, int64_t first_id) {
+  staging.add(tensors.ids, counting(first_id + first, count));
   if (!batch.cache_rows.empty()) {
     tensors.features = {cache};
-    add_part(parcel, tensors.feature_rows, batch.cache_rows, first, DType::kInt32, {count});
+    add_part(staging, tensors.feature_rows, batch.cache_rows, first, DType::kInt32, {count});
   } else if (!batch.features.empty()) {
     const int64_t width = std::ssize(batch.features) / batch.count;
-    add_part(parcel, tensors.features, batch.features, first, DType::kFloat32, {count, width});
-    parcel.add(tensors.feature_rows, counting(0, count));
+    add_part(staging, tensors.features, batch.features, first, DType::kFloat32, {count, width});
+    staging.add(tensors.feature_rows, counting(0, count));
   } else {
-    add_part(parcel, tensors.pixels, batch.pixels, first, DType::kUInt8,
+    add_part(staging, tensors.pixels, batch.pixels, first, DType::kUInt8,
              {count, 3, batch.size, batch.size});
-    add_part(parcel, tensors.corners, batch.corners, first, DType::kInt32, {count, 2});
+    add_part(staging, tensors.corners, batch.corners, first, DType::kInt32, {count, 2});
   }
 }
 
 ImageTensors upload_images(nn::Device& device, const ImageBatch& batch) {
-  nn::Parcel parcel(device);
+  nn::StagingBuffer staging(device);
   ImageTensors tensors;
-  add_images(parcel, tensors, batch, 0, batch.count);
-  parcel.send();
+  add_images(staging, tensors, batch, 0, batch.count);
+  staging.send();
   return tensors;
 }
 
@@ -66,15 +66,16 @@ std::vector<BatchCaption> captions_of(const Batch& batch, int64_t first, int64_t
   return chosen;
 }
 
-void add_captions(nn::Parcel& parcel, LossTensors& tensors, const PackedCaptions& captions,
+void add_captions(nn::StagingBuffer& staging, LossTensors& tensors, const PackedCaptions& captions,
                   float token_weight) {
   tensors.captions.step_rows = captions.step_rows;
-  tensors.captions.pair_columns(
-      captions, [&](Temporary& to, const std::vector<int32_t>& column) { parcel.add(to, column); });
-  parcel.add(tensors.targets, captions.targets);
+  tensors.captions.pair_columns(captions, [&](Temporary& to, const std::vector<int32_t>& column) {
+    staging.add(to, column);
+  });
+  staging.add(tensors.targets, captions.targets);
   std::vector<float> weights = captions.weights;
   for (float& weight : weights) weight *= token_weight;
-  parcel.add(tensors.weights, weights, DType::kFloat32, {std::ssize(weights)});
+  staging.add(tensors.weights, weights, DType::kFloat32, {std::ssize(weights)});
 }
 
 Temporary caption_losses(nn::Tape& tape, const Model& model, const ImageVectors& image_vectors,
@@ -87,10 +88,10 @@ Temporary caption_losses(nn::Tape& tape, const Model& model, const ImageVectors&
 Temporary caption_losses(const Model& model, const ImageVectors& image_vectors,
                          const PackedCaptions& captions) {
   nn::Device& device = model.captioner->device();
-  nn::Parcel parcel(device);
+  nn::StagingBuffer staging(device);
   LossTensors tensors;
-  add_captions(parcel, tensors, captions, 0);
-  parcel.send();
+  add_captions(staging, tensors, captions, 0);
+  staging.send();
   nn::Tape tape(device);
   return caption_losses(tape, model, image_vectors, tensors);
 }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "limn/train/checkpoint.h"
 #include "limn/train/evaluation.h"
 

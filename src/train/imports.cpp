@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "limn/core/error.h"
-#include "limn/formats/caffe.h"
-#include "limn/formats/neuraltalk.h"
 #include "limn/models/vgg.h"
+#include "limn/weights/caffe.h"
+#include "limn/weights/neuraltalk.h"
 
 namespace limn {
 namespace {

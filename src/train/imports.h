@@ -1,8 +1,8 @@
 // NeuralTalk2's two kinds of weights file, under limn's names and in its layouts.
 #pragma once
 
-#include "limn/formats/tensor_file.h"
 #include "limn/train/checkpoint.h"
+#include "limn/weights/tensor_file.h"
 
 namespace limn {
 

@@ -6,8 +6,8 @@
 
 #include "limn/backend/sizing.h"
 #include "limn/core/error.h"
-#include "limn/core/log.h"
 #include "limn/core/memory.h"
+#include "limn/process/log.h"
 #include "limn/train/cached_features.h"
 #include "limn/train/rehearsal.h"
 
@@ -119,11 +119,11 @@ MemoryPlan plan_memory(nn::Device& device, const Blueprint& blueprint, const Dat
 
 std::string memory_remedy(const nn::Device& device, const TrainSettings& settings) {
   return fmt::format(
-      "{}, or {}use a smaller --rnn_size or --seq_per_img",
+      "{}, or {}use a smaller ``rnn_size`` or ``seq_per_img``",
       device.info().is_gpu
-          ? "see with nvidia-smi what else is using the card, choose another --gpuid"
+          ? "see with nvidia-smi what else is using the card, choose another ``gpuid``"
           : "close other programs, raise the job's memory limit",
-      settings.fine_tunes_at_all() ? "leave the CNN frozen, give it --cnn_optim sgd, or " : "");
+      settings.fine_tunes_at_all() ? "leave the CNN frozen, give it ``cnn_optim`` sgd, or " : "");
 }
 
 MemoryPlan reserve_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
@@ -141,10 +141,11 @@ MemoryPlan reserve_memory(nn::Device& device, const Blueprint& blueprint, const 
   // All take the smallest, so that the one which is saved resumes every rank exactly.
   const int64_t fitting = std::ranges::min(cluster.gather(plan.images_at_once));
   if (fitting < settings.images_at_once()) {
-    log_warning(fmt::format(
-        "{} images at once do not fit the memory, so this run uses --micro_batch {}; the batch is "
-        "still {} images, and the result the same to rounding",
-        settings.images_at_once(), fitting, settings.batch_size));
+    log_warning(
+        fmt::format("{} images at once do not fit the memory, so this run uses ``micro_batch`` {}; "
+                    "the batch is "
+                    "still {} images, and the result the same to rounding",
+                    settings.images_at_once(), fitting, settings.batch_size));
     settings.micro_batch = fitting;
   }
   log_info("memory: " + plan.summary());

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
-#include "limn/formats/limits.h"
+#include "limn/core/limits.h"
 
 namespace limn {
 namespace {
@@ -132,9 +132,9 @@ int size_in(const json& object, const char* key, int limit) {
   return static_cast<int>(size);
 }
 
-Tokenizer to_tokenizer(const json& root) {
+TokenizerKind to_tokenizer(const json& root) {
   const std::string name = root.value("tokenizer", "word");
-  if (const std::optional<Tokenizer> tokenizer = parse_tokenizer(name)) return *tokenizer;
+  if (const std::optional<TokenizerKind> tokenizer = parse_tokenizer(name)) return *tokenizer;
   throw Error(fmt::format("has the tokenizer '{}', which this limn lacks; upgrade limn", name));
 }
 

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
 #include "limn/nn/transfer.h"
+#include "limn/process/log.h"
 #include "limn/train/checkpoint.h"
 #include "limn/train/held_out.h"
 #include "pretrained.h"
@@ -94,7 +94,7 @@ void load_weights(Captioner& captioner, const Checkpoint& checkpoint,
 }
 
 /// The encoder that "random" or "random:resnet18" asks for. Nothing for weights.
-std::optional<std::string> random_encoder(const std::string& cnn_model) {
+std::optional<std::string> random_encoder_name(const std::string& cnn_model) {
   constexpr std::string_view kPrefix = "random:";
   if (cnn_model == "random") return "vgg16";
   if (!cnn_model.starts_with(kPrefix)) return std::nullopt;
@@ -113,11 +113,11 @@ DecoderSpec new_decoder(const TrainSettings& s, int max_length) {
   if (s.decoder == "attention") {
     spec.layers = 2;
     if (given_or(s.num_layers, 2) == 2) return spec;
-    throw UsageError("--decoder attention always has two layers; leave --num_layers out");
+    throw UsageError("``decoder`` attention always has two layers; leave ``num_layers`` out");
   }
   if (s.input_encoding_size % s.num_heads != 0) {
-    throw UsageError(fmt::format("--num_heads {} must divide --input_encoding_size {}", s.num_heads,
-                                 s.input_encoding_size));
+    throw UsageError(fmt::format("``num_heads`` {} must divide ``input_encoding_size`` {}",
+                                 s.num_heads, s.input_encoding_size));
   }
   spec.layers = given_or(s.num_layers, 3);
   spec.heads = s.num_heads;
@@ -206,10 +206,10 @@ Blueprint adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint, const
 
 Blueprint new_model(const Dataset& dataset, TrainSettings& settings, Progress& progress) {
   if (settings.cnn_model.empty()) settings.cnn_model = default_cnn_model();
-  const std::optional<std::string> random = random_encoder(settings.cnn_model);
+  const std::optional<std::string> random = random_encoder_name(settings.cnn_model);
   if (!random && settings.cnn_width != 1) {
     throw UsageError(
-        "--cnn_width needs --cnn_model random: pretrained weights have their own width");
+        "``cnn_width`` needs ``cnn_model`` random: pretrained weights have their own width");
   }
   const int crop_size = static_cast<int>(settings.crop_size);
   Architecture architecture{.preprocessing = {.crop_size = crop_size},
@@ -219,7 +219,7 @@ Blueprint new_model(const Dataset& dataset, TrainSettings& settings, Progress& p
   require_fit(dataset, architecture);
   const auto pretrained = random ? nullptr : open_cnn_model(settings.cnn_model, progress);
   architecture.encoder =
-      random ? make_up_encoder(*random, settings.cnn_width, crop_size) : pretrained->spec();
+      random ? random_encoder(*random, settings.cnn_width, crop_size) : pretrained->spec();
   if (pretrained) pretrained->set_normalization(architecture.preprocessing);
 
   Blueprint blueprint = blueprint_for(architecture, dataset, settings);
@@ -251,7 +251,7 @@ void require_fit(const Dataset& dataset, const Architecture& architecture) {
   if (of_model.crop_size > dataset.image_size()) {
     throw Error(fmt::format(
         "the images in {0} have {1} pixels a side, too few for the model's crop of {2}; run prepro "
-        "with an --image_size of {2} or more, or train a new model with a smaller --crop_size",
+        "with an ``image_size`` of {2} or more, or train a new model with a smaller ``crop_size``",
         dataset.h5_file().string(), dataset.image_size(), of_model.crop_size));
   }
   require_positions(architecture.decoder, dataset.max_length(), dataset.h5_file().string());

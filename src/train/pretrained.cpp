@@ -4,8 +4,8 @@
 
 #include "imports.h"
 #include "limn/core/error.h"
-#include "limn/formats/safetensors.h"
 #include "limn/nn/transfer.h"
+#include "limn/weights/safetensors.h"
 #include "publisher_config.h"
 
 namespace limn {
@@ -18,12 +18,12 @@ TensorFile open_tensors(const Path& path, WeightsFormat format) {
     return file;
   }
   if (format == WeightsFormat::kTorch7) {
-    throw Error(fmt::format("{} is a Torch7 file; NeuralTalk2's checkpoints go to --start_from",
+    throw Error(fmt::format("{} is a Torch7 file; NeuralTalk2's checkpoints go to ``start_from``",
                             path.string()));
   }
   const SafetensorsReader file(path);
   if (file.metadata().contains("limn")) {
-    throw Error(fmt::format("{} is a whole limn model; give it to --start_from", path.string()));
+    throw Error(fmt::format("{} is a whole limn model; give it to ``start_from``", path.string()));
   }
   return file.tensors();
 }
@@ -46,9 +46,9 @@ PretrainedEncoder::PretrainedEncoder(const Snapshot& model) {
   try {
     spec_ = recognize_encoder(shapes);
   } catch (const Error& error) {
-    throw Error(
-        fmt::format("--cnn_model takes an encoder's weights, such as {}, but {} cannot be used: {}",
-                    kHubWeights, model.name(), error.what()));
+    throw Error(fmt::format(
+        "``cnn_model`` takes an encoder's weights, such as {}, but {} cannot be used: {}",
+        kHubWeights, model.name(), error.what()));
   }
   if (caffe) {
     pixels_ = kCaffePreprocessing;
@@ -69,7 +69,7 @@ void PretrainedEncoder::load_into(nn::ParameterGroup& group) const {
     const TensorFile& file = files_[file_of_.at(name)];
     // A fused ReLU could hide a NaN, and leave the images unseen without a word.
     file.require_finite(name);
-    if (group.borrow(parameter, file.leave(name))) continue;
+    if (group.map(parameter, file.leave(name))) continue;
     nn::store(group.device().backend(), parameter, parameter.master,
               [&](int64_t first, std::span<float> values) { file.read(name, first, values); });
   }

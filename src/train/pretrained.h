@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "limn/core/progress.h"
-#include "limn/formats/tensor_file.h"
-#include "limn/hub/weights.h"
 #include "limn/models/encoder.h"
+#include "limn/weights/snapshot.h"
+#include "limn/weights/tensor_file.h"
 
 namespace limn {
 

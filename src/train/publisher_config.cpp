@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
-#include "limn/formats/limits.h"
+#include "limn/core/limits.h"
 
 namespace limn {
 namespace {
@@ -164,7 +164,7 @@ void check_transformers_config(const ConfigFile& config) {
   const bool timm = spec.rules.library == ConfigRules::Library::kTimm;
   std::string message = fmt::format(
       "{} has no {}, and the weights of a {} do not say {}. Put {} and the publisher's {} in one "
-      "folder, and pass --cnn_model FOLDER",
+      "folder, and pass ``cnn_model`` FOLDER",
       model.name(), file, spec.name,
       std::string_view(file) == kConfigFile ? "all that it computes" : "how its pixels are scaled",
       model.weights().size() == 1 ? fmt::format("the weights, named {},", kWeightsFile)

@@ -1,8 +1,8 @@
 // The JSON files that timm and transformers publish beside an encoder's weights.
 #pragma once
 
-#include "limn/hub/weights.h"
 #include "limn/models/encoder.h"
+#include "limn/weights/snapshot.h"
 
 namespace limn {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "limn/core/interrupt.h"
+#include "limn/process/interrupt.h"
 
 namespace limn {
 namespace {

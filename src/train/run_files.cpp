@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -17,7 +17,8 @@ bool is_there(const Path& file) { return exists(symlink_status(file)); }
 
 RunPaths::RunPaths(const Path& folder, const std::string& id) : stem_(folder / ("model_id" + id)) {
   if (id.find('/') != std::string::npos) {
-    throw UsageError("--id is part of a file's name, so it cannot hold '/'; use --checkpoint_path");
+    throw UsageError(
+        "``id`` is part of a file's name, so it cannot hold '/'; use ``checkpoint_path``");
   }
 }
 
@@ -28,11 +29,11 @@ RunFiles::RunFiles(const Path& folder, const std::string& id) : RunPaths(folder,
       make_folder(folder);
       lock_ = std::make_unique<File>(stem() + ".lock", File::Mode::kUpdate);
     } catch (const Error& error) {
-      throw Error(fmt::format("--checkpoint_path: {}", error.what()));
+      throw Error(fmt::format("``checkpoint_path``: {}", error.what()));
     }
     if (!lock_->try_lock()) {
       throw Error(
-          fmt::format("another run is writing {}.*; stop it, or choose another --id", stem()));
+          fmt::format("another run is writing {}.*; stop it, or choose another ``id``", stem()));
     }
   } while (!lock_->still_at_path());
 }

@@ -7,7 +7,8 @@
 #include <cmath>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
+#include "limn/process/log.h"
+#include "limn/process/process_progress.h"
 #include "limn/train/schedule.h"
 #include "pretrained.h"
 
@@ -22,13 +23,13 @@ void warn_of_unread_flags(const RunRequest& request) {
   if (decoder == "lstm") unread.emplace_back("grid_size");
   for (const std::string& name : unread) {
     if (request.given.contains(name))
-      log_warning(fmt::format("--{} has no effect with --decoder {}", name, decoder));
+      log_warning(fmt::format("``{}`` has no effect with ``decoder`` {}", name, decoder));
   }
 }
 
 /// The first megabyte has the tensors' names and shapes, and some of their values.
 std::string start_of_weights(const std::string& local_model) {
-  Progress silent;
+  ProcessProgress silent;
   const Snapshot model(local_model, silent);
   return read_start(File(model.weights().front(), File::Mode::kRead), 1 << 20);
 }
@@ -43,7 +44,7 @@ bool names_own_encoder(const std::string& given, const std::string& own, const E
   std::error_code absent;
   if (!std::filesystem::exists(given, absent) || own.starts_with("random")) return false;
   if (std::filesystem::exists(own, absent)) return start_of_weights(given) == start_of_weights(own);
-  Progress silent;
+  ProcessProgress silent;
   return open_cnn_model(given, silent)->spec().name == spec.name;
 }
 
@@ -62,14 +63,14 @@ void require_same_architecture(const RunRequest& request, const Checkpoint& save
         asked.at(name) == SettingValue(int64_t{0}))
       continue;
     conflicts.push_back(
-        fmt::format("--{} {} (it has {})", name, to_string(asked.at(name)), to_string(value)));
+        fmt::format("``{}`` {} (it has {})", name, to_string(asked.at(name)), to_string(value)));
   }
   if (conflicts.empty()) return;
   throw UsageError(fmt::format(
       "{} cannot take {}: a saved model keeps its architecture. Give its own values, or train a "
-      "new model under another --id{}",
+      "new model under another ``id``{}",
       saved.path().string(), fmt::join(conflicts, ", "),
-      request.settings.start_from.empty() ? "" : " and without --start_from"));
+      request.settings.start_from.empty() ? "" : " and without ``start_from``"));
 }
 
 }  // namespace
@@ -84,7 +85,7 @@ std::shared_ptr<const Checkpoint> find_resumed_run(const RunPaths& paths, RunReq
   auto checkpoint = std::make_shared<const Checkpoint>(last);
   if (!checkpoint->header().run) {
     throw Error(fmt::format(
-        "{} has weights but no training state; give --start_from {} in place of --resume", last,
+        "{} has weights but no training state; give ``start_from`` {} in place of ``resume``", last,
         shell_quoted(last)));
   }
   require_same_architecture(request, *checkpoint);
@@ -98,14 +99,14 @@ std::shared_ptr<const Checkpoint> find_first_model(
     const RunRequest& request, const std::shared_ptr<const Checkpoint>& resumed) {
   const std::string& start = request.settings.start_from;
   if (resumed || start.empty()) return resumed;
-  auto checkpoint = std::make_shared<const Checkpoint>(find_checkpoint("--start_from", start));
+  auto checkpoint = std::make_shared<const Checkpoint>(find_checkpoint("``start_from``", start));
   require_same_architecture(request, *checkpoint);
   return checkpoint;
 }
 
 void require_precision(const nn::Device& device, const DeviceSettings& settings) {
   if (settings.precision != "bf16" || device.precision() == DType::kBFloat16) return;
-  throw Error(fmt::format("{} has no bf16; use --precision auto or fp32", device.info().name));
+  throw Error(fmt::format("{} has no bf16; use ``precision`` auto or fp32", device.info().name));
 }
 
 void require_trainable(const Dataset& dataset, const TrainSettings& settings,
@@ -117,13 +118,13 @@ void require_trainable(const Dataset& dataset, const TrainSettings& settings,
   }
   if (settings.batch_size < settings.ranks) {
     log_warning(fmt::format(
-        "--batch_size {} is the whole batch, so some of the {} ranks have no share of it",
+        "``batch_size`` {} is the whole batch, so some of the {} ranks have no share of it",
         settings.batch_size, settings.ranks));
   }
   if (resumed != nullptr && resumed->header().vocabulary.words() != dataset.vocabulary().words()) {
     throw Error(fmt::format(
         "cannot resume {}: its vocabulary is not that of {}. To carry the model over to "
-        "the new data, add --start_from {} and another --id",
+        "the new data, add ``start_from`` {} and another ``id``",
         resumed->path().string(), settings.input_json, shell_quoted(resumed->path())));
   }
 }
@@ -136,14 +137,14 @@ void fit_to_data(RunRequest& request, const Dataset& dataset) {
   };
   if (request.fits_batch && has_too_few_steps()) {
     while (has_too_few_steps()) settings.batch_size /= 2;
-    log_info(fmt::format("chose --batch_size {}, for {} images", settings.batch_size, images));
+    log_info(fmt::format("chose ``batch_size`` {}, for {} images", settings.batch_size, images));
   }
   const bool validates = settings.val_images_use != 0 && !dataset.images_in(Split::kVal).empty();
   if (const int64_t epoch = std::max<int64_t>(1, images / settings.batch_size);
       validates && !request.given.contains("save_checkpoint_every") &&
       epoch < settings.save_checkpoint_every) {
     settings.save_checkpoint_every = epoch;
-    log_info(fmt::format("chose --save_checkpoint_every {}, to validate once an epoch", epoch));
+    log_info(fmt::format("chose ``save_checkpoint_every`` {}, to validate once an epoch", epoch));
   }
   if (!request.fits_warmup) return;
   const Schedule schedule = plan_schedule(settings, RunState(), images);
@@ -152,7 +153,7 @@ void fit_to_data(RunRequest& request, const Dataset& dataset) {
     const double longest = std::ceil(settings.max_warmup_share * static_cast<double>(steps));
     if (steps == 0 || longest >= static_cast<double>(settings.warmup_iters)) continue;
     settings.warmup_iters = static_cast<int64_t>(longest);
-    log_info(fmt::format("chose --warmup_iters {}, for a stage of {} steps", longest, steps));
+    log_info(fmt::format("chose ``warmup_iters`` {}, for a stage of {} steps", longest, steps));
   }
 }
 

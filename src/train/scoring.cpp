@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
 #include "limn/data/references.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -25,10 +25,10 @@ Captions look_up(std::span<const Scorer::ImageNames> images, const ReferenceFile
       if (found == nullptr && !name.empty()) found = references.find(name);
     }
     if (found == nullptr || found->captions.empty()) {
-      throw Error(fmt::format("--references: {} has no captions for image {} {}",
+      throw Error(fmt::format("``references``: {} has no captions for image {} {}",
                               file.path.string(), to_string(image.id), image.file_path));
     }
-    if (!found->problem.empty()) throw Error("--references: " + found->problem);
+    if (!found->problem.empty()) throw Error("``references``: " + found->problem);
     captions.push_back(found->captions);
   }
   return captions;
@@ -57,7 +57,7 @@ void warn_if_too_few(size_t images) {
   if (images != 1) return;
   log_warning(
       "CIDEr weighs words by how rare they are among the scored images, so for a single image it "
-      "is always 0 and means nothing; limn score --document_frequencies takes the weights from "
+      "is always 0 and means nothing; limn score ``document_frequencies`` takes the weights from "
       "more images");
 }
 
@@ -73,7 +73,7 @@ std::string one_caption_warning(std::span<const Prediction> predictions) {
   return fmt::format(
       "all {} images get the same caption, \"{}\". That is usual in the first steps; if it lasts, "
       "the model is not using the images: check that the captions belong to their images, or "
-      "lower --learning_rate",
+      "lower ``learning_rate``",
       predictions.size(), predictions[0].caption);
 }
 
@@ -99,7 +99,7 @@ void Scorer::warn() const {
   if (comparable_) return;
   log_warning(
       "the data has no raw captions, so scores are against its stored labels, which are cut "
-      "short and hold UNK: they are not comparable with published ones; --references FILE gives "
+      "short and hold UNK: they are not comparable with published ones; ``references`` FILE gives "
       "real ones");
 }
 

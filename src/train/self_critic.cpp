@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "limn/core/random.h"
-#include "limn/text/endings.h"
+#include "limn/metrics/endings.h"
 #include "limn/train/forward.h"
 
 namespace limn {
@@ -54,11 +54,11 @@ void SelfCritic::draw_samples(const Batch& batch, int64_t iteration, const Tenso
   const uint64_t key = Random(settings_.seed, "self-critical", iteration).bits();
   samples_.clear();
   for (int64_t first = 0; first < images.count; first += settings_.images_at_once()) {
-    nn::Parcel parcel(device);
+    nn::StagingBuffer staging(device);
     ImageTensors tensors;
-    add_images(parcel, tensors, images, first,
+    add_images(staging, tensors, images, first,
                std::min(settings_.images_at_once(), images.count - first), cache);
-    parcel.send();
+    staging.send();
     const SearchMember member{&captioner.decoder(), captioner.encode(tensors)};
     std::ranges::move(search(device, {&member, 1}, model_.vocabulary.size() + 1, options,
                              {key, batch.first_image + first}),

@@ -6,8 +6,8 @@
 #include <type_traits>
 
 #include "limn/core/error.h"
-#include "limn/core/log.h"
-#include "limn/data/augment.h"
+#include "limn/image/augment.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -32,13 +32,14 @@ void require_consistent(const TrainSettings& s) {
   parse_augmentation(s.augment);
   if (s.cosine_decay && s.max_iters < 0 && s.max_epochs < 0) {
     throw UsageError(
-        "--cosine_decay needs an end to fall towards: give --max_epochs or --max_iters");
+        "``cosine_decay`` needs an end to fall towards: give ``max_epochs`` or ``max_iters``");
   }
   if (s.cosine_decay && s.learning_rate_decay_start >= 0) {
-    throw UsageError("--cosine_decay and --learning_rate_decay_start are two schedules; give one");
+    throw UsageError(
+        "``cosine_decay`` and ``learning_rate_decay_start`` are two schedules; give one");
   }
   if (s.patience > 0 && s.val_images_use == 0) {
-    throw UsageError("--patience goes by validation, which --val_images_use 0 turns off");
+    throw UsageError("``patience`` goes by validation, which ``val_images_use`` 0 turns off");
   }
 }
 

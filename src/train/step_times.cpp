@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "limn/core/log.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -36,7 +36,7 @@ void StepTimes::log_waiting(int64_t iteration, bool reads_features) {
       fmt::format("iteration {}: {} of the last steps' {} went on waiting for data", iteration,
                   roughly(recent_wait_), roughly(recent_seconds_));
   if (starved) {
-    log_warning(fact + (reads_features ? "; put the --feature_cache on a local disk"
+    log_warning(fact + (reads_features ? "; put the ``feature_cache`` on a local disk"
                                        : "; put the HDF5 file, uncompressed, on a local disk"));
   } else {
     log_info(fact);
@@ -49,7 +49,8 @@ double StepTimes::steps_per_second() const { return counted_ > 0 ? counted_ / se
 std::string StepTimes::cache_advice(int64_t steps_per_epoch) const {
   const double to_epoch = static_cast<double>(steps_per_epoch) / counted_;
   return fmt::format(
-      "the frozen CNN takes {:.0f}% of each step. --feature_cache FILE would run it once, and cut "
+      "the frozen CNN takes {:.0f}% of each step. ``feature_cache`` FILE would run it once, and "
+      "cut "
       "every later epoch from {} to {}",
       100 * encoder_seconds_ / seconds_, roughly(seconds_ * to_epoch),
       roughly((seconds_ - encoder_seconds_) * to_epoch));

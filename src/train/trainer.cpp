@@ -8,8 +8,8 @@
 #include <ranges>
 #include <stdexcept>
 
-#include "limn/core/log.h"
 #include "limn/core/random.h"
+#include "limn/process/log.h"
 #include "limn/train/forward.h"
 
 namespace limn {
@@ -69,7 +69,7 @@ Trainer::Trainer(Model& model, const TrainSettings& settings, const Schedule& sc
       device_(model.captioner->device()),
       totals_(device_.backend(), DType::kFloat32, {kTotals}) {
   if (ranks != nullptr) sums_.emplace(*ranks);
-  while (std::ssize(idle_readbacks_) <= lead()) {
+  while (std::ssize(idle_readbacks_) <= pipeline_depth()) {
     idle_readbacks_.push_back(device_.backend().make_readback(kTotals));
   }
 }
@@ -107,18 +107,18 @@ void Trainer::start_step(const Batch& batch, int64_t iteration) {
               .last = first + count == batch.images.count,
               .sampled = !batch.verdicts.empty(),
               .stands_in = batch.stands_in};
-    nn::Parcel parcel(device_);
-    add_images(parcel, part.images, batch.images, first, count, features_.tensor(),
+    nn::StagingBuffer staging(device_);
+    add_images(staging, part.images, batch.images, first, count, features_.tensor(),
                batch.first_image);
-    add_captions(parcel, part.losses, captions,
+    add_captions(staging, part.losses, captions,
                  batch.stands_in ? 0 : 1 / static_cast<float>(tokens));
-    parcel.add(part.random_key, random_key);
-    parcel.add(part.rates, rates, DType::kFloat32, {std::ssize(rates)});
+    staging.add(part.random_key, random_key);
+    staging.add(part.rates, rates, DType::kFloat32, {std::ssize(rates)});
 
-    std::vector<int64_t> shape = parcel.send();
+    std::vector<int64_t> shape = staging.send();
     shape.insert(shape.end(), captions.step_rows.begin(), captions.step_rows.end());
     shape.insert(shape.end(), {part.first, part.last, part.sampled, part.stands_in});
-    replayer_.run(std::move(shape), [&] {
+    graphs_.run(std::move(shape), [&] {
       add_gradients(part);
       if (part.last) update_weights(part.rates);
     });

@@ -7,15 +7,15 @@
 #include <deque>
 
 #include "best_model.h"
+#include "checkpoint_manager.h"
 #include "limn/core/file_watch.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "limn/train/batch_reader.h"
 #include "limn/train/cached_features.h"
 #include "limn/train/reward.h"
 #include "limn/train/self_critic.h"
 #include "limn/train/trainer.h"
-#include "run_keeper.h"
 #include "step_times.h"
 #include "validator.h"
 
@@ -35,7 +35,7 @@ class TrainingRun {
         schedule_(plan_schedule(settings_, state_, epoch_size_)),
         trainer_(job.model, job.settings, schedule_, job.sums),
         validator_(job),
-        keeper_(job, trainer_, state_) {
+        checkpoints_(job, trainer_, state_) {
     if (job.resumed != nullptr) trainer_.resume(*job.resumed);
   }
 
@@ -43,7 +43,8 @@ class TrainingRun {
     try {
       return train();
     } catch (const DeviceError& error) {
-      throw DeviceError(fmt::format("{}, {}. {}", whereabouts(), error.what(), keeper_.way_on()));
+      throw DeviceError(
+          fmt::format("{}, {}. {}", whereabouts(), error.what(), checkpoints_.resume_hint()));
     }
   }
 
@@ -60,7 +61,7 @@ class TrainingRun {
     validator_.rehearse(cache_at(start), state_);
     // Only now, when nothing is left to fail early, are an earlier run's files touched.
     job_.cluster.wait_for_all();
-    keeper_.move_earlier_run_aside();
+    checkpoints_.move_earlier_run_aside();
     job_.watcher.started(state_);
     try {
       job_.cluster.together([&] { add_meteor(); });
@@ -71,7 +72,7 @@ class TrainingRun {
       take_steps(start, end);
       const bool validated = state_.val_loss_history.contains(state_.iteration) &&
                              state_.best_measure == validator_.measure();
-      if (!keeper_.is_current() || (validator_.enabled() && !validated)) validate_and_save();
+      if (!checkpoints_.is_current() || (validator_.enabled() && !validated)) validate_and_save();
     } catch (const Interrupted& stop) {
       throw Interrupted(stop.signal(), save_and_stop());
     } catch (const FileChanged& change) {
@@ -79,7 +80,7 @@ class TrainingRun {
       throw Error(fmt::format(
           "{}; {}. Put the same data back first. To replace such a file safely, move the new one "
           "over it",
-          change.what(), job_.cluster.size() == 1 ? save_and_stop() : keeper_.way_on()));
+          change.what(), job_.cluster.size() == 1 ? save_and_stop() : checkpoints_.resume_hint()));
     }
     return result_since(start);
   }
@@ -88,9 +89,9 @@ class TrainingRun {
   std::string save_and_stop() {
     finish_steps(0);
     activity_ = "saving";
-    if (!keeper_.is_current()) keeper_.save();
+    if (!checkpoints_.is_current()) checkpoints_.save();
     job_.cluster.wait_for_all();
-    return fmt::format("iteration {} is saved in {}, for --resume", state_.iteration,
+    return fmt::format("iteration {} is saved in {}, for ``resume``", state_.iteration,
                        job_.paths.last().string());
   }
 
@@ -111,14 +112,14 @@ class TrainingRun {
     if (out_of_patience()) return state_.iteration;
     if (job_.resumed != nullptr && schedule_.end <= state_.iteration) {
       const bool by_steps = settings_.max_iters >= 0 && settings_.max_iters <= state_.iteration;
-      log_info(fmt::format("this run has reached its end; raise --max_{} to go further",
+      log_info(fmt::format("this run has reached its end; raise ``max_{}`` to go further",
                            by_steps ? "iters" : "epochs"));
     } else if (settings_.self_critical_after >= 0 &&
                schedule_.self_critical_from >= schedule_.end) {
       log_warning(
-          "this run ends before self-critical training would begin; lower --self_critical_after, "
+          "this run ends before self-critical training would begin; lower ``self_critical_after``, "
           "or "
-          "raise --max_epochs or --max_iters");
+          "raise ``max_epochs`` or ``max_iters``");
     }
     return std::max(schedule_.end, state_.iteration);
   }
@@ -135,7 +136,7 @@ class TrainingRun {
     if (state_.iteration / every - since / every < settings_.patience) return false;
     log_info(
         fmt::format("iteration {}: stopping early, since the best model is still that of iteration "
-                    "{}; a larger --patience goes further",
+                    "{}; a larger ``patience`` goes further",
                     state_.iteration, state_.best_iteration));
     return true;
   }
@@ -151,11 +152,11 @@ class TrainingRun {
     trainer_.use_features(
         keep_on_device(*cache_, job_.dataset, job_.model.captioner->device(), job_.spare_bytes));
     log_info(
-        "cached features come from the evaluation crop without dropout; --cnn_dropout applies "
+        "cached features come from the evaluation crop without dropout; ``cnn_dropout`` applies "
         "to them");
     if (const Augmentation wanted = parse_augmentation(settings_.augment);
         wanted.flip || wanted.distort) {
-      log_warning(fmt::format("--augment {} has no effect while the features are cached",
+      log_warning(fmt::format("``augment`` {} has no effect while the features are cached",
                               settings_.augment));
     }
   }
@@ -188,7 +189,7 @@ class TrainingRun {
       trainer_.start_step(batch, started++);
       const bool saves = started % settings_.save_checkpoint_every == 0;
       const bool pauses = saves || started == end || started - start <= StepTimes::kWarmUp;
-      finish_steps(pauses ? 0 : trainer_.lead());
+      finish_steps(pauses ? 0 : trainer_.pipeline_depth());
       times_.add(std::chrono::steady_clock::now() - began, trainer_.encoder_seconds());
 
       if (times_.steps() == 1)
@@ -256,10 +257,10 @@ class TrainingRun {
 
   [[noreturn]] void diverge(const std::string& symptom) const {
     throw Error(
-        fmt::format("training diverged at iteration {}: {}. {} with a lower --{}learning_rate{}",
-                    state_.iteration, symptom, keeper_.way_back(),
+        fmt::format("training diverged at iteration {}: {}. {} with a lower ``{}learning_rate``{}",
+                    state_.iteration, symptom, checkpoints_.recovery_hint(),
                     schedule_.is_self_critical(state_.iteration) ? "self_critical_" : "",
-                    settings_.fine_tunes_at(state_.iteration) ? " or --cnn_learning_rate" : ""));
+                    settings_.fine_tunes_at(state_.iteration) ? " or ``cnn_learning_rate``" : ""));
   }
 
   /// A failure is noticed late, so it may belong to any step that was under way.
@@ -280,7 +281,7 @@ class TrainingRun {
       log_info(fmt::format("iteration {}: {}", state_.iteration, samples));
     }
     activity_ = "saving";
-    if (!validator_.enabled()) return keeper_.save();
+    if (!validator_.enabled()) return checkpoints_.save();
     activity_ = "validating";
     // The encoder's weights are still the cache's if the last step left them alone.
     Evaluation evaluation = validator_.evaluate_all(cache_at(state_.iteration - 1));
@@ -291,7 +292,8 @@ class TrainingRun {
                   std::max(guessing, state_.first_loss.value_or(0)));
     activity_ = "saving";
     job_.cluster.together([&] {
-      keeper_.save_scored(validator_.record(std::move(evaluation), state_), validator_.measure());
+      checkpoints_.save_scored(validator_.record(std::move(evaluation), state_),
+                               validator_.measure());
       add_meteor();
     });
   }
@@ -299,7 +301,7 @@ class TrainingRun {
   /// Another program is trusted only once the checkpoint is safe. The next checkpoint has its
   /// score, and a run that resumes from this one asks for it again.
   void add_meteor() {
-    if (keeper_.writes() && validator_.add_meteor(state_)) keeper_.write_report();
+    if (checkpoints_.writes() && validator_.add_meteor(state_)) checkpoints_.write_report();
   }
 
   const TrainingJob& job_;
@@ -309,7 +311,7 @@ class TrainingRun {
   Schedule schedule_;
   Trainer trainer_;
   Validator validator_;
-  RunKeeper keeper_;
+  CheckpointManager checkpoints_;
   std::unique_ptr<FeatureCache> cache_;
   std::optional<SelfCritic> critic_;
   std::deque<double> rewards_;  ///< Of the self-critical steps that are under way.

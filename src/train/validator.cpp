@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/hash.h"
-#include "limn/core/interrupt.h"
-#include "limn/core/log.h"
-#include "limn/text/meteor.h"
+#include "limn/metrics/meteor.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 
 namespace limn {
 namespace {
@@ -41,7 +41,7 @@ Validator::Validator(const TrainingJob& job)
       images_(job.val_images),
       basis_(validation_basis(job.dataset, images_, job.settings)) {
   if (!enabled() && job.settings.val_images_use != 0) {
-    log_warning("the data has no val images, so there is no validation; see prepro's --num_val");
+    log_warning("the data has no val images, so there is no validation; see prepro's ``num_val``");
   }
   if (enabled() && job.settings.language_eval) {
     scorer_.emplace(job.dataset, images_, reference_file_of(job.settings));

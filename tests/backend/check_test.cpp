@@ -70,7 +70,7 @@ TEST(OpCheck, RefusesWhatTheHeaderRulesOut) {
        "the heads must share the width"},
       {Attention{{rows, f32({3, 4, 8}), f32({3, 4, 8})}}, "the groups must share the rows"},
       {BanWords{.log_probs = rows, .word = 8}, "the word must be a column"},
-      {KeepLikeliest{rows, 5, 6}, "the count must fit the classes"},
+      {TopKTopPFilter{rows, 5, 6}, "the count must fit the classes"},
       {SumSquares{bf16({8}), one}, "in should be fp32[8]"},
       {OptimizerStep{flat, flat, flat, {}, {}, one, one, {Optimizer::kAdam}}, "squares is absent"},
       {OptimizerStep{flat, flat, {}, {}, flat, one, one, {Optimizer::kSgd}},

@@ -36,12 +36,12 @@ TEST_P(Sums, TakeTheirTurnAmongOpsAlsoInARecording) {
   backend().upload(std::vector<float>{1, 1, 1, 0, 0, 0}, buffer.tensor());
   const auto add_two = [&] {
     backend().run(ops::Copy{.in = one, .out = total, .add = true});
-    sums->start_sum(total);
-    sums->finish_sums();
+    sums->all_reduce(total);
+    sums->wait_for_all_reduces();
     backend().run(ops::Copy{.in = one, .out = total, .add = true});
   };
   add_two();
-  const std::unique_ptr<Recording> recording = backend().record(add_two);
+  const std::unique_ptr<CapturedGraph> recording = backend().capture(add_two);
   recording->replay();
   recording->replay();
   add_two();

@@ -22,7 +22,7 @@ TEST(CpuConvolution, NoVggLayerFallsToAReferenceKernel) {
       const Tensor x = shaped({scale.images, side, side, inputs});
       const Tensor w = shaped({outputs, 3, 3, inputs});
       const Tensor y = shaped({scale.images, side, side, outputs});
-      const ops::Stepping same{.padding = 1};
+      const ops::ConvParams same{.padding = 1};
       for (const ops::Op& op : {ops::Op(ops::Conv2d{x, w, shaped({outputs}), y, same, true}),
                                 ops::Op(ops::Conv2dBackwardData{y, w, x, same}),
                                 ops::Op(ops::Conv2dBackwardFilter{x, y, w, same})}) {
@@ -37,13 +37,13 @@ TEST(CpuConvolution, NoVggLayerFallsToAReferenceKernel) {
 TEST(CpuConvolution, WinogradTakesOnlyWhatItIsFasterAt) {
   open_backend("cpu");
   const auto by_winograd = [](int64_t side, int64_t inputs, int64_t window, int stride) {
-    const ops::Stepping stepping{stride, static_cast<int>(window / 2)};
-    const int64_t steps = stepping.output_size(side, window);
+    const ops::ConvParams params{stride, static_cast<int>(window / 2)};
+    const int64_t steps = params.output_size(side, window);
     return cpu_convolution_kernel(ops::Conv2d{shaped({1, side, side, inputs}),
                                               shaped({512, window, window, inputs}),
                                               {},
                                               shaped({1, steps, steps, 512}),
-                                              stepping}) == "winograd";
+                                              params}) == "winograd";
   };
   EXPECT_TRUE(by_winograd(224, 64, 3, 1));
   EXPECT_TRUE(by_winograd(14, 512, 3, 1));

@@ -51,13 +51,13 @@ class FullSize : public BackendTest {
     EXPECT_LT(error.value(), 0x1p-7) << ops::describe(op);
 
     backend().run(ops::Fill{out});
-    backend().record([&] { backend().run(op); })->replay();
+    backend().capture([&] { backend().run(op); })->replay();
     EXPECT_TRUE(read(out) == found) << ops::describe(op);
   }
 };
 
 TEST_P(FullSize, Convolutions) {
-  constexpr ops::Stepping kSame{.padding = 1};
+  constexpr ops::ConvParams kSame{.padding = 1};
   for (const auto& [side, in, out] :
        {std::array<int64_t, 3>{224, 8, 64}, {56, 128, 256}, {14, 512, 512}}) {
     const Shape x{sized(16, 1), sized(side, 4), sized(side, 4), sized(in, 8)};

@@ -45,10 +45,10 @@ struct Passes {
         y(layer.output(), 4),
         dx(layer.input(), 5),
         dw(layer.filter(), 6) {
-    const ops::Stepping stepping{.padding = layer.padding};
-    backend.run(ops::Conv2d{x, w, {}, y, stepping});
-    backend.run(ops::Conv2dBackwardData{dy, w, dx, stepping});
-    backend.run(ops::Conv2dBackwardFilter{x, dy, dw, stepping});
+    const ops::ConvParams params{.padding = layer.padding};
+    backend.run(ops::Conv2d{x, w, {}, y, params});
+    backend.run(ops::Conv2dBackwardData{dy, w, dx, params});
+    backend.run(ops::Conv2dBackwardFilter{x, dy, dw, params});
     EXPECT_TRUE(y.guards_hold() && dx.guards_hold() && dw.guards_hold()) << layer;
   }
 
@@ -140,17 +140,17 @@ TEST_P(Winograd, FusesTheBiasTheReluAndThePooling) {
     const Shape whole = layer.output();
     if (whole[1] < 2) continue;
     const HostArray x(layer.input(), 1), w(layer.filter(), 2), bias({layer.outputs}, 3);
-    const ops::Stepping stepping{.padding = layer.padding};
+    const ops::ConvParams params{.padding = layer.padding};
     const HostArray expected(whole, 4);
-    direct()->run(ops::Conv2d{x, w, bias, expected, stepping, true});
+    direct()->run(ops::Conv2d{x, w, bias, expected, params, true});
 
     for (const auto& backend : {winograd(), direct()}) {
       const Shape half{whole[0], whole[1] / 2, whole[2] / 2, whole[3]};
       const HostArray y(whole, 5), apart(half, 6), fused(half, 7);
-      backend->run(ops::Conv2d{x, w, bias, y, stepping, true});
+      backend->run(ops::Conv2d{x, w, bias, y, params, true});
       EXPECT_LT(error_between(y, expected), kLimit) << layer;
-      backend->run(ops::Pool2d{y, apart, ops::kHalve});
-      backend->run(ops::Conv2d{x, w, bias, fused, stepping, true, true});
+      backend->run(ops::Pool2d{y, apart, ops::kMaxPool2x2});
+      backend->run(ops::Conv2d{x, w, bias, fused, params, true, true});
       EXPECT_TRUE(fused.copy() == apart.copy() && fused.guards_hold()) << layer;
     }
   }

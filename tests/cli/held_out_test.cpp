@@ -1,6 +1,6 @@
 // No model is scored on an image that it was trained on.
 #include "cli/tiny_run.h"
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
 
 namespace limn::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
 #include "support/process.h"
 #include "support/support.h"
 

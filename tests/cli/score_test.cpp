@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "limn/formats/caption_file.h"
+#include "limn/data/caption_file.h"
 #include "support/process.h"
 
 namespace limn::test {

@@ -1,5 +1,5 @@
-#include "limn/formats/caption_file.h"
-#include "limn/formats/image.h"
+#include "limn/data/caption_file.h"
+#include "limn/image/image.h"
 #include "support/process.h"
 
 namespace limn::test {

@@ -1,6 +1,6 @@
 #include "cli/tiny_run.h"
 
-#include "limn/formats/safetensors.h"
+#include "limn/weights/safetensors.h"
 
 namespace limn::test {
 

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "cli/tiny_run.h"
-#include "limn/formats/safetensors.h"
+#include "limn/weights/safetensors.h"
 
 namespace limn::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "cli/tiny_run.h"
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
 
 namespace limn::test {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "limn/core/interrupt.h"
+#include "limn/process/interrupt.h"
 #include "support/support.h"
 
 namespace limn::test {

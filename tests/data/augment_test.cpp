@@ -1,4 +1,4 @@
-#include "limn/data/augment.h"
+#include "limn/image/augment.h"
 
 #include <numeric>
 #include <set>
@@ -50,7 +50,7 @@ TEST(Augment, DistortionsAreSmallNeverMirrorAndSometimesNone) {
 }
 
 TEST(Augment, AFlipNeverGoesWithACaptionThatSaysLeftOrRight) {
-  for (const Tokenizer tokenizer : {Tokenizer::kWord, Tokenizer::kChar}) {
+  for (const TokenizerKind tokenizer : {TokenizerKind::kWord, TokenizerKind::kChar}) {
     const TempFolder folder;
     const Dataset dataset =
         small_set(folder, {{"a bright dog"}, {"a dog", "it looks Left"}, {"right of it"}},

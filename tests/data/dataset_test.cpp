@@ -197,7 +197,7 @@ TEST_F(Pair, ShapesAndTypesAreChecked) {
   EXPECT_THAT(refusal(), HasSubstr("shape (3, 2, 2, 3)"));
   arrays.erase("images");
   EXPECT_THAT(refusal(), AllOf(HasSubstr("no /images"), HasSubstr("ImageCaptioning.pytorch"),
-                               HasSubstr("limn prepro --input_json")));
+                               HasSubstr("limn prepro ``input_json``")));
 }
 
 TEST_F(Pair, TheJsonIsChecked) {

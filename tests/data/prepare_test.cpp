@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "limn/data/dataset.h"
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
 #include "support/support.h"
 
 namespace limn::test {
@@ -193,7 +193,7 @@ TEST_F(Prepare, StrictCountsEveryFaultAndKeepsTheEarlierPair) {
   fs::resize_file(picture(7), 45);
   fs::remove(picture(2));
   settings.strict = true;
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("--strict"), HasSubstr("the 2 listed")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("``strict``"), HasSubstr("the 2 listed")));
   EXPECT_EQ(open().image_count(), 10);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 2);
 }
@@ -216,7 +216,7 @@ TEST_F(Prepare, ListsWinAndUnlistedImagesAreLeftOut) {
 
 TEST_F(Prepare, KarpathysSplitsNeedNoCounts) {
   settings.splits = {};
-  EXPECT_THAT(refusal(), HasSubstr("--num_val"));
+  EXPECT_THAT(refusal(), HasSubstr("``num_val``"));
   settings.images_root = folder / "photos";
   settings.caption_files = {folder.write("dataset_coco.json", R"({"images": [
       {"filepath": "all", "filename": "0.png", "cocoid": 50, "split": "test",
@@ -245,18 +245,18 @@ TEST_F(Prepare, ARootThatIsALevelOffIsCorrected) {
     settings.images_root = folder / wrong;
     EXPECT_THAT(refusal(),
                 AllOf(HasSubstr("10 of the 10"), HasSubstr(folder / wrong), HasSubstr("7.png"),
-                      HasSubstr("--images_root " + right + " would")));
+                      HasSubstr("``images_root`` " + right + " would")));
   }
 }
 
 TEST_F(Prepare, HopelessRequestsAreRefusedBeforeAnythingIsWritten) {
   settings.word_count_threshold = 20;
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("UNK"), HasSubstr("--word_count_threshold")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("UNK"), HasSubstr("``word_count_threshold``")));
   records[0] = record(0, R"("a")", R"(, "id": 5)");
   records[1] = record(1, R"("a")", R"(, "id": "5")");
   EXPECT_THAT(refusal(), AllOf(HasSubstr("id 5"), HasSubstr("0.png"), HasSubstr("1.png")));
   settings.splits.num_val = 8;
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("--num_val 8"), HasSubstr("10 images")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("``num_val`` 8"), HasSubstr("10 images")));
   EXPECT_FALSE(fs::exists(folder / "out"));
 }
 

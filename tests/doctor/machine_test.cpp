@@ -165,7 +165,7 @@ TEST(Output, NeedsRoomForTwoCheckpoints) {
   expect(check(1, 3, false), Status::kOk, "free");
   expect(check(free / 5, free / 5 * 3, false), Status::kWarn, "only the first", "free some space");
   expect(check(free / 5, free / 5 * 3, true), Status::kOk, "free");
-  expect(check(free, 3 * free, false), Status::kFail, "not even the first", "--checkpoint_path");
+  expect(check(free, 3 * free, false), Status::kFail, "not even the first", "``checkpoint_path``");
   EXPECT_FALSE(exists(folder / "runs"));
   expect(doctor::check_output({folder.write("file", "") / "runs", ""}, {}, false), Status::kFail,
          "is not a folder");

@@ -69,7 +69,7 @@ class EveryOp {
                                x(memory), f(rows)},
         ops::MixLogProbs{x(rows), f(rows), 11},
         ops::BanWords{f(rows), indices({3, 4}), 2},
-        ops::KeepLikeliest{f(rows), 11, 5, 0.5F},
+        ops::TopKTopPFilter{f(rows), 11, 5, 0.5F},
         ops::SumSquares{f({9000}), f({1}), true},
         ops::OptimizerStep{f({99}),
                            f({99}),
@@ -161,7 +161,7 @@ TEST_F(CudaBackend, ReplayedOpsEqualEagerOnes) {
     EveryOp replayed(*backend_, real);
     eager.run();
     replayed.run();
-    const auto graph = backend_->record([&] { replayed.run(); });
+    const auto graph = backend_->capture([&] { replayed.run(); });
     for (const float rate : {0.5F, 0.25F, 0.125F}) {
       eager.set_rate(rate);
       eager.run();
@@ -177,7 +177,7 @@ TEST_F(CudaBackend, OutgrownScratchStaysValid) {
   EveryOp eager(*backend_, kBf16);
   EveryOp replayed(*backend_, kBf16);
   eager.run();
-  const auto graph = backend_->record([&] { replayed.run(); });
+  const auto graph = backend_->capture([&] { replayed.run(); });
   backend_->stream().scratch(cuda::Stream::kLeastScratchBytes + 1);
   graph->replay();
   EXPECT_TRUE(replayed.contents() == eager.contents());
@@ -222,7 +222,7 @@ TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
   using Pass = cuda::ConvolutionProblem::Pass;
   struct Layer {
     int64_t side, in, out, window;
-    ops::Stepping stepping;
+    ops::ConvParams params;
   };
   std::vector<Layer> layers{
       {224, 8, 64, 7, {2, 3}}, {224, 8, 384, 14, {14, 0}}, {224, 8, 768, 16, {16, 0}}};
@@ -234,7 +234,7 @@ TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
                                  {side / 2, 128 * scale, 128 * scale, 3, {1, 1}}});
   }
   cuda::Convolutions convolutions(backend_->stream(), {}, kGiB);
-  for (const auto& [side, in, out, window, stepping] : layers) {
+  for (const auto& [side, in, out, window, params] : layers) {
     for (const Pass pass : {Pass::kForward, Pass::kBackwardData, Pass::kBackwardFilter}) {
       for (const DType type : {kBf16, kF32}) {
         // Pixels need no gradient.
@@ -243,7 +243,7 @@ TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
                      << in << " to " << out << " channels by " << window << " in "
                      << to_string(type) << ", pass " << static_cast<int>(pass));
         const auto& plans = convolutions.find_plans(
-            {pass, type, {16, side, side, in}, {out, window, window, in}, stepping});
+            {pass, type, {16, side, side, in}, {out, window, window, in}, params});
         ASSERT_EQ(plans.size(), 1U);
         // cuDNN offers a ViT's patches none for their gradient, which is a small part of a step.
         if (window > 7 && pass == Pass::kBackwardFilter) continue;
@@ -284,7 +284,7 @@ TEST_F(CudaBackend, AStepsImagesTravelWithoutDrainingTheStream) {
   backend_->reserve({.workspace = 1 << 27, .upload = kBytes});
   EXPECT_EQ(free - backend_->free_bytes(), foretold);
 
-  const auto step = backend_->record([&] { backend_->run(ops::Fill{number.tensor()}); });
+  const auto step = backend_->capture([&] { backend_->run(ops::Fill{number.tensor()}); });
   const int64_t waits = emulator::device().counters.waits;
   for (uint8_t value = 1; value <= 6; ++value) {
     backend_->upload(std::vector(kBytes, value), images.tensor());
@@ -322,7 +322,7 @@ TEST_F(CudaBackend, SaysWhyItCannotOpen) {
            {"LIMN_EMULATED_MEMORY_MIB", "116", "cudnnCreate gave CUDNN_STATUS_INTERNAL_ERROR",
             "out of memory"},
            {"LIMN_EMULATED_FAULT", "cublasLtCreate", "CUBLAS_STATUS_NOT_INITIALIZED", "nvidia-smi"},
-           {"LIMN_EMULATED_FAULT", "cudaSetDevice", "another process", "--gpuid"},
+           {"LIMN_EMULATED_FAULT", "cudaSetDevice", "another process", "``gpuid``"},
            {"LIMN_EMULATED_FAULT", "cudaMallocHost:2", "cannot pin", "limits"},
            {"LIMN_EMULATED_FAULT", "cudaLaunchKernelEx:1:209", "no code for the card",
             "CMAKE_CUDA_ARCHITECTURES"}}) {
@@ -330,14 +330,14 @@ TEST_F(CudaBackend, SaysWhyItCannotOpen) {
     EXPECT_THAT(error_opening(), AllOf(HasSubstr(c.what), HasSubstr(c.remedy)));
   }
   const ScopedVariable two("LIMN_EMULATED_DEVICES", "2");
-  EXPECT_THAT(error_opening(2), AllOf(HasSubstr("no GPU 2"), HasSubstr("--gpuid 0 to 1")));
+  EXPECT_THAT(error_opening(2), AllOf(HasSubstr("no GPU 2"), HasSubstr("``gpuid`` 0 to 1")));
 }
 
 TEST_F(CudaBackend, RunningOutOfMemoryIsExplainedAndSurvived) {
   const ScopedVariable limit("LIMN_EMULATED_MEMORY_MIB", "100");
   EXPECT_THAT(error_of([&] { backend_->allocate(size_t{50} << 20); }),
               AllOf(HasSubstr("allocating 50.0 MiB"), HasSubstr("20.0 MiB of 100.0 MiB was free"),
-                    HasSubstr("--batch_size")));
+                    HasSubstr("``batch_size``")));
   EXPECT_TRUE(Buffer(*backend_, kF32, {1000}).tensor());
 }
 
@@ -363,7 +363,7 @@ TEST_F(CudaBackend, SaysWhenCudnnHasNoEngine) {
   const ScopedVariable turing("LIMN_EMULATED_CAPABILITY", "75");
   const auto bf16 = [&](const Shape& shape) { return Tensor{on_device<float>(999), kBf16, shape}; };
   const ops::Conv2d convolution{bf16({1, 3, 3, 8}), bf16({8, 3, 3, 8}), {}, bf16({1, 1, 1, 8})};
-  EXPECT_THAT(error_of([&] { backend_->run(convolution); }), HasSubstr("--precision fp32"));
+  EXPECT_THAT(error_of([&] { backend_->run(convolution); }), HasSubstr("``precision`` fp32"));
 }
 
 TEST_F(CudaBackend, AKernelFaultSurfacesAtTheNextDownload) {

@@ -15,7 +15,7 @@ std::vector<std::string> warnings;
 
 GpuOptions noting_warnings(bool autotune = false) {
   return {.autotune = autotune,
-          .warn = [](std::string_view message) { warnings.emplace_back(message); }};
+          .log = [](LogLevel, std::string_view message) { warnings.emplace_back(message); }};
 }
 
 class Fallbacks : public EmulatorTest {
@@ -42,7 +42,7 @@ class Fallbacks : public EmulatorTest {
   /// `out` after the op has run by itself and then from a graph.
   Values result_of(const ops::Op& op, const Tensor& out) {
     backend_->run(op);
-    backend_->record([&] { backend_->run(op); })->replay();
+    backend_->capture([&] { backend_->run(op); })->replay();
     return backend_->download<float>(out);
   }
 
@@ -188,7 +188,8 @@ TEST_F(Fallbacks, SaysWhenTheWorkspaceLimitCostsTheBestEngine) {
     EXPECT_THAT(warnings, IsEmpty());
     cuda::Convolutions(backend_->stream(), noting_warnings(), limit).run(op);
   }
-  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("of workspace"), HasSubstr("--micro_batch"))));
+  EXPECT_THAT(warnings,
+              ElementsAre(AllOf(HasSubstr("of workspace"), HasSubstr("``micro_batch``"))));
 }
 
 }  // namespace

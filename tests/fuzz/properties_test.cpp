@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "limn/formats/caption_file.h"
+#include "limn/data/caption_file.h"
 #include "limn/text/tokenizer.h"
 #include "support/support.h"
 #include "targets.h"
@@ -75,12 +75,12 @@ TEST(Property, ATableInAnyDialectReadsBackAsItWasWritten) {
 
 TEST(Property, AModelsOwnCaptionSplitsIntoTheSameTokens) {
   EXPECT_TRUE(holds([] {
-    const Tokenizer tokenizer = parse_tokenizer(pick(tokenizer_names())).value();
+    const TokenizerKind tokenizer = parse_tokenizer(pick(tokenizer_names())).value();
     const Texts tokens = training_words(
         caption_of({"É", "e\u0301", "ß", "ΟΣ", "狗", "ที่", " ", "\u3000", "-", "。", "\u200F", "A"}),
         tokenizer);
     const std::string text =
-        fmt::format("{}", fmt::join(tokens, tokenizer == Tokenizer::kChar ? "" : " "));
+        fmt::format("{}", fmt::join(tokens, tokenizer == TokenizerKind::kChar ? "" : " "));
     RC_ASSERT(training_words(text, tokenizer) == tokens);
   }));
 }

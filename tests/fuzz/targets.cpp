@@ -7,7 +7,7 @@
 #include "../../src/data/catalogue.h"
 #include "../../src/train/pretrained.h"
 #include "limn/core/error.h"
-#include "limn/formats/predictions.h"
+#include "limn/data/predictions.h"
 #include "limn/text/word_choice.h"
 #include "limn/train/checkpoint.h"
 
@@ -73,7 +73,8 @@ bool encoder(std::string_view bytes) {
 
 bool words(std::string_view bytes) {
   bool accepted = false;
-  for (const Tokenizer tokenizer : {Tokenizer::kWord, Tokenizer::kChar, Tokenizer::kPretokenized}) {
+  for (const TokenizerKind tokenizer :
+       {TokenizerKind::kWord, TokenizerKind::kChar, TokenizerKind::kPretokenized}) {
     const ScoredCaption pair{std::string(bytes), {std::string(bytes.substr(bytes.size() / 2))}};
     const double rouge = score_captions({&pair, 1}, tokenizer).metrics.at("ROUGE_L");
     require(rouge >= 0 && rouge <= 1 + 1e-9, "a score is in range");

@@ -1,4 +1,4 @@
-#include "limn/text/endings.h"
+#include "limn/metrics/endings.h"
 
 #include "support/support.h"
 

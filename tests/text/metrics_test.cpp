@@ -1,9 +1,9 @@
-#include "limn/text/metrics.h"
+#include "limn/metrics/metrics.h"
 
 #include <array>
 #include <cmath>
 
-#include "limn/text/sentence_metrics.h"
+#include "limn/metrics/sentence_metrics.h"
 #include "support/support.h"
 
 namespace limn::test {
@@ -72,15 +72,16 @@ TEST(Metrics, NeedAReferenceForEveryImage) {
 
 TEST(Metrics, CompareTheTokenizersOwnTokens) {
   const Corpus corpus{{"一只狗在跑", {"一只狗在跑。"}}, {"猫 在睡觉", {"猫在睡觉！"}}};
-  EXPECT_NEAR(score_captions(corpus, Tokenizer::kChar).metrics.at("CIDEr"), 10, 1e-9);
+  EXPECT_NEAR(score_captions(corpus, TokenizerKind::kChar).metrics.at("CIDEr"), 10, 1e-9);
   const Corpus cased{{"A dog .", {"a dog ."}}};
-  EXPECT_NEAR(score_captions(cased, Tokenizer::kPretokenized).metrics.at("Bleu_1"), 2.0 / 3, 1e-6);
+  EXPECT_NEAR(score_captions(cased, TokenizerKind::kPretokenized).metrics.at("Bleu_1"), 2.0 / 3,
+              1e-6);
 }
 
 TEST(Metrics, TakeCidersWeightsFromAnotherCorpus) {
   const Corpus alone{{"a dog runs home", {"a dog runs home"}}};
   const std::vector<std::vector<std::string>> corpus{{"a cat"}, {"a hen"}};
-  EXPECT_THAT(score_captions(alone, Tokenizer::kWord, corpus).cider,
+  EXPECT_THAT(score_captions(alone, TokenizerKind::kWord, corpus).cider,
               ElementsAre(::testing::DoubleNear(10, 1e-9)));
 }
 

@@ -32,12 +32,12 @@ TEST(TrainingWords, OrdersMarksAndDropsDirectionHints) {
 }
 
 TEST(TrainingWords, AsCharactersKeepMarksAndGaps) {
-  EXPECT_THAT(training_words("一只狗， Ok! ที่", Tokenizer::kChar),
+  EXPECT_THAT(training_words("一只狗， Ok! ที่", TokenizerKind::kChar),
               ElementsAre("一", "只", "狗", " ", "o", "k", " ", "ที่"));
 }
 
 TEST(TrainingWords, PretokenizedAreOnlySplit) {
-  EXPECT_THAT(training_words("A man 's\t, 狗", Tokenizer::kPretokenized),
+  EXPECT_THAT(training_words("A man 's\t, 狗", TokenizerKind::kPretokenized),
               ElementsAre("A", "man", "'s", ",", "狗"));
 }
 
@@ -49,23 +49,23 @@ TEST(Unspaced, IsChineseUnlessSegmented) {
 
 TEST(ChooseWords, KeepsWordsAboveTheThresholdAndAddsUnkOnlyIfNeeded) {
   const WordCounts counts{{"dog", 3}, {"a", 9}, {"cat", 3}, {"newt", 2}};
-  EXPECT_THAT(choose_words(counts, 2, Tokenizer::kWord).vocabulary.words(),
+  EXPECT_THAT(choose_words(counts, 2, TokenizerKind::kWord).vocabulary.words(),
               ElementsAre("a", "cat", "dog", "UNK"));
-  EXPECT_THAT(choose_words(counts, 1, Tokenizer::kWord).vocabulary.words(),
+  EXPECT_THAT(choose_words(counts, 1, TokenizerKind::kWord).vocabulary.words(),
               ElementsAre("a", "cat", "dog", "newt"));
 }
 
 TEST(ChooseWords, CountsFoldedSpellingsTogetherUnderTheCommonest) {
   const WordCounts counts{{"straße", 3}, {"strasse", 1}, {"dog", 2}, {"ｄｏｇ", 1}, {"UNK", 9}};
-  const WordChoice choice = choose_words(counts, 2, Tokenizer::kWord);
+  const WordChoice choice = choose_words(counts, 2, TokenizerKind::kWord);
   EXPECT_EQ(choice.vocabulary.words().at(choice.index_of.at("strasse")), "straße");
   EXPECT_EQ(choice.vocabulary.words().at(choice.index_of.at("ｄｏｇ")), "dog");
-  EXPECT_THAT(choose_words(counts, 2, Tokenizer::kPretokenized).vocabulary.words(),
+  EXPECT_THAT(choose_words(counts, 2, TokenizerKind::kPretokenized).vocabulary.words(),
               ElementsAre("straße", "UNK"));
 }
 
 TEST(Vocabulary, JoinsCharactersWithNothing) {
-  EXPECT_EQ(Vocabulary({"狗", " ", "UNK"}, Tokenizer::kChar).decode(std::vector{0, 0, 1, 2}),
+  EXPECT_EQ(Vocabulary({"狗", " ", "UNK"}, TokenizerKind::kChar).decode(std::vector{0, 0, 1, 2}),
             "狗狗 \uFFFD");
 }
 

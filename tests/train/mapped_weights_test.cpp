@@ -29,7 +29,7 @@ class MappedWeights : public ::testing::Test {
   nn::Device device{open_cpu_backend(), DType::kFloat32};
   Model original{
       std::make_unique<Captioner>(
-          device, Architecture{{64, 64}, make_up_encoder("vgg16", 0.125, 64), {.classes = 3}}),
+          device, Architecture{{64, 64}, random_encoder("vgg16", 0.125, 64), {.classes = 3}}),
       Vocabulary({"a", "b"}), 4};
   ImageBatch images = ImageBatch::of_pixels(3, 64);
 };
@@ -39,7 +39,7 @@ TEST_F(MappedWeights, GiveTheSameResultsAndCanBeSetAside) {
   EXPECT_EQ(vectors_from(model), vectors_from(original));
   EXPECT_TRUE(file_is_mapped());
 
-  for (nn::ParameterGroup* group : model.captioner->groups()) group->set_aside();
+  for (nn::ParameterGroup* group : model.captioner->groups()) group->evict();
   EXPECT_FALSE(file_is_mapped());
   save_model(folder / "again.safetensors", model, {}, 0);
   EXPECT_TRUE(read_file(folder / "again.safetensors") == read_file(file));
@@ -50,7 +50,7 @@ TEST_F(MappedWeights, GiveTheSameResultsAndCanBeSetAside) {
 TEST_F(MappedWeights, LeaveTheirFileWhenUnfrozen) {
   const Model model = load_model(device, Checkpoint(file));
   vectors_from(model);
-  model.captioner->set_encoder_aside();
+  model.captioner->evict_encoder();
   for (nn::ParameterGroup* group : model.captioner->groups()) group->unfreeze();
   EXPECT_FALSE(file_is_mapped());
   std::filesystem::resize_file(file, 0);
@@ -71,7 +71,7 @@ TEST_F(MappedWeights, AreNeitherUsedNorSavedOnceOverwritten) {
 
 TEST(FrozenEncoder, KeepsNoActivationsAndGivesWhatATrainedOneDoes) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  Captioner captioner(device, {{224, 224}, make_up_encoder("vgg16", 0.125, 224), {.classes = 3}});
+  Captioner captioner(device, {{224, 224}, random_encoder("vgg16", 0.125, 224), {.classes = 3}});
   nn::initialize(captioner.encoder_group(), 1);
   // More than two slices, the last of them short.
   constexpr int64_t kImages = 70;

@@ -13,7 +13,7 @@ namespace {
 TEST(Captioner, HasNeuralTalk2sParameterCounts) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
   const Captioner captioner(
-      device, {.encoder = make_up_encoder("vgg16", 1, 224), .decoder = {.classes = 9568}});
+      device, {.encoder = random_encoder("vgg16", 1, 224), .decoder = {.classes = 9568}});
   EXPECT_EQ(captioner.lm_parameter_count(), 11'908'448);
   EXPECT_EQ(captioner.cnn_parameter_count(), 136'358'208);
 }
@@ -21,7 +21,7 @@ TEST(Captioner, HasNeuralTalk2sParameterCounts) {
 TEST(Captioner, StartsFromHeAndTorchDistributions) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
   Captioner captioner(
-      device, {.encoder = make_up_encoder("vgg16", 0.125, 224), .decoder = {.classes = 100}});
+      device, {.encoder = random_encoder("vgg16", 0.125, 224), .decoder = {.classes = 100}});
   std::map<std::string, double> deviations;
   for (nn::ParameterGroup* group : captioner.groups()) {
     nn::initialize(*group, 1);
@@ -41,7 +41,7 @@ TEST(Captioner, StartsFromHeAndTorchDistributions) {
 TEST(Captioner, ForgetBiasShiftsOnlyTheForgetGates) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
   Captioner captioner(device, {{32, 32},
-                               make_up_encoder("vgg16", 0.01, 32),
+                               random_encoder("vgg16", 0.01, 32),
                                {.rnn_size = 8, .classes = 3, .forget_bias = 2}});
   nn::initialize(captioner.decoder_group(), 1);
   const auto& parameters = captioner.decoder_group().parameters();
@@ -83,7 +83,7 @@ TEST(RecognizeEncoder, KnowsVgg19) {
 
 TEST(RecognizeEncoder, NamesWhatDoesNotFit) {
   const auto error_with = [](const std::string& name, const Shape& shape) {
-    TensorShapes file = make_up_encoder("vgg16", 0.125, 32).tensors;
+    TensorShapes file = random_encoder("vgg16", 0.125, 32).tensors;
     file[name] = shape;
     return error_of([&] { recognize_encoder(file); });
   };

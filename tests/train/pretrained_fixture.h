@@ -62,7 +62,7 @@ class PublishedEncoders {
 
   /// Writes only the weights, which are zeros.
   std::string publish_vgg() const {
-    const TensorShapes shapes = make_up_encoder("vgg16", 0.01, 32).tensors;
+    const TensorShapes shapes = random_encoder("vgg16", 0.01, 32).tensors;
     write_weights(shapes, [&](const std::string& name) {
       return std::vector<float>(shapes.at(name).elements());
     });

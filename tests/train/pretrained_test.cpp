@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "limn/core/error.h"
-#include "limn/hub/weights.h"
+#include "limn/weights/snapshot.h"
 #include "train/pretrained_fixture.h"
 
 namespace limn::test {

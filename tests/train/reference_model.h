@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "limn/data/batch.h"
-#include "limn/formats/safetensors.h"
 #include "limn/train/model.h"
+#include "limn/weights/safetensors.h"
 #include "support/backends.h"
 
 namespace limn::test {

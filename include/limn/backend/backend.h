@@ -24,14 +24,14 @@ struct DeviceInfo {
   int tile = 1;
   /// Whether fixed shapes are worth more than skipping the padding after short captions.
   bool pads_sequences = false;
-  /// Whether `ops::Conv2d` can `halve` its output.
-  bool pools_in_convolutions = false;
+  /// Whether `ops::Conv2d` can `fuse_max_pool` its output.
+  bool fuses_max_pool = false;
 };
 
 /// Ops that were recorded once and can be run again, on the same addresses, with one call.
-class Recording {
+class CapturedGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CapturedGraph() = default;
   virtual void replay() = 0;
 };
 
@@ -50,12 +50,13 @@ class Readback {
 class Collective {
  public:
   virtual ~Collective() = default;
-  /// In place, once all earlier work is done. No op may touch `values` until `finish_sums`.
-  virtual void start_sum(const Tensor& values) = 0;
+  /// In place, once all earlier work is done. No op may touch `values` until
+  /// `wait_for_all_reduces`.
+  virtual void all_reduce(const Tensor& values) = 0;
   /// Later work waits for every sum that has been started.
-  virtual void finish_sums() = 0;
+  virtual void wait_for_all_reduces() = 0;
   /// After a failure. Their memory may be freed once this returns.
-  virtual void abandon_sums() noexcept {}
+  virtual void abort_all_reduces() noexcept {}
 };
 
 /// What a GPU needs to meet the others.
@@ -131,7 +132,9 @@ class Backend {
 
   /// Records the ops that `work` gives, without running them. It must have run once before, and may
   /// not upload, download or allocate. Null if this device gains nothing by it.
-  virtual std::unique_ptr<Recording> record(const std::function<void()>& /*work*/) { return {}; }
+  virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& /*work*/) {
+    return {};
+  }
   /// Runs `work`, and tells how long the device spent on each of its ops.
   virtual std::vector<TimedOp> time_ops(const std::function<void()>& work) = 0;
   /// Takes a second or so. Nothing if the device has no way to tell.

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "limn/core/log_sink.h"
 
 namespace limn {
 
@@ -18,8 +19,7 @@ struct GpuOptions {
   /// Waits after each op, so that a fault is laid at the right door, and checks indices before it.
   bool debug_sync = false;
   bool wants_cudnn_profile = false;
-  /// `open_cuda_backend` sets this, because the module cannot reach the program's log by itself.
-  void (*warn)(std::string_view message) = [](std::string_view /*message*/) {};
+  LogSink log = discard_log;
 };
 
 /// "13.0" for 13000.

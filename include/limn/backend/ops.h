@@ -142,9 +142,12 @@ struct LayerNormBackward {
 
 /// out[i] = table[indices[i]], or zeros for kNone.
 struct GatherRows {
-  Tensor table;    ///< real or int32 [entries, columns]
-  Tensor indices;  ///< int32 [rows]
-  Tensor out;      ///< real of either type, or int32 like the table [rows, columns]
+  Tensor table;       ///< real or int32 [entries, columns]
+  Tensor indices;     ///< int32 [rows]
+  Tensor out;         ///< real of either type, or int32 like the table [rows, columns]
+  int64_t count = 0;  ///< If set, only this many columns are copied, and the rest left alone.
+
+  int64_t copied_columns() const { return count > 0 ? count : out.columns(); }
 };
 
 /// The gradient of GatherRows: out[r] is the sum, in order of i, of each in[i] whose index is r.
@@ -167,7 +170,7 @@ struct PrepareImages {
 };
 
 /// The same in both directions.
-struct Stepping {
+struct ConvParams {
   int stride = 1;
   int padding = 0;
 
@@ -182,25 +185,25 @@ struct Conv2d {
   Tensor filter;  ///< real [k, r, s, c]
   Tensor bias;    ///< optional real [k]
   Tensor out;     ///< real [n, p, q, k]
-  Stepping stepping;
+  ConvParams params;
   bool relu = false;
-  /// With `relu`, on a device that `pools_in_convolutions`: `out` is [n, p / 2, q / 2, k], and
-  /// receives the result of kHalve.
-  bool halve = false;
+  /// With `relu`, on a device that `fuses_max_pool`: `out` is [n, p / 2, q / 2, k], and
+  /// receives the result of kMaxPool2x2.
+  bool fuse_max_pool = false;
 };
 
 struct Conv2dBackwardData {
   Tensor grad_output;  ///< real [n, p, q, k]
   Tensor filter;       ///< real [k, r, s, c]
   Tensor grad_input;   ///< real [n, h, w, c]
-  Stepping stepping;
+  ConvParams params;
 };
 
 struct Conv2dBackwardFilter {
   Tensor input;        ///< real [n, h, w, c]
   Tensor grad_output;  ///< real [n, p, q, k]
   Tensor grad_filter;  ///< fp32 [k, r, s, c]
-  Stepping stepping;
+  ConvParams params;
   bool add = false;
 };
 
@@ -208,10 +211,10 @@ struct Conv2dBackwardFilter {
 /// element in row-major order.
 struct Pooling {
   int window = 2;
-  Stepping stepping;
+  ConvParams params;
 };
 
-constexpr Pooling kHalve{2, {2, 0}};
+constexpr Pooling kMaxPool2x2{2, {2, 0}};
 
 struct Pool2d {
   Tensor input;  ///< real [n, h, w, c]
@@ -240,23 +243,28 @@ struct AveragePoolBackward {
 
 // ---- Attention ----
 
-/// Each query looks at the places of one group: an image's grid, or a caption's words. Each head
-/// has an equal share of the columns, and scores a place as query . key / sqrt(its columns).
+/// Each query attends to the keys of one group, such as an image's grid or a caption's words. Each
+/// head has an equal share of the columns, and its scores are query . key / sqrt(its columns).
 struct AttentionInputs {
   Tensor queries;  ///< real [rows, width]
-  Tensor keys;     ///< real [groups, places, width]
-  Tensor values;   ///< real [groups, places, width]
+  Tensor keys;     ///< real [groups, kv_length, width]
+  Tensor values;   ///< real [groups, kv_length, width]
   /// Optional int32 [rows], in any order; a kNone row gives zeros. If absent, the groups take equal
   /// runs of the rows.
   Tensor groups;
-  Tensor last_seen;  ///< optional int32 [rows]: the places after this one are hidden
-  Tensor scorer;     ///< optional fp32 [width], for one head: scores are scorer . tanh(query + key)
+  Tensor causal_positions;  ///< optional int32 [rows]: keys after this position are masked
+  Tensor scorer;  ///< optional fp32 [width], for one head: scores are scorer . tanh(query + key)
   int64_t heads = 1;
+  /// For a key-value cache with room to spare: how many of each group's positions are filled. The
+  /// rest are never read. The backward op does not take it.
+  int64_t filled = 0;
+
+  int64_t kv_length() const { return filled > 0 ? filled : keys.shape[1]; }
 };
 
 struct Attention {
   AttentionInputs in;
-  Tensor weights;  ///< fp32 [rows, heads, places]: receives the scores' softmax
+  Tensor weights;  ///< fp32 [rows, heads, kv_length]: receives the scores' softmax
   Tensor out;      ///< real [rows, width]: the values, so weighted
 };
 
@@ -264,7 +272,7 @@ struct AttentionBackward {
   AttentionInputs in;
   Tensor weights;       ///< as Attention left them
   Tensor grad_output;   ///< real [rows, width]
-  Tensor grad_scores;   ///< fp32 [rows, heads, places]: room to work in
+  Tensor grad_scores;   ///< fp32 [rows, heads, kv_length]: room to work in
   Tensor grad_queries;  ///< real, shaped as their inputs
   Tensor grad_keys;
   Tensor grad_values;
@@ -323,7 +331,7 @@ struct BanWords {
 
 /// Keeps each row's `count` likeliest classes, and of those the fewest that hold `mass` of their
 /// probability at `temperature`. Equal ones are kept together. The rest go to minus infinity.
-struct KeepLikeliest {
+struct TopKTopPFilter {
   Tensor log_probs;  ///< fp32 [rows, columns], changed in place
   int64_t classes = 0;
   int64_t count = 0;
@@ -431,7 +439,7 @@ using Op =
                  SegmentSumRows, PrepareImages, Conv2d, Conv2dBackwardData, Conv2dBackwardFilter,
                  Pool2d, Pool2dBackward, AveragePool, AveragePoolBackward, Attention,
                  AttentionBackward, LstmCell, LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs,
-                 BanWords, KeepLikeliest, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
+                 BanWords, TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
 
 /// Throws unless the shapes and types are as declared above and no tensor is empty.
 void check(const Op& op);

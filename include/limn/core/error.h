@@ -4,7 +4,8 @@
 
 namespace limn {
 
-/// A failure that a user can act on. Its message names the cause, the file or flag, and the remedy.
+/// A failure that a user can act on. Its message names the cause, the file or setting, and the
+/// remedy. Like every message, it writes a setting as ``beam_size``, for the front end to spell.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -12,6 +13,12 @@ class Error : public std::runtime_error {
 
 /// A GPU has failed. What it holds can no longer be trusted, so nothing is saved after this.
 class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The caller asked for the work to stop, or a signal broke into a system call.
+class Cancelled : public Error {
  public:
   using Error::Error;
 };

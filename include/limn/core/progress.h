@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <string_view>
+#include "limn/core/log_sink.h"
 
 namespace limn {
 
-/// Watches long tasks. This base class shows nothing; the command line supplies one that does.
+/// Watches long tasks, takes their messages and may cancel them. This base class does none of that;
+/// the command line supplies one that does.
 /// Tasks nest: one begun inside another hides it until it ends. One thread makes all the calls.
 class Progress {
  public:
@@ -22,6 +24,9 @@ class Progress {
   virtual void begin(const Task& /*task*/) {}
   virtual void update(int64_t /*done*/, std::string_view /*note*/) {}
   virtual void end() noexcept {}
+  virtual void log(LogLevel /*level*/, std::string_view /*message*/) {}
+  /// Long work calls this often, and stops by the exception that it throws.
+  virtual void throw_if_cancelled() const {}
 };
 
 /// A task that ends with its scope.

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "limn/core/file.h"
-#include "limn/formats/caption_file.h"
-#include "limn/formats/image_fingerprint.h"
+#include "limn/data/caption_file.h"
+#include "limn/image/image_fingerprint.h"
 #include "limn/text/vocabulary.h"
 
 namespace limn {

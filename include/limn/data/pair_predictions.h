@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
+#include "limn/data/predictions.h"
 #include "limn/data/references.h"
-#include "limn/formats/predictions.h"
-#include "limn/text/metrics.h"
+#include "limn/metrics/metrics.h"
 
 namespace limn {
 

@@ -9,7 +9,7 @@
 
 #include "limn/core/file.h"
 #include "limn/core/progress.h"
-#include "limn/formats/caption_file.h"
+#include "limn/data/caption_file.h"
 #include "limn/text/tokenizer.h"
 
 namespace limn {
@@ -33,7 +33,7 @@ struct PrepareSettings {
   /// Each of these three is chosen from the captions if it is not given.
   std::optional<int64_t> max_length;
   std::optional<int64_t> word_count_threshold;
-  std::optional<Tokenizer> tokenizer;
+  std::optional<TokenizerKind> tokenizer;
   bool strict = false;  ///< Fail if anything would be skipped.
   int64_t threads = 0;  ///< 0 is all cores. The result does not depend on it.
 };
@@ -46,7 +46,7 @@ struct PrepareSummary {
   int64_t word_count_threshold = 0;
   int64_t max_length = 0;
   double cut_rate = 0;  ///< The share of the captions that were cut to `max_length`.
-  Tokenizer tokenizer = Tokenizer::kWord;
+  TokenizerKind tokenizer = TokenizerKind::kWord;
   std::map<Split, int64_t> splits;
   std::map<std::string, int64_t> conversions;  ///< How many images were grey, turned and so on.
   std::vector<Skipped> skipped;

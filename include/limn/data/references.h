@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "limn/core/file.h"
-#include "limn/formats/caption_file.h"
+#include "limn/data/caption_file.h"
 
 namespace limn {
 

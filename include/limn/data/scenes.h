@@ -7,7 +7,7 @@
 
 #include "limn/core/file.h"
 #include "limn/core/progress.h"
-#include "limn/formats/image.h"
+#include "limn/image/image.h"
 
 namespace limn {
 

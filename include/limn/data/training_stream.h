@@ -4,8 +4,8 @@
 #include <mutex>
 #include <vector>
 
-#include "limn/data/augment.h"
 #include "limn/data/batch.h"
+#include "limn/image/augment.h"
 
 namespace limn {
 

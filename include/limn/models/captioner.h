@@ -42,7 +42,7 @@ class Captioner {
   const Decoder& decoder() const { return *decoder_; }
 
   /// On a CPU, frees the memory that running the encoder took.
-  void set_encoder_aside();
+  void evict_encoder();
 
   nn::Device& device() const { return encoder_group_.device(); }
   const Architecture& architecture() const { return architecture_; }

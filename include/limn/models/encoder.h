@@ -99,7 +99,7 @@ struct EncoderFamily {
   std::optional<EncoderSpec> (*recognize)(const TensorShapes& file);
   /// Members that can be learnt from scratch, with their channels scaled by `width`.
   std::vector<std::string> random_names;
-  EncoderSpec (*make_up)(const std::string& name, double width, int crop_size);
+  EncoderSpec (*make_random)(const std::string& name, double width, int crop_size);
 };
 
 /// The build makes this list from the folder.
@@ -107,7 +107,7 @@ const std::vector<EncoderFamily>& encoder_families();
 
 /// Both throw an Error that says what there is.
 EncoderSpec recognize_encoder(const TensorShapes& file);
-EncoderSpec make_up_encoder(const std::string& name, double width, int crop_size);
+EncoderSpec random_encoder(const std::string& name, double width, int crop_size);
 
 /// Throws unless its parameters are the spec's tensors.
 std::unique_ptr<Encoder> make_encoder(const EncoderSpec& spec, const Encoder::Options& options,

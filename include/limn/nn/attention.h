@@ -7,22 +7,22 @@
 
 namespace limn::nn {
 
-/// What queries look at. Both hold [groups, places, width], in any shape.
-struct Memory {
+/// What queries look at. Both hold [groups, kv_length, width], in any shape.
+struct KeyValues {
   Value keys;
   Value values;
-  int64_t places = 0;
+  int64_t kv_length = 0;
 };
 
 /// Which part of a memory each query sees. Both are optional: see `ops::AttentionInputs`.
-struct View {
+struct AttentionMask {
   Tensor groups;
-  Tensor last_seen;
+  Tensor causal_positions;
 };
 
 struct Attended {
   Value result;
-  Temporary weights;  ///< fp32 [rows, heads, places]
+  Temporary weights;  ///< fp32 [rows, heads, kv_length]
 };
 
 /// Vaswani et al., 2017.
@@ -38,11 +38,11 @@ class MultiHeadAttention {
 
   MultiHeadAttention(ParameterGroup& group, const Names& names, int64_t width, int64_t heads);
 
-  Memory remember(Tape& tape, const Value& input, int64_t places) const {
-    return {key_(tape, input), value_(tape, input), places};
+  KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length) const {
+    return {key_(tape, input), value_(tape, input), kv_length};
   }
-  Attended operator()(Tape& tape, const Value& input, const Memory& memory,
-                      const View& view = {}) const;
+  Attended operator()(Tape& tape, const Value& input, const KeyValues& memory,
+                      const AttentionMask& mask = {}) const;
 
  private:
   Linear query_;
@@ -58,11 +58,11 @@ class AdditiveAttention {
   AdditiveAttention(ParameterGroup& group, const std::string& name, int64_t query_width,
                     int64_t width);
 
-  Memory remember(Tape& tape, const Value& input, int64_t places) const {
-    return {key_(tape, input), input, places};
+  KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length) const {
+    return {key_(tape, input), input, kv_length};
   }
-  Attended operator()(Tape& tape, const Value& input, const Memory& memory,
-                      const View& view = {}) const;
+  Attended operator()(Tape& tape, const Value& input, const KeyValues& memory,
+                      const AttentionMask& mask = {}) const;
 
  private:
   Linear query_;

@@ -42,7 +42,7 @@ class Conv2d {
     int64_t inputs = 0;
     int64_t outputs = 0;
     int64_t window = 3;
-    ops::Stepping stepping;
+    ops::ConvParams params;
     Activation activation = Activation::kNone;
     int64_t padded_inputs = inputs;
     bool bias = true;
@@ -50,9 +50,9 @@ class Conv2d {
 
   Conv2d(ParameterGroup& group, const std::string& name, const Options& options);
   Value operator()(Tape& tape, const Value& input) const;
-  /// Followed by `ops::kHalve`: in one op, if the device can and no gradient needs what lies
+  /// Followed by `ops::kMaxPool2x2`: in one op, if the device can and no gradient needs what lies
   /// between.
-  Value halved(Tape& tape, const Value& input) const;
+  Value with_max_pool(Tape& tape, const Value& input) const;
 
  private:
   ops::Conv2d op_for(const Value& input) const;
@@ -60,7 +60,7 @@ class Conv2d {
 
   Parameter& weight_;
   Parameter* bias_;
-  ops::Stepping stepping_;
+  ops::ConvParams params_;
   Activation activation_;
 };
 

@@ -70,13 +70,13 @@ class ParameterGroup {
   void round_weights();
 
   /// On a CPU, leaves a frozen parameter in its file. It can be fetched, but not used before
-  /// `bring_in`. False if it must be stored the ordinary way.
-  bool borrow(Parameter& parameter, std::unique_ptr<StoredFloats> source);
+  /// `materialize`. False if it must be stored the ordinary way.
+  bool map(Parameter& parameter, std::unique_ptr<StoredFloats> source);
   /// Maps the borrowed parameters, or copies those whose layout or alignment in the file will not
   /// do. Throws if a mapped one has been overwritten since.
-  void bring_in();
-  /// Frees their memory until the next `bring_in`.
-  void set_aside();
+  void materialize();
+  /// Frees their memory until the next `materialize`.
+  void evict();
 
   void unfreeze();
   bool frozen() const { return !gradients_.tensor(); }

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "limn/core/file.h"
-#include "limn/formats/attention_maps.h"
-#include "limn/formats/image.h"
+#include "limn/decoding/attention_maps.h"
+#include "limn/image/image.h"
 
 namespace limn {
 

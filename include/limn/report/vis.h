@@ -7,8 +7,8 @@
 #include <string>
 
 #include "limn/core/output_folder.h"
-#include "limn/formats/caption_file.h"
-#include "limn/formats/image.h"
+#include "limn/data/caption_file.h"
+#include "limn/image/image.h"
 #include "limn/report/pages.h"
 
 namespace limn {

@@ -20,19 +20,20 @@ class Vocabulary {
 
   Vocabulary() = default;
   /// Throws if a word is repeated.
-  explicit Vocabulary(std::vector<std::string> words, Tokenizer tokenizer = Tokenizer::kWord);
+  explicit Vocabulary(std::vector<std::string> words,
+                      TokenizerKind tokenizer = TokenizerKind::kWord);
 
   int32_t size() const { return static_cast<int32_t>(words_.size()); }
   const std::vector<std::string>& words() const { return words_; }
   std::optional<int32_t> find(const std::string& word) const;
-  Tokenizer tokenizer() const { return tokenizer_; }
+  TokenizerKind tokenizer() const { return tokenizer_; }
   /// Words are joined by spaces. Characters are joined by nothing, so UNK among them is U+FFFD.
   std::string decode(std::span<const int32_t> indices) const;
 
  private:
   std::vector<std::string> words_;
   std::unordered_map<std::string, int32_t> index_of_;
-  Tokenizer tokenizer_ = Tokenizer::kWord;
+  TokenizerKind tokenizer_ = TokenizerKind::kWord;
 };
 
 }  // namespace limn

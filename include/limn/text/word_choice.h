@@ -21,10 +21,10 @@ struct WordChoice {
 /// The words that occur more than `threshold` times, commonest first and ties in byte order, then
 /// UNK if any word was left out. Unless the text is pretokenized, spellings that fold to the same
 /// count as one word, which is written in its commonest spelling.
-WordChoice choose_words(const WordCounts& counts, int64_t threshold, Tokenizer tokenizer);
+WordChoice choose_words(const WordCounts& counts, int64_t threshold, TokenizerKind tokenizer);
 
 /// What the spellings of one word have in common.
-std::string word_key(const std::string& spelling, Tokenizer tokenizer);
+std::string word_key(const std::string& spelling, TokenizerKind tokenizer);
 
 /// With more UNK than this, a model lacks many of the words that its pictures need.
 constexpr double kHighUnknownRate = 0.1;

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "limn/cluster/cluster.h"
-#include "limn/data/prefetcher.h"
+#include "limn/core/prefetcher.h"
 #include "limn/data/training_stream.h"
 #include "limn/models/encoder.h"
 #include "limn/train/settings.h"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "limn/data/batch.h"
-#include "limn/formats/attention_maps.h"
-#include "limn/search/search.h"
+#include "limn/decoding/attention_maps.h"
+#include "limn/decoding/search.h"
 #include "limn/train/model.h"
 
 namespace limn {

@@ -4,11 +4,11 @@
 #include <list>
 #include <optional>
 
-#include "limn/formats/tensor_file.h"
 #include "limn/train/model.h"
 #include "limn/train/optimizer.h"
 #include "limn/train/run_state.h"
 #include "limn/train/settings.h"
+#include "limn/weights/tensor_file.h"
 
 namespace limn {
 

@@ -8,7 +8,7 @@
 
 #include "limn/core/progress.h"
 #include "limn/data/feature_cache.h"
-#include "limn/text/metrics.h"
+#include "limn/metrics/metrics.h"
 #include "limn/train/captioning.h"
 #include "limn/train/run_state.h"
 

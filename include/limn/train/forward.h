@@ -6,15 +6,15 @@
 
 #include "limn/data/batch.h"
 #include "limn/models/caption_packing.h"
-#include "limn/nn/parcel.h"
+#include "limn/nn/staging_buffer.h"
 #include "limn/train/model.h"
 
 namespace limn {
 
 /// `count` of the batch's images, from `first` on. `cache` is what its `cache_rows` point into,
 /// and `first_id` counts the images of earlier ranks.
-void add_images(nn::Parcel& parcel, ImageTensors& tensors, const ImageBatch& batch, int64_t first,
-                int64_t count, const Tensor& cache = {}, int64_t first_id = 0);
+void add_images(nn::StagingBuffer& staging, ImageTensors& tensors, const ImageBatch& batch,
+                int64_t first, int64_t count, const Tensor& cache = {}, int64_t first_id = 0);
 ImageTensors upload_images(nn::Device& device, const ImageBatch& batch);
 
 /// The captions of `count` images from `first` on, with their images counted from `first`.
@@ -27,7 +27,7 @@ struct LossTensors {
 };
 
 /// In training, each token counts `token_weight` times its caption's weight.
-void add_captions(nn::Parcel& parcel, LossTensors& tensors, const PackedCaptions& captions,
+void add_captions(nn::StagingBuffer& staging, LossTensors& tensors, const PackedCaptions& captions,
                   float token_weight);
 
 /// Runs the decoder on `image_vectors`. Returns the losses of the output rows; padding has 0.

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "limn/data/dataset.h"
-#include "limn/search/search.h"
-#include "limn/text/sentence_metrics.h"
+#include "limn/decoding/search.h"
+#include "limn/metrics/sentence_metrics.h"
 
 namespace limn {
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "limn/formats/attention_maps.h"
-#include "limn/formats/caption_file.h"
-#include "limn/text/metrics.h"
+#include "limn/data/caption_file.h"
+#include "limn/decoding/attention_maps.h"
+#include "limn/metrics/metrics.h"
 
 namespace limn {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "limn/data/dataset.h"
-#include "limn/text/metrics.h"
+#include "limn/metrics/metrics.h"
 #include "limn/train/run_state.h"
 #include "limn/train/settings.h"
 

@@ -9,7 +9,7 @@
 
 #include "limn/cluster/cluster.h"
 #include "limn/data/batch.h"
-#include "limn/search/search.h"
+#include "limn/decoding/search.h"
 #include "limn/train/model.h"
 
 namespace limn {

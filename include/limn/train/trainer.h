@@ -5,9 +5,10 @@
 #include <optional>
 
 #include "limn/data/batch.h"
-#include "limn/nn/replayer.h"
+#include "limn/nn/graph_cache.h"
+#include "limn/process/log.h"
 #include "limn/train/checkpoint.h"
-#include "limn/train/gradient_sums.h"
+#include "limn/train/gradient_all_reduce.h"
 #include "limn/train/model.h"
 #include "limn/train/optimizer.h"
 #include "limn/train/schedule.h"
@@ -34,7 +35,7 @@ class Trainer {
   const Tensor& features() const { return features_.tensor(); }
   bool has_features() const { return static_cast<bool>(features()); }
   /// Without, each op of a step can be timed.
-  void set_replaying(bool on) { replayer_.set_enabled(on); }
+  void set_replaying(bool on) { graphs_.set_enabled(on); }
 
   /// A batch with verdicts makes a self-critical step, which has no dropout or smoothing.
   void start_step(const Batch& batch, int64_t iteration);
@@ -42,7 +43,7 @@ class Trainer {
   Result finish_step();
   int64_t steps_under_way() const { return std::ssize(under_way_); }
   /// How many to leave under way, so that the device never runs dry.
-  int64_t lead() const { return device_.info().is_gpu && !settings_.debug_sync ? 2 : 0; }
+  int64_t pipeline_depth() const { return device_.info().is_gpu && !settings_.debug_sync ? 2 : 0; }
   /// Both at once.
   Result step(const Batch& batch, int64_t iteration);
 
@@ -70,11 +71,11 @@ class Trainer {
   std::list<Optimizer> optimizers_;
   Buffer features_;
   Buffer totals_;  ///< The sum of the step's losses, and of its gradients' squares.
-  nn::Replayer replayer_{device_};
+  nn::GraphCache graphs_{device_, [](LogLevel, std::string_view text) { log_own_warning(text); }};
   std::deque<StartedStep> under_way_;
   std::vector<std::unique_ptr<Readback>> idle_readbacks_;
   double encoder_seconds_ = 0;
-  std::optional<GradientSums> sums_;  // Last, so that it lets go of `totals_` first.
+  std::optional<GradientAllReduce> sums_;  // Last, so that it lets go of `totals_` first.
 };
 
 }  // namespace limn

@@ -31,11 +31,11 @@ HWY_NOINLINE void multiply_point(const float* patches, int64_t tiles, const floa
 template <int kTile>
 HWY_NOINLINE void finish_tile(const ops::Conv2d& op, const Plan& plan, winograd::Corner corner,
                               int64_t first, const float* sums) {
-  const bool halve = op.halve;
-  const int64_t top = corner.top >> halve;
-  const int64_t left = corner.left >> halve;
-  const int64_t rows = std::min<int64_t>(kTile >> halve, op.out.shape[1] - top);
-  const int64_t columns = std::min<int64_t>(kTile >> halve, op.out.shape[2] - left);
+  const bool fuse_max_pool = op.fuse_max_pool;
+  const int64_t top = corner.top >> fuse_max_pool;
+  const int64_t left = corner.left >> fuse_max_pool;
+  const int64_t rows = std::min<int64_t>(kTile >> fuse_max_pool, op.out.shape[1] - top);
+  const int64_t columns = std::min<int64_t>(kTile >> fuse_max_pool, op.out.shape[2] - left);
   const int64_t channels = plan.outputs;
   const int64_t line = op.out.shape[2] * channels;
   float* out = op.out.as<float>() + (corner.image * op.out.shape[1] + top) * line + left * channels;
@@ -51,9 +51,10 @@ HWY_NOINLINE void finish_tile(const ops::Conv2d& op, const Plan& plan, winograd:
         for (int64_t y = 0; y < rows; ++y) {
           for (int64_t x = 0; x < columns; ++x) {
             const Vec value =
-                halve ? hn::Max(hn::Max(pixels[2 * y][2 * x], pixels[2 * y][2 * x + 1]),
-                                hn::Max(pixels[2 * y + 1][2 * x], pixels[2 * y + 1][2 * x + 1]))
-                      : pixels[y][x];
+                fuse_max_pool
+                    ? hn::Max(hn::Max(pixels[2 * y][2 * x], pixels[2 * y][2 * x + 1]),
+                              hn::Max(pixels[2 * y + 1][2 * x], pixels[2 * y + 1][2 * x + 1]))
+                    : pixels[y][x];
             float* to = out + y * line + x * channels + c;
             lanes.put(hn::Max(floor, value + bias), to);
             __builtin_prefetch(to + kPanel, 0, 2);

@@ -25,16 +25,16 @@ int64_t spread(int64_t floats) { return (ceil_div(floats, kRun) | 1) * kRun; }
 
 }  // namespace
 
-bool applies(const Shape& filter, ops::Stepping stepping) {
-  return filter[1] == 3 && filter[2] == 3 && stepping.stride == 1 && stepping.padding <= 2;
+bool applies(const Shape& filter, ops::ConvParams params) {
+  return filter[1] == 3 && filter[2] == 3 && params.stride == 1 && params.padding <= 2;
 }
 
 Tiling::Tiling(const Shape& input, int64_t output_channels, int input_padding)
     : inputs(input[3]),
       outputs(output_channels),
       padding(input_padding),
-      height(ops::Stepping{1, padding}.output_size(input[1], 3)),
-      width(ops::Stepping{1, padding}.output_size(input[2], 3)),
+      height(ops::ConvParams{1, padding}.output_size(input[1], 3)),
+      width(ops::ConvParams{1, padding}.output_size(input[2], 3)),
       tile(tile_for(height, width)),
       points((tile + 2) * (tile + 2)),
       down(ceil_div(height, tile)),
@@ -42,10 +42,10 @@ Tiling::Tiling(const Shape& input, int64_t output_channels, int input_padding)
       tiles(input[0] * down * across) {}
 
 Plan::Plan(const ops::Conv2d& op)
-    : Plan(Tiling(op.input.shape, op.filter.shape[0], op.stepping.padding)) {}
+    : Plan(Tiling(op.input.shape, op.filter.shape[0], op.params.padding)) {}
 
 Plan::Plan(const ops::Conv2dBackwardData& op)
-    : Plan(Tiling(op.grad_output.shape, op.filter.shape[3], 2 - op.stepping.padding)) {}
+    : Plan(Tiling(op.grad_output.shape, op.filter.shape[3], 2 - op.params.padding)) {}
 
 Plan::Plan(const Tiling& tiling) : Tiling(tiling) {
   const int64_t threads = omp_get_max_threads();
@@ -69,7 +69,7 @@ Plan::Plan(const Tiling& tiling) : Tiling(tiling) {
 }
 
 GradientPlan::GradientPlan(const ops::Conv2dBackwardFilter& op)
-    : Tiling(op.input.shape, op.grad_filter.shape[0], op.stepping.padding) {
+    : Tiling(op.input.shape, op.grad_filter.shape[0], op.params.padding) {
   const InstructionSet vectors = instruction_set();
   panel = inputs <= vectors.lanes ? vectors.lanes : vectors.panel;
   panels = ceil_div(inputs, panel);

@@ -79,7 +79,7 @@ struct GradientPlan : Tiling {
 };
 
 /// Whether the kernels can run such a convolution at all.
-bool applies(const Shape& filter, ops::Stepping stepping);
+bool applies(const Shape& filter, ops::ConvParams params);
 
 /// To `plan.filter_floats` floats, which serve any input of the same height and width.
 void transform_filter(const ops::Conv2d& op, const Plan& plan, float* transformed, float* scratch);

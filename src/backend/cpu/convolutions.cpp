@@ -21,7 +21,7 @@ Cost direct_cost(const ConvolutionProblem& problem) {
 /// only the pixels that are not skipped.
 bool skips_pixels(const ops::Conv2dBackwardFilter& op) {
   const Shape& filter = op.grad_filter.shape;
-  return filter[1] == 1 && filter[2] == 1 && op.stepping.stride > 1 && op.stepping.padding == 0;
+  return filter[1] == 1 && filter[2] == 1 && op.params.stride > 1 && op.params.padding == 0;
 }
 
 Shape dense_shape(const ops::Conv2dBackwardFilter& op) {
@@ -44,7 +44,7 @@ void pick_pixels(const Tensor& input, int stride, const Tensor& dense) {
 /// The data's transforms grow with the channels and the products with their square, so Winograd
 /// needs enough channels; and the filter's transform has to be shared by enough pixels.
 bool Convolutions::uses_winograd(const ConvolutionProblem& problem) const {
-  if (!winograd::applies(problem.filter, problem.stepping)) return false;
+  if (!winograd::applies(problem.filter, problem.params)) return false;
   if (method_ != CpuConvolutions::kFastest) return method_ != CpuConvolutions::kAlwaysDirect;
   const InstructionSet vectors = instruction_set();
   const Shape& output = problem.output;
@@ -67,12 +67,12 @@ void Convolutions::run(const ops::Conv2d& op) {
                      [&](float* to) { winograd::transform_filter(op, plan, to, scratch); });
     return winograd::run(op, plan, filter, scratch);
   }
-  if (!op.halve) return direct_.run(op);
+  if (!op.fuse_max_pool) return direct_.run(op);
   ops::Conv2d whole = op;
-  whole.halve = false;
+  whole.fuse_max_pool = false;
   whole.out = {scratch_.take(problem.output.elements()), DType::kFloat32, problem.output};
   direct_.run(whole);
-  cpu::run(ops::Pool2d{.input = whole.out, .out = op.out, .pooling = ops::kHalve});
+  cpu::run(ops::Pool2d{.input = whole.out, .out = op.out, .pooling = ops::kMaxPool2x2});
 }
 
 /// Filters that have a gradient change at every step, so there is no use in keeping them.
@@ -88,7 +88,7 @@ void Convolutions::run(const ops::Conv2dBackwardData& op) {
 void Convolutions::run(const ops::Conv2dBackwardFilter& op) {
   if (skips_pixels(op)) {
     const Tensor dense{scratch_.take(dense_shape(op).elements()), DType::kFloat32, dense_shape(op)};
-    pick_pixels(op.input, op.stepping.stride, dense);
+    pick_pixels(op.input, op.params.stride, dense);
     return direct_.run(
         ops::Conv2dBackwardFilter{dense, op.grad_output, op.grad_filter, {}, op.add});
   }
@@ -104,7 +104,7 @@ Cost Convolutions::cost(const ops::Conv2d& op) const {
     return {plan.operations(), plan.scratch_floats + plan.filter_floats, plan.filter_floats};
   }
   Cost cost = direct_cost(problem);
-  if (op.halve) cost.scratch_floats += problem.output.elements();
+  if (op.fuse_max_pool) cost.scratch_floats += problem.output.elements();
   return cost;
 }
 

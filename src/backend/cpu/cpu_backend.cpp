@@ -128,7 +128,7 @@ class CpuBackend final : public Backend {
         op);
   }
 
-  DeviceInfo info_{.name = "cpu", .pools_in_convolutions = true};
+  DeviceInfo info_{.name = "cpu", .fuses_max_pool = true};
   PackedWeights weights_;
   Scratch scratch_;
   Products products_{weights_, scratch_};

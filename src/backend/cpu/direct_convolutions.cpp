@@ -56,19 +56,19 @@ dnnl::convolution_forward::primitive_desc choose_forward(const dnnl::engine& eng
 ConvolutionProblem problem_of(const ops::Conv2d& op) {
   const Shape& in = op.input.shape;
   const Shape& filter = op.filter.shape;
-  const Shape output{in[0], op.stepping.output_size(in[1], filter[1]),
-                     op.stepping.output_size(in[2], filter[2]), filter[0]};
-  return {Pass::kForward, in, filter, output, op.stepping, static_cast<bool>(op.bias), op.relu};
+  const Shape output{in[0], op.params.output_size(in[1], filter[1]),
+                     op.params.output_size(in[2], filter[2]), filter[0]};
+  return {Pass::kForward, in, filter, output, op.params, static_cast<bool>(op.bias), op.relu};
 }
 
 ConvolutionProblem problem_of(const ops::Conv2dBackwardData& op) {
   return {Pass::kBackwardData, op.grad_input.shape, op.filter.shape, op.grad_output.shape,
-          op.stepping};
+          op.params};
 }
 
 ConvolutionProblem problem_of(const ops::Conv2dBackwardFilter& op) {
   return {Pass::kBackwardFilter, op.input.shape, op.grad_filter.shape, op.grad_output.shape,
-          op.stepping};
+          op.params};
 }
 
 void DirectConvolutions::run(const ops::Conv2d& op) {
@@ -118,8 +118,8 @@ const DirectConvolutions::Plan& DirectConvolutions::plan_for(const ConvolutionPr
                                     p.filter[0],
                                     p.filter[1],
                                     p.filter[2],
-                                    p.stepping.stride,
-                                    p.stepping.padding,
+                                    p.params.stride,
+                                    p.params.padding,
                                     p.bias,
                                     p.relu};
   auto found = plans_.find(key);
@@ -132,8 +132,8 @@ DirectConvolutions::Plan DirectConvolutions::make_plan(const ConvolutionProblem&
   const memory::desc filter = describe(p.filter, memory::format_tag::any);
   const memory::desc bias = p.bias ? describe({p.filter[0]}) : memory::desc();
   const memory::desc output = describe(p.output);
-  const memory::dims stride(2, p.stepping.stride);
-  const memory::dims padding(2, p.stepping.padding);
+  const memory::dims stride(2, p.params.stride);
+  const memory::dims padding(2, p.params.padding);
 
   const auto forward = choose_forward(engine_, p.relu ? then_relu() : dnnl::primitive_attr(),
                                       dnnl::prop_kind::forward_training, kDirect, input, filter,

@@ -18,7 +18,7 @@ struct ConvolutionProblem {
   Shape input;
   Shape filter;
   Shape output;  ///< Before any pooling.
-  ops::Stepping stepping;
+  ops::ConvParams params;
   bool bias = false;
   bool relu = false;
 };

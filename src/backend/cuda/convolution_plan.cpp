@@ -36,14 +36,14 @@ Descriptor describe_tensor(TensorId id, DType type, const Shape& nhwc) {
       .finalize();
 }
 
-Descriptor describe_stepping(const ops::Stepping& stepping) {
+Descriptor describe_stepping(const ops::ConvParams& params) {
   return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
       .set_integers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-      .set_integers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {stepping.padding, stepping.padding})
-      .set_integers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {stepping.padding, stepping.padding})
-      .set_integers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {stepping.stride, stepping.stride})
+      .set_integers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {params.padding, params.padding})
+      .set_integers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {params.padding, params.padding})
+      .set_integers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {params.stride, params.stride})
       .set_integers(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
       .finalize();
 }
@@ -51,7 +51,7 @@ Descriptor describe_stepping(const ops::Stepping& stepping) {
 /// Each pass has its own names for the same six things.
 struct PassNames {
   cudnnBackendDescriptorType_t operation;
-  Descriptor::Attribute input, filter, output, stepping, alpha, beta;
+  Descriptor::Attribute input, filter, output, params, alpha, beta;
 };
 
 constexpr std::array<PassNames, 3> kPassNames{{
@@ -79,7 +79,7 @@ Descriptor describe_convolution(const ConvolutionProblem& problem, const Descrip
       .set_parts(names.input, {describe_tensor(kInput, problem.type, problem.input)})
       .set_parts(names.filter, {describe_tensor(kFilter, problem.type, problem.filter)})
       .set_parts(names.output, {output})
-      .set_parts(names.stepping, {describe_stepping(problem.stepping)})
+      .set_parts(names.params, {describe_stepping(problem.params)})
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
       .finalize();
@@ -100,8 +100,8 @@ Descriptor begin_pointwise(cudnnPointwiseMode_t mode, const Descriptor& in, cons
 
 std::vector<Descriptor> describe_operations(const ConvolutionProblem& problem) {
   const Shape shape{
-      problem.input[0], problem.stepping.output_size(problem.input[1], problem.filter[1]),
-      problem.stepping.output_size(problem.input[2], problem.filter[2]), problem.filter[0]};
+      problem.input[0], problem.params.output_size(problem.input[1], problem.filter[1]),
+      problem.params.output_size(problem.input[2], problem.filter[2]), problem.filter[0]};
   const Descriptor output = describe_tensor(kOutput, problem.type, shape);
   const auto inner = [&](TensorId id) { return describe_tensor(id, DType::kFloat32, shape); };
 
@@ -152,8 +152,7 @@ bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool to_be_timed
 bool ConvolutionProblem::operator<(const ConvolutionProblem& other) const {
   const auto key = [](const ConvolutionProblem& p) {
     return std::tuple(p.pass, p.type, p.input[0], p.input[1], p.input[2], p.input[3], p.filter[0],
-                      p.filter[1], p.filter[2], p.stepping.stride, p.stepping.padding, p.bias,
-                      p.relu);
+                      p.filter[1], p.filter[2], p.params.stride, p.params.padding, p.bias, p.relu);
   };
   return key(*this) < key(other);
 }

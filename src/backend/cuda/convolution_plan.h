@@ -16,7 +16,7 @@ struct ConvolutionProblem {
   DType type = DType::kFloat32;
   Shape input;
   Shape filter;
-  ops::Stepping stepping;
+  ops::ConvParams params;
   bool bias = false;
   bool relu = false;
 

@@ -25,11 +25,11 @@ std::string describe(const ConvolutionProblem& problem) {
 }
 
 ConvolutionProblem backward_problem(const ops::Conv2dBackwardData& op) {
-  return {Pass::kBackwardData, op.filter.type, op.grad_input.shape, op.filter.shape, op.stepping};
+  return {Pass::kBackwardData, op.filter.type, op.grad_input.shape, op.filter.shape, op.params};
 }
 
 ConvolutionProblem backward_problem(const ops::Conv2dBackwardFilter& op) {
-  return {Pass::kBackwardFilter, op.input.type, op.input.shape, op.grad_filter.shape, op.stepping};
+  return {Pass::kBackwardFilter, op.input.type, op.input.shape, op.grad_filter.shape, op.params};
 }
 
 /// No engine makes an fp32 gradient from bf16 data, so widening it, and adding it, is our job. The
@@ -66,7 +66,7 @@ Convolutions::Convolutions(Stream& stream, const GpuOptions& options, size_t wor
 }
 
 void Convolutions::run(const ops::Conv2d& op) {
-  if (op.halve) throw Error("a GPU does not pool in its convolutions");
+  if (op.fuse_max_pool) throw Error("a GPU does not pool in its convolutions");
   const ConvolutionProblem problem = problem_of(op);
   const ConvolutionData data{op.input.data, op.filter.data, op.out.data,
                              problem.bias ? op.bias.data : nullptr};
@@ -126,7 +126,7 @@ std::string Convolutions::device_profile() const {
 /// With the bias and the ReLU, if an engine takes them.
 ConvolutionProblem Convolutions::problem_of(const ops::Conv2d& op) {
   const ConvolutionProblem plain{Pass::kForward, op.input.type, op.input.shape, op.filter.shape,
-                                 op.stepping};
+                                 op.params};
   ConvolutionProblem whole = plain;
   whole.bias = static_cast<bool>(op.bias);
   whole.relu = op.relu;
@@ -146,7 +146,7 @@ const Convolutions::Plans& Convolutions::require_plans(const ConvolutionProblem&
       "images at once, {}or another version of cuDNN 9 (CUDNN_LOGLEVEL_DBG=2 "
       "CUDNN_LOGDEST_DBG=stderr shows its reasons)",
       cudnnGetVersion(), describe_bytes(first_search_.workspace_limit),
-      problem.type == DType::kBFloat16 ? "--precision fp32, " : ""));
+      problem.type == DType::kBFloat16 ? "``precision`` fp32, " : ""));
 }
 
 /// False if the problem now has other plans, with which the op must start again.
@@ -196,7 +196,8 @@ bool Convolutions::run_first(const ConvolutionProblem& problem, const Convolutio
   if (const size_t denied = working.front().denied_workspace_bytes()) {
     warn_of_limit_(fmt::format(
         "cuDNN's first choice for {} needs {} of workspace, and this card's memory allows {}, so "
-        "a slower engine runs it; fewer images at once (--micro_batch or --batch_size) need less",
+        "a slower engine runs it; fewer images at once (``micro_batch`` or ``batch_size``) need "
+        "less",
         describe(problem), describe_bytes(denied), describe_bytes(choice.search.workspace_limit)));
   }
   return true;

@@ -19,9 +19,9 @@ auto called(const char* action) {
   return [action] { return action; };
 }
 
-class GraphRecording final : public Recording {
+class CudaGraph final : public CapturedGraph {
  public:
-  GraphRecording(Failures& failures, Stream& stream, const std::function<void()>& work)
+  CudaGraph(Failures& failures, Stream& stream, const std::function<void()>& work)
       : failures_(failures), graph_(stream, work) {}
 
   void replay() override {
@@ -146,11 +146,10 @@ std::unique_ptr<Readback> CudaBackend::make_readback(int64_t count) {
   });
 }
 
-std::unique_ptr<Recording> CudaBackend::record(const std::function<void()>& work) {
+std::unique_ptr<CapturedGraph> CudaBackend::capture(const std::function<void()>& work) {
   if (!options_.graphs || options_.debug_sync) return nullptr;
-  return failures_.guard(called("recording a CUDA graph"), [&] {
-    return std::make_unique<GraphRecording>(failures_, stream_, work);
-  });
+  return failures_.guard(called("recording a CUDA graph"),
+                         [&] { return std::make_unique<CudaGraph>(failures_, stream_, work); });
 }
 
 std::vector<TimedOp> CudaBackend::time_ops(const std::function<void()>& work) {

@@ -30,7 +30,7 @@ class CudaBackend final : public Backend {
   void wait() override;
   std::unique_ptr<Readback> make_readback(int64_t count) override;
 
-  std::unique_ptr<Recording> record(const std::function<void()>& work) override;
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& work) override;
   std::vector<TimedOp> time_ops(const std::function<void()>& work) override;
   std::unique_ptr<Collective> connect(const Peers& peers) override;
 

@@ -79,7 +79,7 @@ int count_devices(int driver) {
 [[noreturn]] void refuse_device(int device, int count) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   throw Error(
-      fmt::format("there is no GPU {}: {} visible{}; give --gpuid {}, or -1 for the CPU", device,
+      fmt::format("there is no GPU {}: {} visible{}; give ``gpuid`` {}, or -1 for the CPU", device,
                   count == 1 ? "1 is" : fmt::format("{} are", count),
                   visible != nullptr ? fmt::format(" with CUDA_VISIBLE_DEVICES={}", visible) : "",
                   count == 1 ? "0" : fmt::format("0 to {}", count - 1)));

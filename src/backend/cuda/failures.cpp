@@ -35,8 +35,8 @@ void Failures::explain(const std::string& action, const Error& error) {
   }
   if (last_op_) {
     text += options_.debug_sync
-                ? " With --debug_sync, every earlier operation is known to have succeeded."
-                : " A GPU runs its work late, so an earlier kernel may be at fault; --debug_sync "
+                ? " With ``debug_sync``, every earlier operation is known to have succeeded."
+                : " A GPU runs its work late, so an earlier kernel may be at fault; ``debug_sync`` "
                   "finds which.";
   }
   text.pop_back();

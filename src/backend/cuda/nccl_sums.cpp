@@ -85,7 +85,7 @@ class NcclSums final : public Collective {
     (std::uncaught_exceptions() > 0 ? nccl_.abort : nccl_.destroy)(communicator_);
   }
 
-  void start_sum(const Tensor& values) override {
+  void all_reduce(const Tensor& values) override {
     queue([this, values] {
       make_wait(sums_.get(), stream_.get());
       nccl_.check(nccl_.all_reduce(values.data, values.data, values.elements(), ncclFloat32,
@@ -94,7 +94,7 @@ class NcclSums final : public Collective {
     });
   }
 
-  void finish_sums() override {
+  void wait_for_all_reduces() override {
     queue([this] { make_wait(stream_.get(), sums_.get()); });
   }
 

@@ -8,7 +8,7 @@ namespace limn::cuda {
 
 constexpr std::string_view kMemoryCause =
     "the GPU is probably out of memory; see with nvidia-smi what else is using it, or lower "
-    "--batch_size or --micro_batch";
+    "``batch_size`` or ``micro_batch``";
 constexpr std::string_view kFaultCause =
     "a kernel faulted or could not start, as from an index out of range, too little memory or a "
     "failing card; give limn doctor the same flags to tell which";
@@ -45,7 +45,8 @@ std::string_view likely_cause(cudaError_t status) {
     case cudaErrorNoDevice:
       return "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES";
     case cudaErrorDevicesUnavailable:
-      return "another process has the GPU to itself; see nvidia-smi, or pick another with --gpuid";
+      return "another process has the GPU to itself; see nvidia-smi, or pick another with "
+             "``gpuid``";
     case cudaErrorLaunchTimeout:
       return "a display's watchdog stopped a kernel; use a GPU that drives no screen";
     case cudaErrorECCUncorrectable:

@@ -10,14 +10,14 @@ namespace limn::cuda {
 /// Logs only the first of its messages, because a model has many layers to which one would apply.
 class WarnOnce {
  public:
-  explicit WarnOnce(const GpuOptions& options) : warn_(options.warn) {}
+  explicit WarnOnce(const GpuOptions& options) : log_(options.log) {}
 
   void operator()(std::string_view message) {
-    if (const auto warn = std::exchange(warn_, nullptr)) warn(message);
+    if (const LogSink log = std::exchange(log_, nullptr)) log(LogLevel::kWarning, message);
   }
 
  private:
-  decltype(GpuOptions::warn) warn_;
+  LogSink log_;
 };
 
 }  // namespace limn::cuda

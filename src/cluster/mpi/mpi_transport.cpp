@@ -147,7 +147,7 @@ class MpiTransport final : public Transport {
  private:
   /// Returns the size as MPI takes it.
   static int meet_for(size_t bytes) {
-    if (bytes > INT_MAX) throw Error("a message between ranks is too large; lower --micro_batch");
+    if (bytes > INT_MAX) throw Error("a message between ranks is too large; lower ``micro_batch``");
     meet(MPI_COMM_WORLD, [] { return false; });
     return static_cast<int>(bytes);
   }

@@ -8,14 +8,14 @@ namespace {
 using ops::kNone;
 
 struct Layout {
-  int64_t rows, groups, places, heads, size;
-  bool listed = false;  ///< With `groups` and `last_seen`.
+  int64_t rows, groups, kv_length, heads, size;
+  bool listed = false;  ///< With `groups` and `causal_positions`.
   bool additive = false;
 
   int64_t width() const { return heads * size; }
 };
 
-/// Heads of less than a pack, of whole packs and of several panels; more places than a warp.
+/// Heads of less than a pack, of whole packs and of several panels; more kv_length than a warp.
 const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
                                    {6, 2, 5, 3, 8},
                                    {4, 1, 70, 1, 3},
@@ -36,11 +36,13 @@ class Reference {
     for (int64_t row = 0; row < layout.rows; ++row) {
       const int64_t group =
           groups ? static_cast<int64_t>(groups[row]) : row / (layout.rows / layout.groups);
-      const double seen = last_seen ? last_seen[row] + 1 : static_cast<double>(layout.places);
+      const double seen =
+          causal_positions ? causal_positions[row] + 1 : static_cast<double>(layout.kv_length);
       for (int64_t place = 0; group != kNone && place < seen; ++place) {
         for (int64_t c = 0; c < layout.width(); ++c) {
-          visit(Term{row * layout.width() + c, (group * layout.places + place) * layout.width() + c,
-                     (row * layout.heads + c / layout.size) * layout.places + place, c});
+          visit(Term{row * layout.width() + c,
+                     (group * layout.kv_length + place) * layout.width() + c,
+                     (row * layout.heads + c / layout.size) * layout.kv_length + place, c});
         }
       }
     }
@@ -50,26 +52,26 @@ class Reference {
   double scale() const { return 1 / std::sqrt(layout.size); }
 
   Values weights() const {
-    Values scores(layout.rows * layout.heads * layout.places, -kInfinity);
+    Values scores(layout.rows * layout.heads * layout.kv_length, -kInfinity);
     for_each_term([&](const Term& t) {
       if (t.column % layout.size == 0) scores[t.weight] = 0;
       scores[t.weight] += scorer ? scorer[t.column] * squashed(t)
                                  : scale() * queries[t.in_rows] * keys[t.in_memory];
     });
-    for (auto line = scores.begin(); line != scores.end(); line += layout.places) {
-      std::for_each_n(line, layout.places, [](double& score) { score = std::exp(score); });
-      const double sum = std::accumulate(line, line + layout.places, 0.0);
-      if (sum > 0) std::for_each_n(line, layout.places, [&](double& score) { score /= sum; });
+    for (auto line = scores.begin(); line != scores.end(); line += layout.kv_length) {
+      std::for_each_n(line, layout.kv_length, [](double& score) { score = std::exp(score); });
+      const double sum = std::accumulate(line, line + layout.kv_length, 0.0);
+      if (sum > 0) std::for_each_n(line, layout.kv_length, [&](double& score) { score /= sum; });
     }
     return scores;
   }
 
   ops::AttentionInputs inputs() const {
-    return {queries, keys, values, groups, last_seen, scorer, layout.heads};
+    return {queries, keys, values, groups, causal_positions, scorer, layout.heads};
   }
 
   Layout layout;
-  Array queries, keys, values, groups, last_seen, scorer;
+  Array queries, keys, values, groups, causal_positions, scorer;
 };
 
 /// For sums of terms that are about 1 in all, and have been through a softmax.
@@ -84,8 +86,8 @@ TEST_P(OpTest, AttentionAndItsBackward) {
   for (const Layout& l : kLayouts) {
     at_every_alignment([&] {
       const Shape by_row{l.rows, l.width()};
-      const Shape memory{l.groups, l.places, l.width()};
-      const Shape lines{l.rows, l.heads, l.places};
+      const Shape memory{l.groups, l.kv_length, l.width()};
+      const Shape lines{l.rows, l.heads, l.kv_length};
       Reference r{l, input(real(), by_row), input(real(), memory), input(real(), memory)};
       if (l.additive) r.scorer = input(kF32, {l.width()});
       if (l.listed) {
@@ -93,7 +95,7 @@ TEST_P(OpTest, AttentionAndItsBackward) {
         Values groups = draw({l.rows}, 0, l.groups - 1);
         groups[2] = kNone;
         r.groups = integers(groups);
-        r.last_seen = integers(draw({l.rows}, 0, l.places));
+        r.causal_positions = integers(draw({l.rows}, 0, l.kv_length));
       }
       const Array weights = output(kF32, lines);
       const Array out = output(real(), by_row);

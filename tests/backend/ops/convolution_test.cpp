@@ -8,11 +8,11 @@ namespace {
 struct Convolution {
   Shape input;
   Shape filter;
-  ops::Stepping stepping;
+  ops::ConvParams params;
 
   Shape output() const {
     const auto steps = [&](int axis) {
-      return (input[axis] + int64_t{2} * stepping.padding - filter[axis]) / stepping.stride + 1;
+      return (input[axis] + int64_t{2} * params.padding - filter[axis]) / params.stride + 1;
     };
     return {input[0], steps(1), steps(2), filter[0]};
   }
@@ -27,8 +27,8 @@ struct Convolution {
       const int64_t p = y / out[3] / out[2] % out[1];
       const int64_t n = y / out[3] / out[2] / out[1];
       for (int64_t tap = 0; tap < filter[1] * filter[2]; ++tap) {
-        const int64_t row = p * stepping.stride - stepping.padding + tap / filter[2];
-        const int64_t column = q * stepping.stride - stepping.padding + tap % filter[2];
+        const int64_t row = p * params.stride - params.padding + tap / filter[2];
+        const int64_t column = q * params.stride - params.padding + tap % filter[2];
         if (row < 0 || row >= input[1] || column < 0 || column >= input[2]) continue;
         const int64_t x = ((n * input[1] + row) * input[2] + column) * channels;
         const int64_t w = (k * filter[1] * filter[2] + tap) * channels;
@@ -64,7 +64,7 @@ TEST_P(OpTest, Conv2d) {
       for (const bool relu : {false, true}) {
         SCOPED_TRACE(::testing::Message() << "bias " << bias << ", relu " << relu);
         const Array y = output(real(), c.output());
-        run(ops::Conv2d{x, w, bias ? b : Array(), y, c.stepping, relu});
+        run(ops::Conv2d{x, w, bias ? b : Array(), y, c.params, relu});
         Expectations expected = products;
         for (int64_t i = 0; i < std::ssize(expected); ++i) {
           if (bias) expected[i].may_round_to(real());  // A second kernel may add it.
@@ -82,7 +82,7 @@ TEST_P(OpTest, Conv2dBackwardData) {
     const Array dy = input(real(), c.output());
     const Array w = input(real(), c.filter);
     const Array dx = output(real(), c.input);
-    run(ops::Conv2dBackwardData{dy, w, dx, c.stepping});
+    run(ops::Conv2dBackwardData{dy, w, dx, c.params});
     Expectations sums(c.input.elements());
     c.for_each_product([&](int64_t x, int64_t j, int64_t y) { sums[x].add(dy[y] * w[j]); });
     expect_close(dx, sums);
@@ -98,7 +98,7 @@ TEST_P(OpTest, Conv2dBackwardFilter) {
 
     for (const bool add : {false, true}) {
       const Array dw = output(kF32, c.filter, add);
-      run(ops::Conv2dBackwardFilter{x, dy, dw, c.stepping, add});
+      run(ops::Conv2dBackwardFilter{x, dy, dw, c.params, add});
       Expectations expected = products;
       for (int64_t i = 0; i < std::ssize(expected); ++i) {
         expected[i].may_round_to(real());  // cuDNN gives the gradient in the data's type.

@@ -36,7 +36,7 @@ struct Pool {
   ops::Pooling pooling;
 
   Shape output() const {
-    const auto [stride, padding] = pooling.stepping;
+    const auto [stride, padding] = pooling.params;
     const int64_t slack = 2 * padding - pooling.window;
     return {input[0], (input[1] + slack) / stride + 1, (input[2] + slack) / stride + 1, input[3]};
   }
@@ -44,7 +44,7 @@ struct Pool {
   /// The offset of the input that output `i` takes.
   int64_t winner(const Array& x, int64_t i) const {
     const Shape out = output();
-    const auto [stride, padding] = pooling.stepping;
+    const auto [stride, padding] = pooling.params;
     const int64_t line = i / out[3] / out[2];
     int64_t best = -1;
     for (int tap = 0; tap < pooling.window * pooling.window; ++tap) {

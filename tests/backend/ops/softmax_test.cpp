@@ -223,7 +223,7 @@ TEST_P(OpTest, BanWordsBansTheWordAndWhatWouldRepeatATrigram) {
 }
 
 /// A class stays if those that are likelier than it are too few, and hold too little.
-Values reference_likeliest(const Values& row, const ops::KeepLikeliest& op) {
+Values reference_likeliest(const Values& row, const ops::TopKTopPFilter& op) {
   const auto mass_above = [&](double least, const Values& of) {
     double mass = 0;
     for (const double value : of) mass += value > least ? std::exp(value / op.temperature) : 0;
@@ -251,7 +251,7 @@ TEST_P(OpTest, KeepLikeliestKeepsEqualsTogether) {
         values[classes] = 5;
         if (classes > 1) values[1] = -kInfinity;
         const Array log_probs = variable(kF32, {1, classes + 2}, values);
-        const ops::KeepLikeliest op{log_probs, classes, count, mass, 1.5F};
+        const ops::TopKTopPFilter op{log_probs, classes, count, mass, 1.5F};
         run(op);
         values.resize(classes);
         expect_equal(log_probs.reshape({classes + 2}).slice(0, classes),

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "limn/core/file.h"
+#include "limn/core/progress.h"
+
+namespace limn {
+
+/// Another program, spoken to a line at a time. No shell is involved, and it ends with this object.
+/// If it ends first, or is silent for longer than `patience`, the Error has its last words.
+class Subprocess {
+ public:
+  /// `progress` may cancel a wait.
+  Subprocess(std::vector<std::string> command, std::chrono::seconds patience,
+             const Progress& progress);
+  Subprocess(const Subprocess&) = delete;
+  Subprocess& operator=(const Subprocess&) = delete;
+  ~Subprocess();
+
+  void write_line(std::string line);
+  std::string read_line();
+
+ private:
+  void wait_for(short event) const;
+  [[noreturn]] void fail(std::string_view what) const;
+
+  std::string name_;
+  std::chrono::seconds patience_;
+  const Progress& progress_;
+  TemporaryFolder folder_;
+  int socket_ = -1;
+  int child_ = -1;
+  std::string unread_;
+};
+
+}  // namespace limn

@@ -1,0 +1,26 @@
+// A signal that would end the process only raises a flag. Every long loop polls it, so that work
+// stops at a point where it can be saved and no file is left half-written.
+#pragma once
+
+#include "limn/core/error.h"
+
+namespace limn {
+
+/// Ends a command with exit status 128 + `signal()`.
+class Interrupted : public Cancelled {
+ public:
+  /// `outcome` says what was kept, if anything.
+  explicit Interrupted(int signal, const std::string& outcome = "");
+  int signal() const { return signal_; }
+
+ private:
+  int signal_;
+};
+
+/// Installs the handlers. A second SIGINT ends the process at once.
+void catch_interrupts();
+/// The first signal that has arrived, or 0.
+int pending_interrupt();
+void throw_if_interrupted();
+
+}  // namespace limn

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "limn/nn/parameters.h"
+
+namespace limn {
+
+/// Sums gradients over the ranks in buckets, each as soon as the backward pass is done with it.
+/// That order follows from the architecture alone, so it is the same on every rank.
+class GradientAllReduce {
+ public:
+  /// Large enough that a message's latency does not count.
+  static constexpr size_t kBucketBytes = size_t{16} << 20;
+
+  explicit GradientAllReduce(Collective& collective) : collective_(collective) {}
+  GradientAllReduce(const GradientAllReduce&) = delete;
+  GradientAllReduce& operator=(const GradientAllReduce&) = delete;
+  ~GradientAllReduce() { collective_.abort_all_reduces(); }
+
+  /// When it starts to be trained.
+  void add(const nn::ParameterGroup& group);
+
+  /// Before a backward pass that ends a step.
+  void begin();
+  void start_those_done();
+  /// Sums `also` too. Later work waits for them all.
+  void finish(const Tensor& also);
+
+ private:
+  struct Bucket {
+    std::vector<const nn::Parameter*> parameters;
+    Tensor gradients;
+    bool started = false;
+  };
+
+  Collective& collective_;
+  std::vector<Bucket> buckets_;
+};
+
+}  // namespace limn

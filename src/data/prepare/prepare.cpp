@@ -1,0 +1,187 @@
+#include "limn/data/prepare.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "catalogue.h"
+#include "encode_captions.h"
+#include "limn/core/error.h"
+#include "limn/data/hdf5.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
+#include "locate_images.h"
+#include "pair_tie.h"
+#include "pixels.h"
+#include "prepare_outputs.h"
+#include "skip_list.h"
+#include "splits.h"
+#include "store_pixels.h"
+
+namespace limn {
+namespace {
+
+using Images = std::vector<CaptionedImage>;
+
+void drop_images_with_problems(Images& images, SkipList& skipped) {
+  for (const CaptionedImage& image : images) {
+    if (!image.problem.empty()) skipped.add(image, image.problem);
+  }
+  std::erase_if(images, [](const CaptionedImage& image) { return !image.problem.empty(); });
+  if (images.empty()) throw Error("no image can be used; mend the faults listed above");
+}
+
+void drop_bad_records(Images& images, TokenizerKind tokenizer, SkipList& skipped) {
+  for (CaptionedImage& image : images) {
+    throw_if_interrupted();
+    if (!image.problem.empty()) continue;
+    drop_bad_captions(image, tokenizer, skipped);
+    if (image.captions.empty()) image.problem = "it has no usable caption";
+    // Many tables have only the file's name, as an id and without its ending.
+    if (image.file_path.empty()) image.file_path = to_string(image.id.value());
+  }
+  drop_images_with_problems(images, skipped);
+}
+
+/// A path is an id that survives any reordering, and that the original captions know the image by.
+void assign_ids(Images& images) {
+  std::unordered_map<std::string, const CaptionedImage*> owners;
+  for (CaptionedImage& image : images) {
+    if (!image.id) image.id = image.file_path;
+    const auto [owner, is_new] = owners.emplace(to_string(*image.id), &image);
+    if (!is_new) {
+      throw Error(fmt::format(
+          "the id {} is a duplicate: the records of {} and {} both have it; join them, or give "
+          "each its own id",
+          owner->first, owner->second->file_path, image.file_path));
+    }
+  }
+}
+
+/// All that can be checked without decoding an image.
+Images select_images(PrepareSettings& settings, SkipList& skipped) {
+  CaptionSet set =
+      read_caption_files(settings.caption_files, settings.reading, settings.images_root);
+  settings.images_root = set.root;
+  for (const Skipped& stray : set.strays) skipped.add(stray.file, stray.reason);
+  Images& images = set.images;
+  assign_splits(images, settings, skipped);
+  settings.tokenizer = choose_tokenizer(images, settings.tokenizer);
+  drop_bad_records(images, *settings.tokenizer, skipped);
+  locate_images(images, settings, skipped);
+  assign_ids(images);
+  return std::move(images);
+}
+
+void refuse_one_picture(const Images& images, std::span<const ImageFingerprint> fingerprints) {
+  const auto is_first = [&](const auto& each) { return each.resized == fingerprints[0].resized; };
+  if (images.size() < 3 || !std::ranges::all_of(fingerprints, is_first)) return;
+  throw Error(fmt::format(
+      "all {} images, such as {} and {}, are the same picture, so they have been misread; see "
+      "whether the files are placeholders from a failed download, or choose another field with "
+      "``image_column``",
+      images.size(), images[0].file_path, images[1].file_path));
+}
+
+void report_copies(const Images& images, std::span<const ImageFingerprint> fingerprints) {
+  std::unordered_map<uint64_t, const CaptionedImage*> trained;
+  for (size_t i = 0; i < images.size(); ++i) {
+    if (images[i].split == Split::kTrain) trained[fingerprints[i].resized] = &images[i];
+  }
+  int64_t copies = 0;
+  std::string example;
+  for (size_t i = 0; i < images.size(); ++i) {
+    const auto twin = trained.find(fingerprints[i].resized);
+    if (images[i].split == Split::kTrain || twin == trained.end() || copies++ > 0) continue;
+    example = fmt::format("{} is {}", images[i].file_path, twin->second->file_path);
+  }
+  if (copies == 0) return;
+  log_warning(fmt::format(
+      "{} of the val and test images have the very pixels of a training image ({}), so they will "
+      "be left out of the scores",
+      copies, example));
+}
+
+void report(const PrepareSummary& summary) {
+  std::string conversions;
+  for (const auto& [kind, count] : summary.conversions) {
+    conversions += fmt::format("{}{} {}", conversions.empty() ? "" : ", ", count, kind);
+  }
+  if (!conversions.empty()) log_info("images converted to upright 8-bit RGB: " + conversions);
+  if (summary.splits.at(Split::kTrain) == 0) log_warning("no image is in the train split");
+}
+
+std::map<Split, int64_t> count_splits(const Images& images) {
+  std::map<Split, int64_t> counts{{Split::kTrain, 0}, {Split::kVal, 0}, {Split::kTest, 0}};
+  for (const CaptionedImage& image : images) ++counts[image.split.value()];
+  return counts;
+}
+
+/// Everything that can be slow or fail comes before the first rename.
+void commit_both(AtomicFile& first, AtomicFile& second) {
+  first.file().sync();
+  second.file().sync();
+  throw_if_interrupted();
+  first.commit();
+  second.commit();
+}
+
+}  // namespace
+
+PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
+  require_distinct_outputs(settings);
+  SkipList skipped;
+  Images images = select_images(settings, skipped);
+  require_replaceable_outputs(settings, images);
+  // Chosen now so that a hopeless threshold fails before the slow part, and again if images drop
+  // out.
+  Encoding encoding = choose_encoding(images, settings);
+
+  make_folder(settings.output_h5.parent_path());
+  make_folder(settings.output_json.parent_path());
+  AtomicFile h5_file(settings.output_h5);
+  AtomicFile json_file(settings.output_json);
+  Hdf5Writer writer(h5_file.file());
+  log_info(fmt::format("decoding {} images", images.size()));
+  const StoredPixels stored = store_pixels(writer, images, settings, progress);
+
+  const size_t tried = images.size();
+  drop_images_with_problems(images, skipped);
+  refuse_one_picture(images, stored.fingerprints);
+  if (settings.strict && !skipped.entries().empty()) {
+    throw Error(fmt::format(
+        "``strict`` allows no bad records, and found the {} listed above; mend them, or leave out "
+        "``strict`` to skip them",
+        skipped.entries().size()));
+  }
+  if (images.size() < tried) encoding = choose_encoding(images, settings);
+
+  writer.end_stream("/images", {std::ssize(images), 3, settings.image_size, settings.image_size});
+  const WordChoice& words = encoding.words;
+  const int64_t captions = write_labels(writer, images, words, encoding.max_length);
+  write_fingerprints(writer, stored.fingerprints);
+  const std::string pair_id =
+      write_pair_id(writer, words.vocabulary, encoding.max_length, images, stored.fingerprints);
+  writer.finish();
+  write_catalogue(json_file.file(), words.vocabulary, images, pair_id);
+  commit_both(h5_file, json_file);
+
+  PrepareSummary summary{.images = std::ssize(images),
+                         .captions = captions,
+                         .vocabulary_size = words.vocabulary.size(),
+                         .unknown_rate = words.unknown_rate,
+                         .word_count_threshold = encoding.word_count_threshold,
+                         .max_length = encoding.max_length,
+                         .cut_rate = static_cast<double>(encoding.cut_captions) / captions,
+                         .tokenizer = *settings.tokenizer,
+                         .splits = count_splits(images),
+                         .conversions = stored.conversions,
+                         .skipped = skipped.entries()};
+  report_encoding(encoding, captions, settings);
+  report_copies(images, stored.fingerprints);
+  report(summary);
+  return summary;
+}
+
+}  // namespace limn

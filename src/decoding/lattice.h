@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "limn/decoding/search.h"
+#include "limn/nn/device.h"
+
+namespace limn {
+
+/// Every hypothesis that a search kept, position by position, each with a link to its parent.
+class Lattice {
+ public:
+  /// Each is [images, hypotheses].
+  struct Level {
+    Tensor scores;
+    Tensor words;
+    Tensor parents;
+  };
+
+  struct Ranking {
+    size_t wanted = 1;
+    double length_penalty = 0;
+  };
+
+  /// `widths` is the number of hypotheses that an image has at each position.
+  Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths, int32_t end,
+          const Ranking& ranking);
+
+  /// For the device to fill.
+  Level level(int position) const;
+
+  /// Fetches the levels up to `position`. True once no caption can still be bettered.
+  bool read_through(int position);
+  std::vector<std::vector<Hypothesis>> best_captions() const;
+
+ private:
+  /// A hypothesis: its position, and its row in that level.
+  struct Node {
+    int position;
+    int64_t row;
+  };
+
+  int64_t index_of(Node node) const { return starts_[node.position] + node.row; }
+  int64_t width_at(int position) const;
+  /// Of a caption that has this node's log-probability, and its last token at `position`.
+  double merit(Node node, int position) const;
+  bool would_place(double its_merit, int64_t image) const;
+  Hypothesis caption_at(Node last) const;
+  /// Returns whether any hypothesis of this level is still in the running.
+  bool visit_level(int position);
+
+  Backend& backend_;
+  int32_t end_;
+  Ranking ranking_;
+  std::vector<int64_t> starts_;  ///< Where each level begins, and the last one ends.
+  Temporary device_scores_;
+  Temporary device_words_;
+  Temporary device_parents_;
+
+  int levels_read_ = 0;
+  std::vector<float> scores_;
+  std::vector<int32_t> words_;
+  std::vector<int32_t> parents_;
+  std::vector<std::vector<Node>> best_;  ///< Each image's best finished captions, in order.
+};
+
+}  // namespace limn

@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "image_codecs.h"
+#include "limn/core/ascii.h"
+#include "limn/process/interrupt.h"
+
+namespace limn {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kImageEndings = std::to_array<std::string_view>(
+    {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".ppm", ".pgm", ".pbm", ".pnm", ".jpe",
+     ".jfif", ".tif", ".tiff", ".heic", ".heif", ".avif"});
+
+bool is_image(const fs::directory_entry& entry) {
+  std::error_code broken_link;
+  const std::string name = entry.path().filename();
+  // macOS leaves its own notes on a file under such a name.
+  if (name.starts_with("._")) return false;
+  if (has_image_ending(name)) return true;
+  if (name.ends_with(".txt") || !entry.is_regular_file(broken_link)) return false;
+  if (::access(entry.path().c_str(), R_OK) != 0) return false;
+  const std::string_view format = format_of(File(entry, File::Mode::kRead));
+  // Cameras' raw files and maps' overviews start as TIFF does, and lie beside the real pictures.
+  return format == "TIFF" ? !entry.path().has_extension() : !format.empty();
+}
+
+struct Listing {
+  std::vector<Path> files;
+  std::set<Path> visited;  ///< Canonical paths.
+  std::set<Path> links;    ///< Links to folders that are still to be followed.
+
+  void add(const Path& folder) {
+    if (!visited.insert(canonical(folder)).second) return;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      throw_if_interrupted();
+      std::error_code broken_link;
+      if (!entry.is_directory(broken_link)) {
+        if (is_image(entry)) files.push_back(entry);
+        continue;
+      }
+      // Hidden folders, such as .git and .ipynb_checkpoints, hold no part of a data set.
+      if (entry.path().filename().native().starts_with('.')) continue;
+      if (entry.is_symlink()) {
+        links.insert(entry);
+      } else {
+        add(entry);
+      }
+    }
+  }
+};
+
+bool contains(const Path& folder, const Path& inner) {
+  return std::ranges::mismatch(folder, inner).in1 == folder.end();
+}
+
+}  // namespace
+
+std::span<const std::string_view> image_endings() { return kImageEndings; }
+
+bool has_image_ending(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  return dot != std::string_view::npos &&
+         std::ranges::count(kImageEndings, ascii_lower_case(name.substr(dot, 8))) > 0;
+}
+
+std::vector<Path> list_images(const Path& folder) try {
+  Listing listing;
+  listing.add(folder);
+  // Links come last, so that a folder which has a real name here is listed under it.
+  while (!listing.links.empty()) {
+    const Path link = listing.links.extract(listing.links.begin()).value();
+    const Path target = canonical(link);
+    // A link back up is a loop, which would also bring in everything beside the folder.
+    if (contains(target, canonical(folder)) || contains(target, canonical(link.parent_path())))
+      continue;
+    listing.add(link);
+  }
+  std::ranges::sort(listing.files);
+  return std::move(listing.files);
+} catch (const fs::filesystem_error& error) {
+  const Path& culprit = error.path1().empty() ? folder : error.path1();
+  throw Error(fmt::format("cannot list {}: {}", culprit.string(), error.code().message()));
+}
+
+}  // namespace limn

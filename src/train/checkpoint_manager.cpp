@@ -1,0 +1,68 @@
+#include "checkpoint_manager.h"
+
+#include <fmt/format.h>
+
+#include "limn/process/log.h"
+#include "metadata.h"
+
+namespace limn {
+
+CheckpointManager::CheckpointManager(const TrainingJob& job, const Trainer& trainer,
+                                     RunState& state)
+    : job_(job), trainer_(trainer), state_(state) {
+  if (job.resumed != nullptr) saved_at_ = state.iteration;
+}
+
+void CheckpointManager::move_earlier_run_aside() const {
+  if (writes() && job_.resumed == nullptr) job_.files->move_all_aside();
+}
+
+void CheckpointManager::save_scored(std::optional<double> score, const std::string& measure) {
+  const bool best = !state_.best_score || score > state_.best_score;
+  if (best) state_.best_score = score;
+  state_.best_measure = measure;
+  write(best);
+}
+
+/// The best model goes first: a run that dies between the two redoes the steps and finds it again.
+void CheckpointManager::write(bool as_best) {
+  const RunPaths& paths = job_.paths;
+  if (as_best) state_.best_iteration = state_.iteration;
+  if (writes()) {
+    if (as_best) save_model(paths.best(), job_.model, job_.settings, state_.iteration);
+    save_run(paths.last(), job_.model, job_.settings, state_, trainer_.optimizers());
+  }
+  saved_at_ = state_.iteration;
+  write_report();
+  log_info(fmt::format("iteration {}: saved {}{}", state_.iteration, paths.last().string(),
+                       as_best ? " and " + paths.best().string() : ""));
+}
+
+void CheckpointManager::write_report() const {
+  if (!writes()) return;
+  write_file_atomically(
+      job_.paths.report(),
+      limn::write_report(job_.settings, state_,
+                         validation_basis(job_.dataset, job_.val_images, job_.settings)));
+  job_.watcher.saved(state_);
+}
+
+std::string CheckpointManager::resume_hint() const {
+  if (!saved_at_) return "Nothing had been saved yet";
+  return fmt::format("The checkpoint of iteration {} is unharmed: ``resume`` goes on from it",
+                     *saved_at_);
+}
+
+std::string CheckpointManager::recovery_hint() const {
+  if (!saved_at_) return "Nothing was saved: start again";
+  if (!is_current())
+    return fmt::format("The last good checkpoint, of iteration {}, is kept: ``resume`` it",
+                       *saved_at_);
+  return fmt::format(
+      "The last checkpoint has these very weights: leave out ``resume``, and ``start_from`` {} or "
+      "an "
+      "earlier model",
+      shell_quoted(job_.paths.best()));
+}
+
+}  // namespace limn

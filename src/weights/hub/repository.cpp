@@ -1,0 +1,180 @@
+#include "repository.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
+#include "shards.h"
+#include "text.h"
+
+namespace limn::hub {
+namespace {
+
+constexpr long kNotFound = 404;
+constexpr const char* kNoSuchFile = "EntryNotFound";
+
+/// The hub gives a reason for a 404, and a plain web server does not. After a redirect, one without
+/// a reason is a file server's fault.
+bool says_absent(const Answer& answer) {
+  return answer.status == kNotFound &&
+         (answer.error_code == kNoSuchFile || (answer.error_code.empty() && !answer.redirected));
+}
+
+}  // namespace
+
+Repository::Repository(ModelName name, Sleep sleep)
+    : name_(std::move(name)),
+      client_{settings_from_environment(), std::move(sleep)},
+      cache_(client_.settings.cache, name_.repository) {}
+
+template <class Action>
+auto Repository::naming_the_failure(const std::string& lead, const Action& action) const {
+  try {
+    return action();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    throw Error(fmt::format(
+        "{}cannot download {}: {}. Or put the model's safetensors and JSON files in a folder by "
+        "hand, and pass ``cnn_model`` FOLDER",
+        lead, url_of(name_.revision, wanted_), error.what()));
+  }
+}
+
+std::vector<Path> Repository::cached_weights() {
+  for (const std::string& commit : cache_.commits_of(name_.revision)) {
+    WeightFiles found =
+        find_weight_files([&](const auto& file) { return cache_.find(commit, file); });
+    if (found.paths.empty()) continue;
+    commit_ = commit;
+    made_up_commit_ = cache_.is_made_up(name_.revision, commit);
+    return std::move(found.paths);
+  }
+  return {};
+}
+
+std::vector<Path> Repository::weights(Progress& progress) {
+  if (std::vector<Path> cached = cached_weights(); !cached.empty()) return cached;
+  wanted_ = kWeightsFile;
+  return naming_the_failure(name_.repository + " is not a file or folder here, and limn ", [&] {
+    const auto lock = lock_for_download();
+    // Whoever held the lock has probably done the work.
+    std::vector<Path> cached = cached_weights();
+    return cached.empty() ? download_weights(progress) : cached;
+  });
+}
+
+std::vector<Path> Repository::download_weights(Progress& progress) {
+  log_info(
+      fmt::format("downloading {} into {}", name_.repository, client_.settings.cache.string()));
+  if (is_hex(name_.revision, kCommitDigits)) commit_ = name_.revision;
+  WeightFiles found = find_weight_files([&](const auto& file) { return fetch(file, progress); });
+  if (found.paths.empty()) {
+    throw Error(fmt::format(
+        "the server has {}; check the name, and that the model is published as safetensors",
+        found.missing));
+  }
+  // The revision leads to a snapshot only once that is of use.
+  Progress silent;
+  fetch(kConfigFile, silent);
+  cache_.set_commit(name_.revision, commit_, made_up_commit_);
+  return std::move(found.paths);
+}
+
+bool Repository::knows(const std::string& file) const {
+  return cache_.find(commit_, file) || cache_.is_absent(commit_, file);
+}
+
+std::optional<Path> Repository::find(const std::string& file) {
+  if (knows(file)) return cache_.find(commit_, file);
+  wanted_ = file;
+  return naming_the_failure("", [&] {
+    const auto lock = lock_for_download();
+    Progress silent;
+    return fetch(file, silent);
+  });
+}
+
+std::unique_ptr<File> Repository::lock_for_download() const {
+  if (!offline()) return cache_.lock();
+  throw Error(fmt::format("{} has no whole copy and HF_HUB_OFFLINE is set; unset it for one run",
+                          client_.settings.cache.string()));
+}
+
+std::optional<Path> Repository::fetch(const std::string& file, Progress& progress) {
+  wanted_ = file;
+  if (!commit_.empty() && knows(file)) return cache_.find(commit_, file);
+  const Answer answer = ask_in_commit(file, progress);
+  if (commit_.empty()) commit_ = answer.commit;
+  if (answer.sha256.empty()) {
+    // A proxy's 404 may pass, so only the hub's own is remembered.
+    if (answer.error_code == kNoSuchFile && !commit_.empty()) cache_.mark_absent(commit_, file);
+    return std::nullopt;
+  }
+  if (commit_.empty()) {
+    // huggingface_hub finds files only under something that looks like a commit.
+    commit_ = answer.sha256.substr(0, kCommitDigits);
+    made_up_commit_ = true;
+  }
+  return cache_.link(commit_, file, answer.sha256);
+}
+
+/// The answer has the file, or says that there is none.
+Answer Repository::ask_in_commit(const std::string& file, Progress& progress) {
+  const bool pinned = !commit_.empty() && !made_up_commit_;
+  Answer answer = ask(pinned ? commit_ : name_.revision, file, progress);
+  // Some mirrors serve only branches, which will do while the branch is still at the commit.
+  const bool by_branch = pinned && commit_ != name_.revision && answer.sha256.empty() &&
+                         answer.error_code != kNoSuchFile;
+  if (by_branch) answer = ask(name_.revision, file, progress);
+  if (answer.sha256.empty() && !says_absent(answer)) throw Error(explain_refusal(answer));
+  const bool in_doubt = !answer.commit.empty() || (by_branch && !answer.sha256.empty());
+  if (pinned && in_doubt && answer.commit != commit_) {
+    throw Error(
+        fmt::format("the server does not serve commit {}, which the other files are from; delete "
+                    "the folder {} to take them all anew",
+                    commit_, cache_.folder().string()));
+  }
+  return answer;
+}
+
+Answer Repository::ask(const std::string& revision, const std::string& file, Progress& progress) {
+  if (!token_) token_ = find_token(client_.settings);
+  return download(url_of(revision, file), token_->value, cache_, client_, progress);
+}
+
+std::string Repository::explain_refusal(const Answer& answer) const {
+  const std::string said = fmt::format("the server answered HTTP {}", answer.status);
+  const std::string token =
+      token_->value.empty()
+          ? "set HF_TOKEN or run `hf auth login`"
+          : fmt::format("the token in {} must be valid and allowed to read it", token_->source);
+  if (answer.error_code == "RevisionNotFound") {
+    return fmt::format("the model has no branch, tag or commit {}; check the revision",
+                       name_.revision);
+  }
+  if (answer.error_code == "GatedRepo") {
+    return fmt::format("the model is gated; accept its terms at {}/{}, and {}",
+                       client_.settings.endpoint, name_.repository, token);
+  }
+  if (answer.redirected && answer.error_code.empty()) {
+    return said + " after a redirect; check that no proxy blocks the hub's file servers";
+  }
+  // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
+  if (answer.status == 401 || answer.status == 403 || answer.status == kNotFound) {
+    return fmt::format("{}; check the name, and if the model is private, {}", said, token);
+  }
+  return said + "; check HF_ENDPOINT and any proxy";
+}
+
+std::string Repository::url_of(const std::string& revision, const std::string& file) const {
+  // A revision such as refs/pr/1 is one segment of the address.
+  std::string segment;
+  for (const char c : revision) segment += c == '/' ? "%2F" : std::string(1, c);
+  return fmt::format("{}/{}/resolve/{}/{}", client_.settings.endpoint, name_.repository, segment,
+                     file);
+}
+
+}  // namespace limn::hub
