@@ -20,7 +20,7 @@ for argument in "$@"; do
   esac
 done
 
-programs=(limn tests/{backend,search,train,cli}_tests)
+programs=(limn tests/{backend,decoding,train,cli}_tests)
 modules=(liblimn-cuda.so tests/liblimn-cuda-emulated.so)
 nvidia_names='^lib(cuda|cudart|cudnn|cublas|nv)[A-Za-z_-]*\.so'
 glibc_parts=(libc.so.6 libm.so.6 libdl.so.2 libpthread.so.0 librt.so.1 libresolv.so.2 libutil.so.1)

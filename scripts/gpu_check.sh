@@ -138,7 +138,7 @@ if wanted memcheck || wanted memcheck2 || wanted racecheck; then
 fi
 stage doctor 30 "$limn" doctor --gpuid=0 --time_limit=60 --cudnn_profile="$folder/cudnn_profile.json"
 tests ops 35 backend '*'
-tests search 10 search '*'
+tests search 10 decoding '*'
 tests model 20 train '*'
 sanitize memcheck 25 vgg16 attention --tool memcheck --report-api-errors no
 sanitize memcheck2 20 dinov2-small transformer --tool memcheck --report-api-errors no

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "decoders/parts.h"
+#include "language/parts.h"
 #include "limn/core/error.h"
 
 namespace limn {

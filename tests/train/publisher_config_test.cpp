@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "hub/hub_fixture.h"
+#include "weights/hub_fixture.h"
 #include "limn/train/checkpoint.h"
 #include "train/pretrained_fixture.h"
 
