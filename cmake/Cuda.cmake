@@ -47,8 +47,7 @@ message(STATUS "Building the CUDA module for ${CMAKE_CUDA_ARCHITECTURES}")
 
 # What the back end's sources are compiled with, here and for the emulated modules.
 add_library(limn_cuda_options INTERFACE)
-target_include_directories(limn_cuda_options INTERFACE ${PROJECT_SOURCE_DIR}/src
-                                                       ${PROJECT_SOURCE_DIR}/kernels)
+target_include_directories(limn_cuda_options INTERFACE ${PROJECT_SOURCE_DIR}/kernels)
 target_compile_definitions(limn_cuda_options INTERFACE LIMN_CUDA_ABI="${limn_cuda_abi}")
 string(REPLACE ";" " " architecture_text "${CMAKE_CUDA_ARCHITECTURES}")
 target_compile_definitions(limn_cuda_options INTERFACE
@@ -88,8 +87,10 @@ file(GLOB limn_cuda_kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kerne
 
 add_library(limn_cuda_host OBJECT ${limn_cuda_host_sources})
 target_link_libraries(limn_cuda_host PRIVATE limn_cuda_options)
+# The kernels are compiled without src/ on their include path.
+target_include_directories(limn_cuda_host PRIVATE ${PROJECT_SOURCE_DIR}/src)
 limn_check_includes(limn_cuda_host "${limn_backend_allowed}" ${PROJECT_SOURCE_DIR}/src/backend/cuda
-                    ${PROJECT_SOURCE_DIR}/kernels/cuda ${PROJECT_SOURCE_DIR}/kernels/math)
+                    ${PROJECT_SOURCE_DIR}/kernels/cuda)
 
 limn_cuda_module(limn_cuda limn-cuda ${limn_cuda_kernel_sources})
 set(nvcc_options --expt-relaxed-constexpr -lineinfo -Xptxas=-warn-spills,-warn-lmem-usage)

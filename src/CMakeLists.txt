@@ -3,7 +3,7 @@ set(json nlohmann_json::nlohmann_json)
 limn_library(core FOLDERS src/core LINKS PkgConfig::xxhash Threads::Threads)
 limn_library(process FOLDERS src/process USES core LINKS spdlog::spdlog)
 limn_library(backend FOLDERS src/backend USES core LINKS ${CMAKE_DL_LIBS})
-limn_library(cpu FOLDERS src/backend/cpu kernels/cpu kernels/cpu/winograd USES backend
+limn_library(cpu FOLDERS src/backend/cpu kernels/cpu kernels/cpu/winograd kernels/math USES backend
              LINKS DNNL::dnnl limn_highway OpenMP::OpenMP_CXX)
 target_include_directories(limn_cpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 # Without errno to set, square roots can be vectorised.

@@ -167,7 +167,7 @@ class Task {
         const float* query = space_.queries[i];
         const float* key = place_in(in_.keys, p);
         space_.weights[i][p] = sum_of(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
-          return lanes.get(scorer + c) * squash(lanes.get(query + c) + lanes.get(key + c));
+          return lanes.get(scorer + c) * fast_tanh(lanes.get(query + c) + lanes.get(key + c));
         });
       }
     }
@@ -183,13 +183,13 @@ class Task {
         Vec grad_scorer = splat(0);
         for (int64_t p = 0; p < kv_length_; ++p) {
           const Vec grad_score = splat(space_.grad_scores[i][p]);
-          const Vec squashed = squash(query + lanes.get(place_in(in_.keys, p) + c));
+          const Vec tanh_value = fast_tanh(query + lanes.get(place_in(in_.keys, p) + c));
           const Vec grad_sum =
-              grad_score * lanes.get(scorer + c) * (splat(1) - squashed * squashed);
+              grad_score * lanes.get(scorer + c) * (splat(1) - tanh_value * tanh_value);
           float* grad_key = place_in(op.grad_keys, p) + c;
           lanes.put(lanes.get(grad_key) + grad_sum, grad_key);
           grad_query += grad_sum;
-          grad_scorer += grad_score * squashed;
+          grad_scorer += grad_score * tanh_value;
         }
         lanes.put(grad_query, row_in(op.grad_queries, i) + c);
         lanes.put(grad_scorer, row_in(op.grad_scorer, i) + c);

@@ -39,6 +39,43 @@ struct Normal {
   }
 };
 
+struct Gelu {
+  static HWY_INLINE Vec value(Vec x) { return x * Normal(x).cumulative; }
+  static HWY_INLINE Vec derivative(Vec x) {
+    const Normal normal(x);
+    return hn::MulAdd(x, normal.density, normal.cumulative);
+  }
+};
+
+struct Sigmoid {
+  static HWY_INLINE Vec value(Vec x) { return sigmoid(x); }
+  static HWY_INLINE Vec derivative(Vec x) {
+    const Vec y = sigmoid(x);
+    return y * (splat(1) - y);
+  }
+};
+
+struct Tanh {
+  static HWY_INLINE Vec value(Vec x) { return fast_tanh(x); }
+  static HWY_INLINE Vec derivative(Vec x) {
+    const Vec y = fast_tanh(x);
+    return splat(1) - y * y;
+  }
+};
+
+/// Calls `action` with one of the three structs above, so that each gets a loop without branches.
+template <class Action>
+void with_function(ops::ActivationFunction function, const Action& action) {
+  switch (function) {
+    case ops::ActivationFunction::kGelu:
+      return action(Gelu());
+    case ops::ActivationFunction::kSigmoid:
+      return action(Sigmoid());
+    case ops::ActivationFunction::kTanh:
+      return action(Tanh());
+  }
+}
+
 }  // namespace
 
 void fill(const ops::Fill& op) {
@@ -98,23 +135,32 @@ void relu_backward(const ops::ReluBackward& op) {
   });
 }
 
-void gelu(const ops::Gelu& op) {
+void activation(const ops::Activation& op) {
   const auto* in = op.in.as<float>();
   auto* out = op.out.as<float>();
-  for_all_vectors(op.in.elements(), [=](int64_t i, auto lanes) LIMN_INLINE {
-    const Vec x = lanes.get(in + i);
-    lanes.put(x * Normal(x).cumulative, out + i);
+  with_function(op.function, [&]<class Function>(Function) {
+    for_all_vectors(op.in.elements(), [=](int64_t i, auto lanes) LIMN_INLINE {
+      lanes.put(Function::value(lanes.get(in + i)), out + i);
+    });
   });
 }
 
-void gelu_backward(const ops::GeluBackward& op) {
+void activation_backward(const ops::ActivationBackward& op) {
   const auto* input = op.input.as<float>();
   auto* gradient = op.gradient.as<float>();
-  for_all_vectors(op.input.elements(), [=](int64_t i, auto lanes) LIMN_INLINE {
-    const Vec x = lanes.get(input + i);
-    const Normal normal(x);
-    lanes.put(lanes.get(gradient + i) * hn::MulAdd(x, normal.density, normal.cumulative),
-              gradient + i);
+  with_function(op.function, [&]<class Function>(Function) {
+    for_all_vectors(op.input.elements(), [=](int64_t i, auto lanes) LIMN_INLINE {
+      lanes.put(lanes.get(gradient + i) * Function::derivative(lanes.get(input + i)), gradient + i);
+    });
+  });
+}
+
+void multiply(const ops::Multiply& op) {
+  const auto* a = op.a.as<float>();
+  const auto* b = op.b.as<float>();
+  auto* out = op.out.as<float>();
+  for_all_vectors(op.out.elements(), [=](int64_t i, auto lanes) {
+    lanes.put(lanes.get(a + i) * lanes.get(b + i), out + i);
   });
 }
 
@@ -158,11 +204,14 @@ void run(const ops::ReluBackward& op) { HWY_DYNAMIC_DISPATCH(relu_backward)(op);
 HWY_EXPORT(dropout);
 void run(const ops::Dropout& op) { HWY_DYNAMIC_DISPATCH(dropout)(op); }
 
-HWY_EXPORT(gelu);
-void run(const ops::Gelu& op) { HWY_DYNAMIC_DISPATCH(gelu)(op); }
+HWY_EXPORT(activation);
+void run(const ops::Activation& op) { HWY_DYNAMIC_DISPATCH(activation)(op); }
 
-HWY_EXPORT(gelu_backward);
-void run(const ops::GeluBackward& op) { HWY_DYNAMIC_DISPATCH(gelu_backward)(op); }
+HWY_EXPORT(activation_backward);
+void run(const ops::ActivationBackward& op) { HWY_DYNAMIC_DISPATCH(activation_backward)(op); }
+
+HWY_EXPORT(multiply);
+void run(const ops::Multiply& op) { HWY_DYNAMIC_DISPATCH(multiply)(op); }
 
 }  // namespace limn::cpu
 #endif

@@ -23,7 +23,7 @@ HWY_INLINE Vec exponential(Vec x) {
 HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
 
 /// tanh, to 2e-7.
-HWY_INLINE Vec squash(Vec x) { return hn::MulAdd(splat(2), sigmoid(x + x), splat(-1)); }
+HWY_INLINE Vec fast_tanh(Vec x) { return hn::MulAdd(splat(2), sigmoid(x + x), splat(-1)); }
 
 /// Turns logits into log-probabilities. The two terms stay apart because adding them would round
 /// away a small loss beside a large logit.

@@ -14,8 +14,9 @@ void run(const ops::Transpose& op);
 void run(const ops::ColumnSum& op);
 void run(const ops::Relu& op);
 void run(const ops::ReluBackward& op);
-void run(const ops::Gelu& op);
-void run(const ops::GeluBackward& op);
+void run(const ops::Activation& op);
+void run(const ops::ActivationBackward& op);
+void run(const ops::Multiply& op);
 void run(const ops::Dropout& op);
 
 void run(const ops::ScaleColumns& op);

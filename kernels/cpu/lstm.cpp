@@ -27,7 +27,7 @@ void lstm_cell(const ops::LstmCell& op) {
       const auto activate = [&](Gate gate) LIMN_INLINE {
         const int64_t column = gate * units + unit;
         const Vec sum = lanes.get(gates + column) + lanes.get(op.bias.as<float>() + column);
-        const Vec activation = gate == kCandidate ? squash(sum) : sigmoid(sum);
+        const Vec activation = gate == kCandidate ? fast_tanh(sum) : sigmoid(sum);
         lanes.put(activation, gates + column);
         return activation;
       };
@@ -35,7 +35,7 @@ void lstm_cell(const ops::LstmCell& op) {
       const Vec cell = hn::MulAdd(activate(kForget), get_or_zeros(op.previous_cell, at, lanes),
                                   activate(kInput) * activate(kCandidate));
       lanes.put(cell, op.cell.as<float>() + at);
-      lanes.put(activate(kOutput) * squash(cell), op.hidden.as<float>() + at);
+      lanes.put(activate(kOutput) * fast_tanh(cell), op.hidden.as<float>() + at);
     });
   });
 }
@@ -54,15 +54,15 @@ void lstm_cell_backward(const ops::LstmCellBackward& op) {
       const Vec candidate = lanes.get(gates + column(kCandidate));
       const Vec output = lanes.get(gates + column(kOutput));
       const Vec previous = get_or_zeros(op.previous_cell, at, lanes);
-      const Vec squashed = squash(lanes.get(op.cell.as<float>() + at));
+      const Vec tanh_value = fast_tanh(lanes.get(op.cell.as<float>() + at));
       const Vec grad_hidden = lanes.get(op.grad_hidden.as<float>() + at);
       const Vec total = lanes.get(op.grad_cell.as<float>() + at) +
-                        grad_hidden * output * (one - squashed * squashed);
+                        grad_hidden * output * (one - tanh_value * tanh_value);
 
       lanes.put(total * candidate * input * (one - input), grad_gates + column(kInput));
       lanes.put(total * previous * forget * (one - forget), grad_gates + column(kForget));
       lanes.put(total * input * (one - candidate * candidate), grad_gates + column(kCandidate));
-      lanes.put(grad_hidden * squashed * output * (one - output), grad_gates + column(kOutput));
+      lanes.put(grad_hidden * tanh_value * output * (one - output), grad_gates + column(kOutput));
       lanes.put(total * forget, op.grad_cell.as<float>() + at);
     });
   });

@@ -201,11 +201,12 @@ struct CollectBody {
 template <class T>
 class Steps {
  public:
-  Steps(Stream& stream, const ops::AttentionInputs& in) : stream_(stream), in_(in), layout_(in) {}
+  Steps(LaunchContext& context, const ops::AttentionInputs& in)
+      : context_(context), in_(in), layout_(in) {}
 
   void forward(const ops::Attention& op) const {
     score(in_.queries, in_.keys, in_.scorer, scale(), op.weights);
-    launch(stream_, softmax, WarpRow::blocks_for(op.weights.rows()), kBlockSize, layout_,
+    launch(context_, softmax, WarpRow::blocks_for(op.weights.rows()), kBlockSize, layout_,
            op.weights.as<float>(), op.weights.rows());
     mix(op.weights, OfPlace<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
   }
@@ -215,10 +216,10 @@ class Steps {
     const T* keys = in_.keys.as<T>();
     const Tensor& scores = op.grad_scores;
     score(op.grad_output, in_.values, {}, 1, scores);
-    launch(stream_, softmax_backward, WarpRow::blocks_for(scores.rows()), kBlockSize,
+    launch(context_, softmax_backward, WarpRow::blocks_for(scores.rows()), kBlockSize,
            op.weights.as<float>(), scores.as<float>(), scores.rows(), layout_.kv_length, scale());
 
-    const SortedRows sorted = in_.groups ? sort_rows(stream_, in_.groups) : SortedRows{};
+    const SortedRows sorted = in_.groups ? sort_rows(context_, in_.groups) : SortedRows{};
     collect(sorted, op.weights, OfRow<T>{op.grad_output.as<T>()}, op.grad_values,
             op.grad_output.as<T>());
     if (!in_.scorer) {
@@ -238,7 +239,7 @@ class Steps {
              const Tensor& scores) const {
     const auto start = [&](auto width) {
       for_each(
-          stream_, Width<1>(), scores.elements(),
+          context_, Width<1>(), scores.elements(),
           ScoreBody<decltype(width)::value, T>{layout_, by_row.as<T>(), by_place.as<T>(),
                                                scorer.as<float>(), factor, scores.as<float>()});
     };
@@ -248,32 +249,33 @@ class Steps {
   /// `read` is what the term loads from.
   template <class Term, class Out, class... Read>
   void mix(const Tensor& weights, const Term& term, Out* out, const Read*... read) const {
-    for_each_pack(stream_, in_.queries.elements(), layout_.size,
+    for_each_pack(context_, in_.queries.elements(), layout_.size,
                   MixBody<Term, Out>{layout_, weights.as<float>(), term, out}, out, read...);
   }
 
   template <class Term, class... Read>
   void collect(SortedRows sorted, const Tensor& weights, const Term& term, const Tensor& out,
                const Read*... read) const {
-    for_each_pack(stream_, out.elements(), layout_.size,
+    for_each_pack(context_, out.elements(), layout_.size,
                   CollectBody<Term, T>{layout_, sorted, weights.as<float>(), term, out.as<T>()},
                   out.as<T>(), read...);
   }
 
-  Stream& stream_;
+  LaunchContext& context_;
   const ops::AttentionInputs& in_;
   Layout layout_;
 };
 
 }  // namespace
 
-void run(Stream& stream, const ops::Attention& op) {
-  with_real(op.out, [&](auto* out) { Steps<ElementOf<decltype(out)>>(stream, op.in).forward(op); });
+void run(LaunchContext& context, const ops::Attention& op) {
+  with_real(op.out,
+            [&](auto* out) { Steps<ElementOf<decltype(out)>>(context, op.in).forward(op); });
 }
 
-void run(Stream& stream, const ops::AttentionBackward& op) {
+void run(LaunchContext& context, const ops::AttentionBackward& op) {
   with_real(op.grad_output, [&](auto* gradient) {
-    Steps<ElementOf<decltype(gradient)>>(stream, op.in).backward(op);
+    Steps<ElementOf<decltype(gradient)>>(context, op.in).backward(op);
   });
 }
 

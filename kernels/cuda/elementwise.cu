@@ -66,21 +66,58 @@ struct ReluBackwardBody {
 
 __device__ float normal_cumulative(float x) { return 0.5F * erfcf(-0.70710678F * x); }
 
-template <class T>
-struct GeluBody {
+struct Gelu {
+  __device__ static float value(float x) { return x * normal_cumulative(x); }
+  __device__ static float derivative(float x) {
+    const float density = 0.39894228F * expf(-0.5F * x * x);
+    return normal_cumulative(x) + x * density;
+  }
+};
+
+struct Sigmoid {
+  __device__ static float value(float x) { return 1.0F / (1.0F + expf(-x)); }
+  __device__ static float derivative(float x) {
+    const float y = value(x);
+    return y * (1.0F - y);
+  }
+};
+
+struct Tanh {
+  __device__ static float value(float x) { return tanhf(x); }
+  __device__ static float derivative(float x) {
+    const float y = value(x);
+    return 1.0F - y * y;
+  }
+};
+
+/// Calls `action` with one of the three structs above, so that each gets a kernel of its own.
+template <class Action>
+void with_function(ops::ActivationFunction function, const Action& action) {
+  switch (function) {
+    case ops::ActivationFunction::kGelu:
+      return action(Gelu());
+    case ops::ActivationFunction::kSigmoid:
+      return action(Sigmoid());
+    case ops::ActivationFunction::kTanh:
+      return action(Tanh());
+  }
+}
+
+template <class Function, class T>
+struct ActivationBody {
   const T* in;
   T* out;
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
     Floats<N> x = load<N>(in + i);
-    for (int lane = 0; lane < N; ++lane) x[lane] *= normal_cumulative(x[lane]);
+    for (int lane = 0; lane < N; ++lane) x[lane] = Function::value(x[lane]);
     store(out + i, x);
   }
 };
 
-template <class T>
-struct GeluBackwardBody {
+template <class Function, class T>
+struct ActivationBackwardBody {
   const T* input;
   T* gradient;
 
@@ -88,11 +125,23 @@ struct GeluBackwardBody {
   __device__ void operator()(Width<N>, int64_t i) const {
     const Floats<N> x = load<N>(input + i);
     Floats<N> g = load<N>(gradient + i);
-    for (int lane = 0; lane < N; ++lane) {
-      const float density = 0.39894228F * expf(-0.5F * x[lane] * x[lane]);
-      g[lane] *= normal_cumulative(x[lane]) + x[lane] * density;
-    }
+    for (int lane = 0; lane < N; ++lane) g[lane] *= Function::derivative(x[lane]);
     store(gradient + i, g);
+  }
+};
+
+template <class T>
+struct MultiplyBody {
+  const T* a;
+  const T* b;
+  T* out;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    Floats<N> x = load<N>(a + i);
+    const Floats<N> y = load<N>(b + i);
+    for (int lane = 0; lane < N; ++lane) x[lane] *= y[lane];
+    store(out + i, x);
   }
 };
 
@@ -119,58 +168,72 @@ struct DropoutBody {
 
 }  // namespace
 
-void run(Stream& stream, const ops::Fill& op) {
+void run(LaunchContext& context, const ops::Fill& op) {
   with_real(op.out, [&](auto* out) {
     const FillBody<ElementOf<decltype(out)>> body{out, op.value};
-    for_each_pack(stream, op.out.elements(), kFlat, body, out);
+    for_each_pack(context, op.out.elements(), kFlat, body, out);
   });
 }
 
-void run(Stream& stream, const ops::Copy& op) {
+void run(LaunchContext& context, const ops::Copy& op) {
   with_real(op.in, [&](auto* in) {
     using In = ElementOf<decltype(in)>;
     with_real(op.out, [&](auto* out) {
       const CopyBody<In, ElementOf<decltype(out)>> body{in, out, op.add};
-      for_each_pack(stream, op.out.elements(), kFlat, body, in, out);
+      for_each_pack(context, op.out.elements(), kFlat, body, in, out);
     });
   });
 }
 
-void run_epilogue(Stream& stream, const Tensor& values, const Tensor& bias, bool relu) {
+void run_epilogue(LaunchContext& context, const Tensor& values, const Tensor& bias, bool relu) {
   with_real(values, [&](auto* data) {
     using T = ElementOf<decltype(data)>;
     const EpilogueBody<T> body{data, bias.as<T>(), bias ? values.columns() : kFlat, relu};
-    for_each_pack(stream, values.elements(), body.columns, body, data, body.bias);
+    for_each_pack(context, values.elements(), body.columns, body, data, body.bias);
   });
 }
 
-void run(Stream& stream, const ops::Relu& op) { run_epilogue(stream, op.values, {}, true); }
+void run(LaunchContext& context, const ops::Relu& op) {
+  run_epilogue(context, op.values, {}, true);
+}
 
-void run(Stream& stream, const ops::ReluBackward& op) {
+void run(LaunchContext& context, const ops::ReluBackward& op) {
   with_real(op.gradient, [&](auto* gradient) {
     using T = ElementOf<decltype(gradient)>;
     const ReluBackwardBody<T> body{op.output.as<T>(), gradient};
-    for_each_pack(stream, op.gradient.elements(), kFlat, body, body.output, gradient);
+    for_each_pack(context, op.gradient.elements(), kFlat, body, body.output, gradient);
   });
 }
 
-void run(Stream& stream, const ops::Gelu& op) {
+void run(LaunchContext& context, const ops::Activation& op) {
   with_real(op.out, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
-    const GeluBody<T> body{op.in.as<T>(), out};
-    for_each_pack(stream, op.out.elements(), kFlat, body, body.in, out);
+    with_function(op.function, [&](auto function) {
+      const ActivationBody<decltype(function), T> body{op.in.as<T>(), out};
+      for_each_pack(context, op.out.elements(), kFlat, body, body.in, out);
+    });
   });
 }
 
-void run(Stream& stream, const ops::GeluBackward& op) {
+void run(LaunchContext& context, const ops::ActivationBackward& op) {
   with_real(op.gradient, [&](auto* gradient) {
     using T = ElementOf<decltype(gradient)>;
-    const GeluBackwardBody<T> body{op.input.as<T>(), gradient};
-    for_each_pack(stream, op.gradient.elements(), kFlat, body, body.input, gradient);
+    with_function(op.function, [&](auto function) {
+      const ActivationBackwardBody<decltype(function), T> body{op.input.as<T>(), gradient};
+      for_each_pack(context, op.gradient.elements(), kFlat, body, body.input, gradient);
+    });
   });
 }
 
-void run(Stream& stream, const ops::Dropout& op) {
+void run(LaunchContext& context, const ops::Multiply& op) {
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const MultiplyBody<T> body{op.a.as<T>(), op.b.as<T>(), out};
+    for_each_pack(context, op.out.elements(), kFlat, body, body.a, body.b, out);
+  });
+}
+
+void run(LaunchContext& context, const ops::Dropout& op) {
   with_real(op.out, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
     const DropoutBody<T> body{op.in.as<T>(),
@@ -180,7 +243,7 @@ void run(Stream& stream, const ops::Dropout& op) {
                               op.random.key.as<int32_t>(),
                               op.random.row_ids.as<int32_t>(),
                               op.random.site};
-    for_each_pack(stream, op.out.elements(), body.columns, body, body.in, out);
+    for_each_pack(context, op.out.elements(), body.columns, body, body.in, out);
   });
 }
 

@@ -45,9 +45,9 @@ struct GemmBody {
 };
 
 template <class In, class Out>
-void multiply(Stream& stream, const ops::Gemm& op) {
+void multiply(LaunchContext& context, const ops::Gemm& op) {
   for_each(
-      stream, Width<1>(), op.out.elements(),
+      context, Width<1>(), op.out.elements(),
       GemmBody<In, Out>{factor_of<In>(op.a, op.transpose_a), factor_of<In>(op.b, !op.transpose_b),
                         op.bias.as<Out>(), op.out.as<Out>(), op.out.columns(),
                         op.a.elements() / op.out.rows(), op.add});
@@ -55,9 +55,9 @@ void multiply(Stream& stream, const ops::Gemm& op) {
 
 }  // namespace
 
-void run_plain_gemm(Stream& stream, const ops::Gemm& op) {
-  if (op.a.type == DType::kFloat32) return multiply<float, float>(stream, op);
-  with_real(op.out, [&](auto* out) { multiply<BFloat16, ElementOf<decltype(out)>>(stream, op); });
+void run_plain_gemm(LaunchContext& context, const ops::Gemm& op) {
+  if (op.a.type == DType::kFloat32) return multiply<float, float>(context, op);
+  with_real(op.out, [&](auto* out) { multiply<BFloat16, ElementOf<decltype(out)>>(context, op); });
 }
 
 }  // namespace limn::cuda

@@ -209,23 +209,25 @@ struct AverageBody {
   }
 };
 
-void average(Stream& stream, const Tensor& from, const Tensor& to, bool backward) {
+void average(LaunchContext& context, const Tensor& from, const Tensor& to, bool backward) {
   with_real(to, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
     const AverageBody<T> body{from.as<T>(), out, Layout(to), math::averaging(from, to, backward)};
-    for_each_pack(stream, to.elements(), to.columns(), body, body.from, out);
+    for_each_pack(context, to.elements(), to.columns(), body, body.from, out);
   });
 }
 
 }  // namespace
 
-void run(Stream& stream, const ops::AveragePool& op) { average(stream, op.input, op.out, false); }
-
-void run(Stream& stream, const ops::AveragePoolBackward& op) {
-  average(stream, op.grad_output, op.grad_input, true);
+void run(LaunchContext& context, const ops::AveragePool& op) {
+  average(context, op.input, op.out, false);
 }
 
-void run(Stream& stream, const ops::PrepareImages& op) {
+void run(LaunchContext& context, const ops::AveragePoolBackward& op) {
+  average(context, op.grad_output, op.grad_input, true);
+}
+
+void run(LaunchContext& context, const ops::PrepareImages& op) {
   with_real(op.out, [&](auto* out) {
     const PrepareBody<ElementOf<decltype(out)>> body{op.pixels.as<uint8_t>(),
                                                      op.corners.as<int32_t>(),
@@ -234,25 +236,25 @@ void run(Stream& stream, const ops::PrepareImages& op) {
                                                      op.pixels.columns(),
                                                      op.mean,
                                                      op.deviation};
-    for_each_pack(stream, op.out.elements(), op.out.columns(), body, out);
+    for_each_pack(context, op.out.elements(), op.out.columns(), body, out);
   });
 }
 
-void run(Stream& stream, const ops::Pool2d& op) {
+void run(LaunchContext& context, const ops::Pool2d& op) {
   with_real(op.out, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
     const PoolBody<T> body{Windows<T>(op.input, op.out, op.pooling), out};
-    for_each_pack(stream, op.out.elements(), op.out.columns(), body, body.windows.input, out);
+    for_each_pack(context, op.out.elements(), op.out.columns(), body, body.windows.input, out);
   });
 }
 
-void run(Stream& stream, const ops::Pool2dBackward& op) {
+void run(LaunchContext& context, const ops::Pool2dBackward& op) {
   with_real(op.grad_input, [&](auto* grad_input) {
     using T = ElementOf<decltype(grad_input)>;
     const Windows<T> windows(op.input, op.grad_output, op.pooling);
     const T* grad_output = op.grad_output.as<T>();
     const auto start = [&](const Tensor& over, const auto& body) {
-      for_each_pack(stream, over.elements(), over.columns(), body, windows.input, grad_output,
+      for_each_pack(context, over.elements(), over.columns(), body, windows.input, grad_output,
                     grad_input);
     };
     if (windows.tile_the_input()) {

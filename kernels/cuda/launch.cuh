@@ -4,8 +4,7 @@
 
 #include <cstdint>
 
-#include "backend/cuda/status.h"
-#include "backend/cuda/stream.h"
+#include "cuda/launch_context.h"
 #include "cuda/packs.cuh"
 
 namespace limn::cuda {
@@ -14,13 +13,13 @@ constexpr int kWarpSize = 32;
 constexpr int kBlockSize = 256;
 
 template <class... Parameters, class... Arguments>
-void launch(Stream& stream, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+void launch(LaunchContext& context, void (*kernel)(Parameters...), dim3 grid, dim3 block,
             const Arguments&... arguments) {
   cudaLaunchConfig_t config{};
   config.gridDim = grid;
   config.blockDim = block;
-  config.stream = stream.get();
-  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+  config.stream = context.cuda_stream();
+  context.check_launch(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 __device__ inline int64_t thread_in_grid() {
@@ -40,18 +39,18 @@ __global__ void each_pack(int64_t count, Body body) {
 
 /// Calls `body(width, first_element)` for each pack of `count` elements, on a thread of its own.
 template <int N, class Body>
-void for_each(Stream& stream, Width<N> /*width*/, int64_t count, const Body& body) {
-  launch(stream, each_pack<N, Body>, ceil_div(count, int64_t{N} * kBlockSize), kBlockSize, count,
+void for_each(LaunchContext& context, Width<N> /*width*/, int64_t count, const Body& body) {
+  launch(context, each_pack<N, Body>, ceil_div(count, int64_t{N} * kBlockSize), kBlockSize, count,
          body);
 }
 
 /// The same, with packs as wide as `with_width` allows. `pointers` are all that `body` moves packs
 /// through.
 template <class Body, class... T>
-void for_each_pack(Stream& stream, int64_t count, int64_t row_length, const Body& body,
+void for_each_pack(LaunchContext& context, int64_t count, int64_t row_length, const Body& body,
                    const T*... pointers) {
   with_width(
-      row_length, [&](auto width) { for_each(stream, width, count, body); }, pointers...);
+      row_length, [&](auto width) { for_each(context, width, count, body); }, pointers...);
 }
 
 }  // namespace limn::cuda

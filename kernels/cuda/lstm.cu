@@ -52,7 +52,7 @@ struct CellBackwardBody {
 
 }  // namespace
 
-void run(Stream& stream, const ops::LstmCell& op) {
+void run(LaunchContext& context, const ops::LstmCell& op) {
   with_real(op.hidden, [&](auto* hidden) {
     const CellBody<ElementOf<decltype(hidden)>> body{op.gates.as<float>(),
                                                      op.bias.as<float>(),
@@ -60,18 +60,18 @@ void run(Stream& stream, const ops::LstmCell& op) {
                                                      op.cell.as<float>(),
                                                      hidden,
                                                      op.cell.columns()};
-    for_each(stream, Width<1>(), op.cell.elements(), body);
+    for_each(context, Width<1>(), op.cell.elements(), body);
   });
 }
 
-void run(Stream& stream, const ops::LstmCellBackward& op) {
+void run(LaunchContext& context, const ops::LstmCellBackward& op) {
   with_real(op.grad_gates, [&](auto* grad_gates) {
     using T = ElementOf<decltype(grad_gates)>;
     const CellBackwardBody<T> body{op.gates.as<float>(),     op.previous_cell.as<float>(),
                                    op.cell.as<float>(),      op.grad_hidden.as<T>(),
                                    op.grad_cell.as<float>(), grad_gates,
                                    op.cell.columns()};
-    for_each(stream, Width<1>(), op.cell.elements(), body);
+    for_each(context, Width<1>(), op.cell.elements(), body);
   });
 }
 

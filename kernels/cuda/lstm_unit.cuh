@@ -33,7 +33,7 @@ __device__ inline void store_gates(const Gates& gates, T* first, int64_t units) 
 __device__ inline float sigmoid(float x) { return 1.0F / (1.0F + expf(-x)); }
 
 /// tanh, to 2e-7.
-__device__ inline float squash(float x) { return 2.0F * sigmoid(2.0F * x) - 1.0F; }
+__device__ inline float fast_tanh(float x) { return 2.0F * sigmoid(2.0F * x) - 1.0F; }
 
 struct LstmUnit {
   Gates activations;
@@ -44,10 +44,10 @@ struct LstmUnit {
 __device__ inline LstmUnit lstm_forward(const Gates& products, const Gates& bias,
                                         float previous_cell) {
   const Gates g{sigmoid(products.input + bias.input), sigmoid(products.forget + bias.forget),
-                squash(products.candidate + bias.candidate),
+                fast_tanh(products.candidate + bias.candidate),
                 sigmoid(products.output + bias.output)};
   const float cell = g.forget * previous_cell + g.input * g.candidate;
-  return {g, cell, g.output * squash(cell)};
+  return {g, cell, g.output * fast_tanh(cell)};
 }
 
 struct LstmUnitGradient {
@@ -57,12 +57,12 @@ struct LstmUnitGradient {
 
 __device__ inline LstmUnitGradient lstm_backward(const Gates& g, float previous_cell, float cell,
                                                  float grad_hidden, float grad_cell) {
-  const float squashed = squash(cell);
-  const float total = grad_cell + grad_hidden * g.output * (1.0F - squashed * squashed);
+  const float tanh_value = fast_tanh(cell);
+  const float total = grad_cell + grad_hidden * g.output * (1.0F - tanh_value * tanh_value);
   return {{total * g.candidate * g.input * (1.0F - g.input),
            total * previous_cell * g.forget * (1.0F - g.forget),
            total * g.input * (1.0F - g.candidate * g.candidate),
-           grad_hidden * squashed * g.output * (1.0F - g.output)},
+           grad_hidden * tanh_value * g.output * (1.0F - g.output)},
           total * g.forget};
 }
 

@@ -121,7 +121,7 @@ __global__ void layer_norm_backward(const T* input, const float* gain, const T* 
 
 }  // namespace
 
-void run(Stream& stream, const ops::ScaleColumns& op) {
+void run(LaunchContext& context, const ops::ScaleColumns& op) {
   with_real(op.out, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
     const ScaleBody<T> body{op.in.as<T>(),
@@ -134,16 +134,16 @@ void run(Stream& stream, const ops::ScaleColumns& op) {
                             op.out.columns(),
                             op.epsilon,
                             op.relu};
-    for_each_pack(stream, op.out.elements(), body.columns, body, body.in, body.mean, body.variance,
+    for_each_pack(context, op.out.elements(), body.columns, body, body.in, body.mean, body.variance,
                   body.gain, body.bias, body.residual, out);
   });
 }
 
-void run(Stream& stream, const ops::LayerNorm& op) {
+void run(LaunchContext& context, const ops::LayerNorm& op) {
   with_real(op.out, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
     const auto start = [&](auto width) {
-      launch(stream, layer_norm<decltype(width)::value, T>, WarpRow::blocks_for(op.in.rows()),
+      launch(context, layer_norm<decltype(width)::value, T>, WarpRow::blocks_for(op.in.rows()),
              kBlockSize, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(), out, op.in.rows(),
              op.in.columns(), op.epsilon);
     };
@@ -152,11 +152,11 @@ void run(Stream& stream, const ops::LayerNorm& op) {
   });
 }
 
-void run(Stream& stream, const ops::LayerNormBackward& op) {
+void run(LaunchContext& context, const ops::LayerNormBackward& op) {
   with_real(op.input, [&](auto* input) {
     using T = ElementOf<decltype(input)>;
     const auto start = [&](auto width) {
-      launch(stream, layer_norm_backward<decltype(width)::value, T>,
+      launch(context, layer_norm_backward<decltype(width)::value, T>,
              WarpRow::blocks_for(op.input.rows()), kBlockSize, input, op.gain.as<float>(),
              op.grad_output.as<T>(), op.grad_input.as<T>(), op.normalized.as<T>(), op.input.rows(),
              op.input.columns(), op.epsilon);

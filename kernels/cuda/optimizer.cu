@@ -44,7 +44,7 @@ struct UpdateBody {
 
 }  // namespace
 
-void run(Stream& stream, const ops::OptimizerStep& op) {
+void run(LaunchContext& context, const ops::OptimizerStep& op) {
   const UpdateBody body{op.weights.as<float>(),
                         op.gradient.as<float>(),
                         op.rule.uses_momentum() ? op.momentum.as<float>() : nullptr,
@@ -54,7 +54,7 @@ void run(Stream& stream, const ops::OptimizerStep& op) {
                         op.guard.as<float>(),
                         op.rule,
                         op.plain_rate.as<float>()};
-  for_each_pack(stream, op.weights.elements(), kFlat, body, body.weights, body.gradient,
+  for_each_pack(context, op.weights.elements(), kFlat, body, body.weights, body.gradient,
                 body.momentum, body.squares, body.rounded);
 }
 

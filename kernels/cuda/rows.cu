@@ -96,60 +96,60 @@ struct SegmentSumBody {
 };
 
 template <class In, class Out>
-void sum_segments(Stream& stream, const ops::SegmentSumRows& op, SortedRows sorted) {
+void sum_segments(LaunchContext& context, const ops::SegmentSumRows& op, SortedRows sorted) {
   const SegmentSumBody<In, Out> body{op.in.as<In>(), sorted, op.out.as<Out>(), op.out.columns(),
                                      op.add};
-  for_each_pack(stream, op.out.elements(), body.columns, body, body.in, body.out);
+  for_each_pack(context, op.out.elements(), body.columns, body, body.in, body.out);
 }
 
 }  // namespace
 
-SortedRows sort_rows(Stream& stream, const Tensor& indices) {
+SortedRows sort_rows(LaunchContext& context, const Tensor& indices) {
   const int64_t rows = indices.elements();
-  auto* sorted = stream.scratch<IndexedRow>(rows);
-  launch(stream, sort_by_index, ceil_div(rows * kWarpSize, kBlockSize), kBlockSize,
+  auto* sorted = context.scratch<IndexedRow>(rows);
+  launch(context, sort_by_index, ceil_div(rows * kWarpSize, kBlockSize), kBlockSize,
          indices.as<int32_t>(), rows, sorted);
   return {sorted, static_cast<int>(rows)};
 }
 
-void run(Stream& stream, const ops::CopyColumns& op) {
+void run(LaunchContext& context, const ops::CopyColumns& op) {
   with_real(op.in, [&](auto* in) {
     using T = ElementOf<decltype(in)>;
     const CopyColumnsBody<T> body{in + op.in_first, op.out.as<T>() + op.out_first, op.in.columns(),
                                   op.out.columns(), op.count};
     const int64_t divisor = std::gcd(op.count, std::gcd(body.in_columns, body.out_columns));
-    for_each_pack(stream, op.in.rows() * op.count, divisor, body, body.in, body.out);
+    for_each_pack(context, op.in.rows() * op.count, divisor, body, body.in, body.out);
   });
 }
 
-void run(Stream& stream, const ops::Transpose& op) {
+void run(LaunchContext& context, const ops::Transpose& op) {
   with_real(op.in, [&](auto* in) {
     using T = ElementOf<decltype(in)>;
-    for_each(stream, Width<1>(), op.out.elements(),
+    for_each(context, Width<1>(), op.out.elements(),
              TransposeBody<T>{in, op.out.as<T>(), op.in.shape[1], op.in.shape[2]});
   });
 }
 
-void run(Stream& stream, const ops::GatherRows& op) {
+void run(LaunchContext& context, const ops::GatherRows& op) {
   with_real(op.table, [&](auto* table) {
     using In = ElementOf<decltype(table)>;
     with_real(op.out, [&](auto* out) {
       const GatherBody<In, ElementOf<decltype(out)>> body{table, op.indices.as<int32_t>(), out,
                                                           op.out.columns(), op.copied_columns()};
-      for_each_pack(stream, op.out.rows() * body.count, std::gcd(body.columns, body.count), body,
+      for_each_pack(context, op.out.rows() * body.count, std::gcd(body.columns, body.count), body,
                     table, out);
     });
   });
 }
 
-void run(Stream& stream, const ops::SegmentSumRows& op) {
-  const SortedRows sorted = sort_rows(stream, op.indices);
+void run(LaunchContext& context, const ops::SegmentSumRows& op) {
+  const SortedRows sorted = sort_rows(context, op.indices);
   if (op.in.type == DType::kFloat32) {
-    sum_segments<float, float>(stream, op, sorted);
+    sum_segments<float, float>(context, op, sorted);
   } else if (op.out.type == DType::kFloat32) {
-    sum_segments<BFloat16, float>(stream, op, sorted);
+    sum_segments<BFloat16, float>(context, op, sorted);
   } else {
-    sum_segments<BFloat16, BFloat16>(stream, op, sorted);
+    sum_segments<BFloat16, BFloat16>(context, op, sorted);
   }
 }
 

@@ -215,52 +215,52 @@ void with_rows(const Tensor& logits, const Start& start) {
 
 }  // namespace
 
-void run(Stream& stream, const ops::SoftmaxCrossEntropy& op) {
+void run(LaunchContext& context, const ops::SoftmaxCrossEntropy& op) {
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
-    launch(stream, cross_entropy<decltype(width)::value, ElementOf<decltype(logits)>>,
+    launch(context, cross_entropy<decltype(width)::value, ElementOf<decltype(logits)>>,
            op.logits.rows(), threads, logits, op.logits.columns(), op.classes,
            op.targets.as<int32_t>(), op.weights.as<float>(), op.smoothing, op.losses.as<float>());
   });
 }
 
-void run(Stream& stream, const ops::MixLogProbs& op) {
+void run(LaunchContext& context, const ops::MixLogProbs& op) {
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
-    launch(stream, mix_log_probs<decltype(width)::value, ElementOf<decltype(logits)>>,
+    launch(context, mix_log_probs<decltype(width)::value, ElementOf<decltype(logits)>>,
            op.logits.rows(), threads, logits, op.logits.columns(), op.classes, std::log(op.share),
            op.add, op.out.as<float>());
   });
 }
 
-void run(Stream& stream, const ops::BanWords& op) {
-  for_each(stream, Width<1>(), op.log_probs.rows(), BanBody{math::Ban(op)});
+void run(LaunchContext& context, const ops::BanWords& op) {
+  for_each(context, Width<1>(), op.log_probs.rows(), BanBody{math::Ban(op)});
 }
 
-void run(Stream& stream, const ops::TopKTopPFilter& op) {
-  launch(stream, top_k_top_p_filter, op.log_probs.rows(), threads_for(op.log_probs),
+void run(LaunchContext& context, const ops::TopKTopPFilter& op) {
+  launch(context, top_k_top_p_filter, op.log_probs.rows(), threads_for(op.log_probs),
          op.log_probs.as<float>(), op.log_probs.columns(), op.classes, static_cast<float>(op.count),
          op.mass, op.temperature);
 }
 
-void run(Stream& stream, const ops::TopK& op) {
+void run(LaunchContext& context, const ops::TopK& op) {
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
-    launch(stream, top_k<decltype(width)::value, ElementOf<decltype(logits)>>, op.logits.rows(),
+    launch(context, top_k<decltype(width)::value, ElementOf<decltype(logits)>>, op.logits.rows(),
            threads, logits, op.logits.columns(), op.classes, op.normalized, op.indices.columns(),
            op.indices.as<int32_t>(), op.log_probs.as<float>());
   });
 }
 
-void run(Stream& stream, const ops::Sample& op) {
+void run(LaunchContext& context, const ops::Sample& op) {
   const Noise noise{op.random.key.as<int32_t>(), op.random.row_ids.as<int32_t>(), op.random.site,
                     op.temperature};
   with_rows(op.logits, [&](auto width, auto* logits, int64_t threads) {
-    launch(stream, sample<decltype(width)::value, ElementOf<decltype(logits)>>, op.logits.rows(),
+    launch(context, sample<decltype(width)::value, ElementOf<decltype(logits)>>, op.logits.rows(),
            threads, logits, op.logits.columns(), op.classes, op.normalized, noise,
            op.indices.as<int32_t>(), op.log_probs.as<float>());
   });
 }
 
-void run(Stream& stream, const ops::ExtendBeams& op) {
-  for_each(stream, Width<1>(), op.choices.elements(), ExtendBody{math::BeamStep(op)});
+void run(LaunchContext& context, const ops::ExtendBeams& op) {
+  for_each(context, Width<1>(), op.choices.elements(), ExtendBody{math::BeamStep(op)});
 }
 
 }  // namespace limn::cuda

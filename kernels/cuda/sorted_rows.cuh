@@ -30,6 +30,6 @@ struct SortedRows {
 };
 
 /// Into the stream's scratch.
-SortedRows sort_rows(Stream& stream, const Tensor& indices);
+SortedRows sort_rows(LaunchContext& context, const Tensor& indices);
 
 }  // namespace limn::cuda

@@ -44,12 +44,12 @@ __global__ void sum_columns(const T* in, const T* factors, int64_t rows, int64_t
 }
 
 template <class T>
-void sum_slices(Stream& stream, const T* in, int64_t rows, int64_t columns, int64_t slices,
+void sum_slices(LaunchContext& context, const T* in, int64_t rows, int64_t columns, int64_t slices,
                 float* out, bool add, const T* factors = nullptr) {
   const auto start = [&](auto width) {
     constexpr int kWidth = decltype(width)::value;
     const dim3 grid(ceil_div(columns, int64_t{kTilePacks} * kWidth), slices);
-    launch(stream, sum_columns<kWidth, T>, grid, dim3(kTilePacks, kTileRows), in, factors, rows,
+    launch(context, sum_columns<kWidth, T>, grid, dim3(kTilePacks, kTileRows), in, factors, rows,
            columns, out, add);
   };
   with_width(columns, start, in, factors);
@@ -75,30 +75,30 @@ __global__ void sum_squares(const float* in, int64_t count, float* of_block) {
 
 }  // namespace
 
-void run(Stream& stream, const ops::ColumnSum& op) {
+void run(LaunchContext& context, const ops::ColumnSum& op) {
   const int64_t columns = op.in.columns();
   const int64_t slices = count_slices(op.in);
   float* out = op.out.as<float>();
   with_real(op.in, [&](const auto* in) {
     const auto* factors = op.factors.as<ElementOf<decltype(in)>>();
-    if (slices == 1) return sum_slices(stream, in, op.in.rows(), columns, 1, out, op.add, factors);
-    float* partial = stream.scratch<float>(slices * columns);
-    sum_slices(stream, in, op.in.rows(), columns, slices, partial, false, factors);
-    sum_slices(stream, partial, slices, columns, 1, out, op.add);
+    if (slices == 1) return sum_slices(context, in, op.in.rows(), columns, 1, out, op.add, factors);
+    float* partial = context.scratch<float>(slices * columns);
+    sum_slices(context, in, op.in.rows(), columns, slices, partial, false, factors);
+    sum_slices(context, partial, slices, columns, 1, out, op.add);
   });
 }
 
-void run(Stream& stream, const ops::SumSquares& op) {
+void run(LaunchContext& context, const ops::SumSquares& op) {
   const float* in = op.in.as<float>();
   const int64_t count = op.in.elements();
   const int64_t blocks =
       std::min(ceil_div(count, 4 * kLeastPacksPerThread * kBlockSize), kBlocksInFirstStage);
-  float* partial = stream.scratch<float>(blocks);
+  float* partial = context.scratch<float>(blocks);
   const auto start = [&](auto width) {
-    launch(stream, sum_squares<decltype(width)::value>, blocks, kBlockSize, in, count, partial);
+    launch(context, sum_squares<decltype(width)::value>, blocks, kBlockSize, in, count, partial);
   };
   with_width(kFlat, start, in);
-  sum_slices(stream, partial, blocks, 1, 1, op.out.as<float>(), op.add);
+  sum_slices(context, partial, blocks, 1, 1, op.out.as<float>(), op.add);
 }
 
 }  // namespace limn::cuda

@@ -20,9 +20,10 @@ size_t block_size(size_t bytes) {
 Temporary Arena::take(DType type, const Shape& shape) {
   const size_t bytes =
       round_up(std::max<size_t>(shape.elements() * size_of(type), 1), Backend::kAlignment);
-  const Place place = claim(bytes);
-  void* data = blocks_[place.block].memory.tensor().as<std::byte>() + place.offset;
-  return {{data, type, shape}, {data, [this, place, bytes](void*) { give_back(place, bytes); }}};
+  const Location location = claim(bytes);
+  void* data = blocks_[location.block].memory.tensor().as<std::byte>() + location.offset;
+  return {{data, type, shape},
+          {data, [this, location, bytes](void*) { give_back(location, bytes); }}};
 }
 
 void Arena::reserve(size_t bytes) {
@@ -47,7 +48,7 @@ size_t Arena::reserved_bytes() const {
 }
 
 /// First fit: a new block comes last, so it cannot change where the earlier requests land.
-Arena::Place Arena::claim(size_t bytes) {
+Arena::Location Arena::claim(size_t bytes) {
   for (size_t index = 0;; ++index) {
     if (index == blocks_.size()) reserve(block_size(bytes));
     auto& gaps = blocks_[index].gaps;
@@ -62,16 +63,16 @@ Arena::Place Arena::claim(size_t bytes) {
   }
 }
 
-void Arena::give_back(Place place, size_t bytes) {
+void Arena::give_back(Location location, size_t bytes) {
   in_use_ -= bytes;
-  auto& gaps = blocks_[place.block].gaps;
+  auto& gaps = blocks_[location.block].gaps;
   const auto join_next = [&](auto gap) {
     const auto next = std::next(gap);
     if (next == gaps.end() || gap->first + gap->second != next->first) return;
     gap->second += next->second;
     gaps.erase(next);
   };
-  const auto freed = gaps.emplace(place.offset, bytes).first;
+  const auto freed = gaps.emplace(location.offset, bytes).first;
   join_next(freed);
   if (freed != gaps.begin()) join_next(std::prev(freed));
 }

@@ -149,16 +149,41 @@ void inspect(Inspector& in, const ReluBackward& op) {
   in.expect("gradient", op.gradient, real(op.output), op.output.shape);
 }
 
-void inspect(Inspector& in, const Gelu& op) {
-  in.begin("gelu");
+/// Messages and profiles name an activation op after its function.
+struct ActivationNames {
+  std::string_view forward;
+  std::string_view backward;
+};
+
+ActivationNames names_of(ActivationFunction function) {
+  switch (function) {
+    case ActivationFunction::kGelu:
+      return {"gelu", "gelu_backward"};
+    case ActivationFunction::kSigmoid:
+      return {"sigmoid", "sigmoid_backward"};
+    case ActivationFunction::kTanh:
+      return {"tanh", "tanh_backward"};
+  }
+  throw Error("an activation op has an unknown function");
+}
+
+void inspect(Inspector& in, const Activation& op) {
+  in.begin(names_of(op.function).forward);
   in.expect("in", op.in, real(op.in), op.in.shape);
   in.expect("out", op.out, real(op.in), op.in.shape);
 }
 
-void inspect(Inspector& in, const GeluBackward& op) {
-  in.begin("gelu_backward");
+void inspect(Inspector& in, const ActivationBackward& op) {
+  in.begin(names_of(op.function).backward);
   in.expect("input", op.input, real(op.input), op.input.shape);
   in.expect("gradient", op.gradient, real(op.input), op.input.shape);
+}
+
+void inspect(Inspector& in, const Multiply& op) {
+  in.begin("multiply");
+  in.expect("a", op.a, real(op.a), op.a.shape);
+  in.expect("b", op.b, real(op.a), op.a.shape);
+  in.expect("out", op.out, real(op.a), op.a.shape);
 }
 
 void inspect(Inspector& in, const Dropout& op) {
@@ -233,7 +258,7 @@ void inspect(Inspector& in, const Conv2d& op) {
   in.optional("bias", op.bias, type, {op.filter.shape[0]});
   const Shape whole = stepped(in, op.input.shape, op.filter.shape, op.params);
   in.expect("out", op.out, type, op.fuse_max_pool ? pooled(in, whole, kMaxPool2x2) : whole);
-  in.require(op.relu || !op.fuse_max_pool, "halving needs the ReLU");
+  in.require(op.relu || !op.fuse_max_pool, "a fused max-pool needs the ReLU");
 }
 
 void inspect(Inspector& in, const Conv2dBackwardData& op) {

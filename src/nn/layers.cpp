@@ -162,31 +162,6 @@ Value Embedding::add_entry(Tape& tape, const Value& input, int64_t index) const 
   return output;
 }
 
-Value add(Tape& tape, const Value& a, const Value& b) {
-  Value output(tape.device().activation(a.shape()));
-  tape.device().run(
-      ops::ScaleColumns{.in = a.tensor(), .residual = b.tensor(), .out = output.tensor()});
-
-  if (!a.needs_gradient() && !b.needs_gradient()) return output;
-  tape.record(output, [&tape, a, b](const Temporary& gradient) {
-    tape.add_copy_of_gradient(a, gradient);
-    tape.add_gradient(b, gradient);
-  });
-  return output;
-}
-
-Value gelu(Tape& tape, const Value& input) {
-  Value output(tape.device().activation(input.shape()));
-  tape.device().run(ops::Gelu{.in = input.tensor(), .out = output.tensor()});
-
-  if (!input.needs_gradient()) return output;
-  tape.record(output, [&tape, input](const Temporary& gradient) {
-    tape.device().run(ops::GeluBackward{.input = input.tensor(), .gradient = gradient});
-    tape.add_gradient(input, gradient);
-  });
-  return output;
-}
-
 Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling) {
   Device& device = tape.device();
   const Shape& in = input.shape();

@@ -9,7 +9,7 @@ set_source_files_properties(${limn_cuda_kernel_sources} PROPERTIES LANGUAGE CXX)
 
 add_library(limn_emulator_options INTERFACE)
 target_include_directories(limn_emulator_options INTERFACE ${CMAKE_CURRENT_LIST_DIR}/include
-                                                           ${CMAKE_CURRENT_SOURCE_DIR})
+                           ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(limn_emulator_options INTERFACE -fno-strict-aliasing -Wno-unknown-pragmas
                                                        -fno-semantic-interposition)
 target_link_libraries(limn_emulator_options INTERFACE limn_cuda_options nvidia::cublasLt

@@ -57,8 +57,9 @@ class EveryOp {
         ops::ExtendBeams{
             {}, {}, indices({3, 1}), f({3, 1}), f({3, 1}), indices({3, 1}), indices({3, 1})},
         ops::CopyColumns{x(rows), x(rows), 1, 2, 3},
-        ops::Gelu{x(rows), x(rows)},
-        ops::GeluBackward{x(rows), x(rows)},
+        ops::Activation{x(rows), x(rows)},
+        ops::ActivationBackward{x(rows), x(rows)},
+        ops::Multiply{x(rows), x(rows), x(rows)},
         ops::ScaleColumns{.in = x(rows), .gain = f({16}), .out = x(rows)},
         ops::LayerNorm{x(rows), f({16}), f({16}), x(rows)},
         ops::LayerNormBackward{x(rows), f({16}), x(rows), x(rows), x(rows)},

@@ -118,6 +118,8 @@ TEST(Includes, ThatBreakTheFoldersRulesFailTheBuild) {
   EXPECT_THAT(complaint("src/text/a.cpp", R"("limn/nn/tape.h")"), HasSubstr("limn/nn/tape.h"));
   EXPECT_THAT(complaint("src/text/a.cpp", R"("../train/metadata.h")"), HasSubstr("private"));
   EXPECT_THAT(complaint("include/limn/text/a.h", "<fmt/format.h>"), HasSubstr("public"));
+  EXPECT_THAT(complaint("kernels/cuda/a.cu", R"("backend/cuda/stream.h")"),
+              HasSubstr("each other"));
 }
 
 }  // namespace

@@ -22,13 +22,15 @@ struct DeviceInfo {
   int image_channels = 3;
   /// The output layer's classes and live rows are padded to a multiple of this.
   int tile = 1;
-  /// Whether fixed shapes are worth more than skipping the padding after short captions.
+  /// Whether to pad all sequences to one length. Fixed shapes let a GPU replay captured graphs,
+  /// whereas a CPU gains more from skipping the padding.
   bool pads_sequences = false;
   /// Whether `ops::Conv2d` can `fuse_max_pool` its output.
   bool fuses_max_pool = false;
 };
 
-/// Ops that were recorded once and can be run again, on the same addresses, with one call.
+/// A captured CUDA graph: a sequence of ops that one call runs again, on the same addresses. It may
+/// be destroyed while a replay is still running, but must not outlive its back end.
 class CapturedGraph {
  public:
   virtual ~CapturedGraph() = default;
@@ -39,40 +41,41 @@ class CapturedGraph {
 class Readback {
  public:
   virtual ~Readback() = default;
-  /// Copies `values` as they are once all earlier work is done.
+  /// Queues a copy of `values`, which runs after all earlier work.
   virtual void start(const Tensor& values) = 0;
   /// Waits for that copy, and for nothing later.
   virtual std::span<const float> finish() = 0;
 };
 
-/// Adds up fp32 tensors over the devices of all ranks, beside a device's other work. Every rank
-/// must start the same sums in the same order, and all get the same bits.
+/// All-reduces (sums) fp32 tensors over all ranks, overlapping with the device's other work. Every
+/// rank must start the same all-reduces in the same order, and all get identical results.
 class Collective {
  public:
   virtual ~Collective() = default;
-  /// In place, once all earlier work is done. No op may touch `values` until
-  /// `wait_for_all_reduces`.
+  /// Starts an all-reduce in place, which runs after all earlier work. No op may touch `values`
+  /// until `wait_for_all_reduces`.
   virtual void all_reduce(const Tensor& values) = 0;
-  /// Later work waits for every sum that has been started.
+  /// Makes later work wait for every all-reduce that has been started.
   virtual void wait_for_all_reduces() = 0;
-  /// After a failure. Their memory may be freed once this returns.
+  /// Abandons the pending all-reduces after a failure. Their tensors may be freed once this
+  /// returns.
   virtual void abort_all_reduces() noexcept {}
 };
 
-/// What a GPU needs to meet the others.
+/// What a rank needs to set up NCCL with the other ranks.
 struct Peers {
   int rank = 0;
   int size = 1;
   /// Gives every rank the bytes of rank 0.
   std::function<void(std::span<std::byte>)> broadcast;
-  /// Ends the process with a cause. It is called from another thread, as this one may wait for
-  /// ever.
+  /// Prints the cause and ends the process. A watchdog thread calls it, because the main thread may
+  /// be blocked for ever in a failed all-reduce.
   std::function<void(const std::string&)> give_up;
 };
 
-/// What a run will ask of a back end beyond its tensors.
+/// The bytes that a run needs from a back end in addition to its tensors.
 struct Demands {
-  size_t workspace = 0;  ///< The most that any one op needs.
+  size_t workspace = 0;  ///< The largest workspace of any one op.
   size_t upload = 0;     ///< The largest single upload.
   size_t packed_weights = 0;
 };
@@ -85,7 +88,7 @@ struct TimedOp {
   double operations = 0;
 };
 
-/// The most that a device was seen to do.
+/// A device's measured peak arithmetic rate and memory bandwidth.
 struct Peak {
   std::string processor;
   double operations_per_second = 0;
@@ -93,7 +96,8 @@ struct Peak {
   size_t cache_bytes = 0;
 };
 
-/// One device. Work runs in the order given, possibly later. One thread makes all the calls.
+/// One device. Ops run in the order in which they are given, but possibly asynchronously. Only one
+/// thread may call a back end.
 class Backend {
  public:
   static constexpr size_t kAlignment = 256;
@@ -105,7 +109,7 @@ class Backend {
 
   virtual const DeviceInfo& info() const = 0;
 
-  /// Uninitialised device memory, aligned to kAlignment. Hold it in a Buffer.
+  /// Returns uninitialised device memory, aligned to kAlignment. Hold it in a Buffer.
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
 
@@ -113,11 +117,11 @@ class Backend {
   virtual void zero(const Tensor& values) { run(ops::Fill{.out = values}); }
 
   /// Promises that this memory changes only through uploads, `zero` and `ops::OptimizerStep`. The
-  /// device may then keep it packed as its kernels like. The promise ends with `release`, or for
-  /// memory that came from elsewhere with `forget_weights`.
+  /// back end may then cache a copy in the layout that its kernels prefer. The promise ends with
+  /// `release`, or with `forget_weights` if the memory did not come from `allocate`.
   virtual void declare_weights(const Tensor& /*weights*/) {}
   virtual void forget_weights(const Tensor& /*weights*/) noexcept {}
-  /// Lets go of what it can make again, such as packed weights.
+  /// Frees caches that can be rebuilt, such as packed weights.
   virtual void trim() {}
 
   /// The host's bytes may be reused as soon as this returns.
@@ -125,32 +129,35 @@ class Backend {
   /// Waits for all earlier work.
   virtual void copy_to_host(const void* device, void* host, size_t bytes) = 0;
 
-  /// Until all earlier work is done.
+  /// Blocks until all earlier work is done.
   virtual void wait() {}
-  /// For `count` fp32 values.
+  /// Makes a readback for `count` fp32 values.
   virtual std::unique_ptr<Readback> make_readback(int64_t count);
 
-  /// Records the ops that `work` gives, without running them. It must have run once before, and may
-  /// not upload, download or allocate. Null if this device gains nothing by it.
+  /// Captures the ops that `work` issues as a graph, without running them. `work` must have run
+  /// once before, and may not upload, download or allocate. Returns null if the device has no
+  /// graphs.
   virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& /*work*/) {
     return {};
   }
   /// Runs `work`, and tells how long the device spent on each of its ops.
   virtual std::vector<TimedOp> time_ops(const std::function<void()>& work) = 0;
-  /// Takes a second or so. Nothing if the device has no way to tell.
+  /// Measuring takes about a second. Returns nothing if the back end cannot measure its device.
   virtual std::optional<Peak> measure_peak() { return {}; }
 
-  /// All ranks call it together. Null for a device whose tensors are in the host's memory.
+  /// Sets up all-reduces between the devices; all ranks must call it together. Returns null if the
+  /// tensors are in host memory, where MPI reduces them.
   virtual std::unique_ptr<Collective> connect(const Peers& /*peers*/) { return {}; }
 
   virtual size_t free_bytes() = 0;
-  /// Reads only the op's shapes. Throws if the device has no way to run it.
+  /// The workspace that the op needs, judged by its shapes alone. Throws if the device cannot run
+  /// it.
   virtual size_t workspace_bytes(const ops::Op& op) = 0;
-  /// What it would keep of this op's weights.
+  /// The size of the packed copy of the op's weights that the back end would cache.
   virtual size_t packed_bytes(const ops::Op& /*op*/) const { return 0; }
-  /// What meeting `demands` will take from `free_bytes`.
+  /// How much of `free_bytes` the back end will use to meet `demands`.
   virtual size_t bytes_for(const Demands& demands) const = 0;
-  /// Takes that now, if there is any gain in it.
+  /// Allocates that memory now, on a device where allocating during a step would stall it.
   virtual void reserve(const Demands& /*demands*/) {}
 
   void run(const ops::Op& op) {

@@ -8,11 +8,11 @@
 
 namespace limn {
 
-/// The last two let tests hold one method against the other.
+/// How the CPU chooses a convolution algorithm. The last two let tests compare the algorithms.
 enum class CpuConvolutions : uint8_t { kFastest, kAlwaysDirect, kWinogradWherePossible };
 
-/// `threads` 0 takes $OMP_NUM_THREADS, or else the cores that the affinity mask and the container
-/// allow.
+/// If `threads` is 0, the count is $OMP_NUM_THREADS, or else the cores that the affinity mask and
+/// the container allow.
 std::unique_ptr<Backend> open_cpu_backend(int threads = 0,
                                           CpuConvolutions method = CpuConvolutions::kFastest);
 

@@ -10,7 +10,7 @@
 
 namespace limn {
 
-/// $LIMN_CUDA_MODULE, or the module that was built or installed with this program.
+/// Returns $LIMN_CUDA_MODULE, or the module that was built or installed with this program.
 /// Throws an Error that says how to get one if there is none.
 std::filesystem::path find_cuda_module();
 

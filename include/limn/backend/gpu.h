@@ -12,22 +12,24 @@ namespace limn {
 
 struct GpuOptions {
   int device = 0;
-  /// Is added to `device`, unless a scheduler has left this process just one to see.
+  /// The local rank is added to `device`, unless a scheduler has made only one GPU visible.
   int local_rank = 0;
   bool graphs = true;
   bool autotune = false;
-  /// Waits after each op, so that a fault is laid at the right door, and checks indices before it.
+  /// Checks each op's indices and synchronises after it, so that an error names the op that caused
+  /// it.
   bool debug_sync = false;
   bool wants_cudnn_profile = false;
   LogSink log = discard_log;
 };
 
-/// "13.0" for 13000.
+/// Formats a CUDA version, so that 13000 becomes "13.0".
 inline std::string cuda_version_text(int version) {
   return std::to_string(version / 1000).append(".").append(std::to_string(version % 1000 / 10));
 }
 
-/// Filled in as far as opening gets, so a failure leaves what came before it.
+/// What opening a GPU found out. The fields are filled in step by step, so after a failure they
+/// hold what was learnt before it.
 struct GpuFacts {
   struct Library {
     std::string name;
@@ -44,10 +46,10 @@ struct GpuFacts {
   /// Compute capabilities, with 90 for 9.0.
   int capability = 0;
   int newest_capability_in_cudnn = 0;
-  std::string architectures;  ///< Of our kernels, by CMake's names: "80-real 90".
+  std::string architectures;  ///< What our kernels were compiled for, as in "80-real 90".
 
   std::string name;  ///< Empty until the card is found.
-  std::string uuid;  ///< As nvidia-smi prints it.
+  std::string uuid;  ///< In the form that nvidia-smi prints.
   size_t total_bytes = 0;
   std::optional<size_t> free_with_context;
   std::optional<size_t> free_with_handles;

@@ -1,11 +1,13 @@
-// Every operation that a back end provides, as a struct of named arguments.
+// Every operation that a back end provides, as a struct of named arguments. These structs and
+// core/tensor.h are all that the kernels know of the rest of limn.
 //
 // - "real" means fp32 or bf16. The real arguments of one op share a type unless it says otherwise.
 //   Arithmetic and sums are always fp32 or wider. The CPU back end has no bf16.
 // - Outputs are overwritten unless `add` is set, and overlap no input unless the op allows it.
 // - A tensor is only sure to be aligned to its element size, except in convolutions (16 bytes).
 // - Results repeat bit for bit: no op sums in an order that depends on timing.
-// - Whatever changes from step to step is a tensor, never a field, so a step can be replayed.
+// - A value that changes from step to step is a tensor, never a scalar field, because a captured
+//   CUDA graph freezes its kernels' arguments.
 //
 // nvcc reads this header, so it stays C++17.
 #pragma once
@@ -19,7 +21,7 @@
 
 namespace limn::ops {
 
-/// As a row index or a target: this row is padding.
+/// The row index or target that marks a row as padding.
 constexpr int32_t kNone = -1;
 
 // ---- Basics ----
@@ -77,26 +79,43 @@ struct ReluBackward {
   Tensor gradient;  ///< real, same shape; zeroed in place where the output is not positive
 };
 
-/// x times the normal distribution's cumulative function of x.
-struct Gelu {
+enum class ActivationFunction : uint8_t {
+  kGelu,  ///< The exact GELU: x times the normal distribution's cumulative function of x.
+  kSigmoid,
+  kTanh
+};
+
+/// out = function(in), element by element. A NaN stays a NaN.
+struct Activation {
   Tensor in;   ///< real
   Tensor out;  ///< real, same shape
+  ActivationFunction function = ActivationFunction::kGelu;
 };
 
-struct GeluBackward {
-  Tensor input;     ///< real, what the GELU was given
+/// Multiplies `gradient` by the function's derivative at `input`.
+struct ActivationBackward {
+  Tensor input;     ///< real, the forward op's `in`
   Tensor gradient;  ///< real, same shape, changed in place
+  ActivationFunction function = ActivationFunction::kGelu;
 };
 
-/// Names the random numbers of one op. They are a function of (key, site, row id, column), never of
-/// a thread or a row's position, so packing and splitting a batch do not change them.
+/// out = a * b, element by element. The same op computes the gradient of either factor.
+struct Multiply {
+  Tensor a;    ///< real
+  Tensor b;    ///< real, same shape
+  Tensor out;  ///< real, same shape; may be `a`
+};
+
+/// Identifies the random numbers of one op. They are a function of (key, site, row id, column),
+/// never of a thread or a row's position, so packing and splitting a batch do not change them.
 struct RandomSource {
   Tensor key;      ///< int32 [2], made from the seed and the step
   Tensor row_ids;  ///< int32 [rows]
   uint32_t site = 0;
 };
 
-/// Zeroes elements with `probability` and scales the rest up. It is its own backward.
+/// Zeroes each element with `probability` and scales the rest up. The backward pass runs the same
+/// op on the gradient.
 struct Dropout {
   Tensor in;   ///< real [rows, columns]
   Tensor out;  ///< real, same shape; may be `in`
@@ -106,8 +125,8 @@ struct Dropout {
 
 // ---- Normalisation ----
 
-/// out = (in - mean) / sqrt(variance + epsilon) * gain + bias + residual, then the ReLU. Whatever
-/// is absent is left out of that.
+/// out = (in - mean) / sqrt(variance + epsilon) * gain + bias + residual, then the ReLU. An absent
+/// tensor is left out of the formula.
 struct ScaleColumns {
   Tensor in;    ///< real [..., columns]
   Tensor mean;  ///< optional fp32 [columns], as are the next three
@@ -120,7 +139,7 @@ struct ScaleColumns {
   bool relu = false;
 };
 
-/// Gives each row mean 0 and variance 1, then the gain and the bias.
+/// Normalises each row to mean 0 and variance 1, then applies the gain and the bias.
 struct LayerNorm {
   Tensor in;    ///< real [rows, columns]
   Tensor gain;  ///< fp32 [columns]
@@ -169,7 +188,7 @@ struct PrepareImages {
   std::array<float, 3> deviation{};
 };
 
-/// The same in both directions.
+/// The stride and the padding, which are the same along the height and the width.
 struct ConvParams {
   int stride = 1;
   int padding = 0;
@@ -187,8 +206,8 @@ struct Conv2d {
   Tensor out;     ///< real [n, p, q, k]
   ConvParams params;
   bool relu = false;
-  /// With `relu`, on a device that `fuses_max_pool`: `out` is [n, p / 2, q / 2, k], and
-  /// receives the result of kMaxPool2x2.
+  /// Also applies kMaxPool2x2, so that `out` is [n, p / 2, q / 2, k]. This needs `relu`, and a
+  /// device that `fuses_max_pool`.
   bool fuse_max_pool = false;
 };
 
@@ -207,8 +226,8 @@ struct Conv2dBackwardFilter {
   bool add = false;
 };
 
-/// The maximum of each window. It ignores padding, passes a NaN on, and gives a tie to the first
-/// element in row-major order.
+/// Max-pooling ignores padding, propagates a NaN, and gives a tie to the first element in row-major
+/// order.
 struct Pooling {
   int window = 2;
   ConvParams params;
@@ -229,8 +248,8 @@ struct Pool2dBackward {
   Pooling pooling;
 };
 
-/// To any size, as PyTorch's adaptive pooling: cell i of n is the mean of the inputs from
-/// floor(i h / n) up to ceil((i + 1) h / n).
+/// Pools to any size, as PyTorch's adaptive average pooling does: cell i of n is the mean of the
+/// inputs from floor(i h / n) up to ceil((i + 1) h / n).
 struct AveragePool {
   Tensor input;  ///< real [n, h, w, c]
   Tensor out;    ///< real [n, p, q, c]
@@ -264,19 +283,19 @@ struct AttentionInputs {
 
 struct Attention {
   AttentionInputs in;
-  Tensor weights;  ///< fp32 [rows, heads, kv_length]: receives the scores' softmax
-  Tensor out;      ///< real [rows, width]: the values, so weighted
+  Tensor weights;  ///< fp32 [rows, heads, kv_length]: receives the softmax of the scores
+  Tensor out;      ///< real [rows, width]: the weighted sum of the values
 };
 
 struct AttentionBackward {
   AttentionInputs in;
   Tensor weights;       ///< as Attention left them
   Tensor grad_output;   ///< real [rows, width]
-  Tensor grad_scores;   ///< fp32 [rows, heads, kv_length]: room to work in
-  Tensor grad_queries;  ///< real, shaped as their inputs
+  Tensor grad_scores;   ///< fp32 [rows, heads, kv_length]: scratch memory
+  Tensor grad_queries;  ///< real; these three have the shapes of their inputs
   Tensor grad_keys;
   Tensor grad_values;
-  Tensor grad_scorer;  ///< with a scorer, fp32 [rows, width]: each row's share
+  Tensor grad_scorer;  ///< with a scorer, fp32 [rows, width]: each row's term of the gradient
 };
 
 // ---- Decoder ----
@@ -299,21 +318,24 @@ struct LstmCellBackward {
   Tensor grad_gates;     ///< real [rows, 4 h], before the activations
 };
 
-/// In the ops that have `classes` only that many columns count; the rest may hold anything.
+/// Computes the loss and its gradient in one pass. In this and every op that has `classes`, only
+/// that many columns are read; the rest are padding and may hold anything.
 ///
 /// With `weights`, the logits are replaced by the gradient of the weighted sum of the losses, with
-/// zeros in padded columns and rows. Without, they are left alone.
+/// zeros in padded columns and rows. Without `weights`, the logits are left alone.
 struct SoftmaxCrossEntropy {
   Tensor logits;   ///< real [rows, columns]
   Tensor targets;  ///< int32 [rows], below `classes`, or kNone
   Tensor weights;  ///< optional fp32 [rows]
   Tensor losses;   ///< fp32 [rows], unweighted; 0 for kNone
   int64_t classes = 0;
-  float smoothing =
-      0;  ///< In the gradient alone, this share of a target is spread over all classes.
+  /// Label smoothing: this share of each target is spread over all classes. It changes the
+  /// gradient, but not `losses`.
+  float smoothing = 0;
 };
 
-/// out = log(share * softmax(logits)). With `add`, that probability joins the one that is there.
+/// out = log(share * softmax(logits)). With `add`, that probability is added to the one that `out`
+/// holds, which is how an ensemble is averaged.
 struct MixLogProbs {
   Tensor logits;  ///< real [rows, columns]
   Tensor out;     ///< fp32 [rows, columns]
@@ -322,15 +344,17 @@ struct MixLogProbs {
   bool add = false;
 };
 
-/// Sets to minus infinity `word`, and each word that would repeat a trigram of its row's history.
+/// Bans `word`, and each word that would repeat a trigram of its row's history, by setting its
+/// log-probability to minus infinity.
 struct BanWords {
   Tensor log_probs;  ///< fp32 [rows, columns], changed in place
   Tensor history;    ///< optional int32 [rows, length]
   int32_t word = kNone;
 };
 
-/// Keeps each row's `count` likeliest classes, and of those the fewest that hold `mass` of their
-/// probability at `temperature`. Equal ones are kept together. The rest go to minus infinity.
+/// Keeps each row's `count` likeliest classes (top-k), and of those the fewest that hold `mass` of
+/// their probability at `temperature` (top-p). Tied classes are kept together. All others are set
+/// to minus infinity.
 struct TopKTopPFilter {
   Tensor log_probs;  ///< fp32 [rows, columns], changed in place
   int64_t classes = 0;
@@ -339,15 +363,14 @@ struct TopKTopPFilter {
   float temperature = 1;
 };
 
-/// Each row's k likeliest classes, best first; a tie goes to the lower index. Here and in Sample,
-/// indices stay below `classes` even for a row of NaNs.
+/// Finds each row's k likeliest classes, best first; a tie goes to the lower index. Here and in
+/// Sample, indices stay below `classes` even for a row of NaNs.
 struct TopK {
   Tensor logits;     ///< real [rows, columns]
   Tensor indices;    ///< int32 [rows, k], k at most `classes`
   Tensor log_probs;  ///< fp32 [rows, k]
   int64_t classes = 0;
-  bool normalized =
-      false;  ///< Here and in Sample: the logits are to be taken as log-probabilities.
+  bool normalized = false;  ///< Whether the logits are already log-probabilities.
 };
 
 /// Draws from softmax(logits / temperature) as the largest of logit / temperature + Gumbel noise,
@@ -359,12 +382,12 @@ struct Sample {
   int64_t classes = 0;
   float temperature = 1;
   RandomSource random;
-  bool normalized = false;
+  bool normalized = false;  ///< Whether the logits are already log-probabilities.
 };
 
 /// One step of beam search: keeps each image's best continuations of its hypotheses, best first.
-/// A tie goes to the earlier choice. A hypothesis whose last word is `end` is over: like a NaN, its
-/// continuations score minus infinity.
+/// A tie goes to the earlier choice. A hypothesis whose last word is `end` has finished, so its
+/// continuations score minus infinity, as do those with a NaN.
 struct ExtendBeams {
   Tensor scores;       ///< optional fp32 [images, beams]; absent before the first word
   Tensor words;        ///< int32 [images, beams] if there are scores: each one's last word
@@ -399,28 +422,29 @@ struct UpdateRule {
   float alpha = 0;
   float beta = 0;
   float epsilon = 0;
-  /// This multiple of the weight joins the gradient before the clamp. AdamW takes it, times the
-  /// rate, off the weight itself.
+  /// This multiple of the weight is added to the gradient before clipping. AdamW instead multiplies
+  /// it by the learning rate and subtracts it from the weight.
   float weight_decay = 0;
   float clip = 0;      ///< The gradient is clamped to plus or minus this.
-  float l1_decay = 0;  ///< This multiple of the weight's sign joins the gradient before the clamp.
-  float max_norm = 0;  ///< Unless 0, the whole gradient is first shortened to this length.
+  float l1_decay = 0;  ///< This multiple of the weight's sign is added before clipping.
+  float max_norm = 0;  ///< Unless 0, the whole gradient is first clipped to this L2 norm.
 
   constexpr bool is_adam() const {
     return optimizer == Optimizer::kAdam || optimizer == Optimizer::kAdamW;
   }
-  /// Adam's first moment, or the velocity.
+  /// Whether the rule keeps Adam's first moment or SGD's velocity.
   constexpr bool uses_momentum() const {
     return optimizer == Optimizer::kSgdMomentum || optimizer == Optimizer::kSgdNesterov ||
            is_adam();
   }
-  /// The running sum or mean of squared gradients.
+  /// Whether the rule keeps a running sum or mean of squared gradients.
   constexpr bool uses_squares() const {
     return optimizer == Optimizer::kAdagrad || optimizer == Optimizer::kRmsprop || is_adam();
   }
 };
 
-/// Decay, clamp, update and rounding over one flat group of parameters.
+/// Applies weight decay, clipping, the update and the rounding to bf16 in one pass over a flat
+/// buffer of parameters.
 struct OptimizerStep {
   Tensor weights;   ///< fp32 [n], changed in place
   Tensor gradient;  ///< fp32 [n]
@@ -428,24 +452,24 @@ struct OptimizerStep {
   Tensor squares;   ///< fp32 [n] if the rule uses it, changed in place
   Tensor rounded;   ///< optional bf16 [n], receives the new weights
   Tensor rate;      ///< fp32 [1]; for Adam, with the bias correction already in it
-  Tensor guard;  ///< fp32 [1], the whole gradient's squared length; unless finite, nothing changes
+  Tensor guard;     ///< fp32 [1], the gradient's squared norm; the step is skipped unless finite
   UpdateRule rule;
   Tensor plain_rate;  ///< for AdamW, fp32 [1]: without the bias correction
 };
 
-using Op =
-    std::variant<Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward, Gelu,
-                 GeluBackward, Dropout, ScaleColumns, LayerNorm, LayerNormBackward, GatherRows,
-                 SegmentSumRows, PrepareImages, Conv2d, Conv2dBackwardData, Conv2dBackwardFilter,
-                 Pool2d, Pool2dBackward, AveragePool, AveragePoolBackward, Attention,
-                 AttentionBackward, LstmCell, LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs,
-                 BanWords, TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
+using Op = std::variant<Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward,
+                        Activation, ActivationBackward, Multiply, Dropout, ScaleColumns, LayerNorm,
+                        LayerNormBackward, GatherRows, SegmentSumRows, PrepareImages, Conv2d,
+                        Conv2dBackwardData, Conv2dBackwardFilter, Pool2d, Pool2dBackward,
+                        AveragePool, AveragePoolBackward, Attention, AttentionBackward, LstmCell,
+                        LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs, BanWords,
+                        TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
 
 /// Throws unless the shapes and types are as declared above and no tensor is empty.
 void check(const Op& op);
-/// For messages: "gemm(a fp32[80, 512], b fp32[2048, 512], out fp32[80, 2048])".
+/// Describes the op for a message, as in "copy(in fp32[80, 512], out bf16[80, 512])".
 std::string describe(const Op& op);
-/// The size of the tensors that it reads or writes in full.
+/// The total size of the tensors that the op reads or writes in full.
 size_t bytes_touched(const Op& op);
 
 }  // namespace limn::ops

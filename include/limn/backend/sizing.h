@@ -10,12 +10,12 @@
 
 namespace limn {
 
-/// Stands in for a device, to learn how much memory some work would take there. It runs the real
-/// host code, so the answer cannot drift from the models; but it holds nothing and computes
-/// nothing, and all that is downloaded from it is zero.
+/// The back end of a dry run, which finds how much memory some work would take on a real device.
+/// The models' real host code runs on it, so the answer cannot drift from them. It allocates and
+/// computes nothing, and every download from it is zeros.
 class SizingBackend final : public Backend {
  public:
-  /// Asking `real` for workspaces makes it plan each convolution, which takes a moment.
+  /// `with_workspaces` makes `real` plan each convolution, which is slow.
   SizingBackend(Backend& real, bool with_workspaces)
       : real_(real), with_workspaces_(with_workspaces) {}
 

@@ -21,12 +21,12 @@ class Watchdog;
 struct Place {
   int rank = 0;
   int size = 1;
-  int local_rank = 0;  ///< Among those of its machine.
+  int local_rank = 0;  ///< The rank among the processes on this machine.
   int local_size = 1;
-  int machine = 0;  ///< The lowest rank on it.
+  int machine = 0;  ///< The lowest rank on this machine.
 };
 
-/// A run of a list's entries.
+/// A contiguous range of a list's entries.
 struct Share {
   int64_t first = 0;
   int64_t count = 0;
@@ -34,24 +34,26 @@ struct Share {
 
 class Cluster {
  public:
-  /// One process.
+  /// Makes a cluster of one process.
   Cluster();
-  /// Those that mpirun or srun has started; or one, for which MPI is not even loaded.
+  /// Joins the processes that mpirun or srun has started. A process that was started alone does not
+  /// load MPI.
   static Cluster join();
   static const Cluster& alone();
   ~Cluster();
 
   const Place& place() const { return place_; }
   int size() const { return place_.size; }
-  /// The leader logs and writes.
+  /// Whether this is the leader, rank 0, which alone logs and writes files.
   bool leads() const { return place_.rank == 0; }
-  /// As even as can be and in the ranks' order. None is larger than the leader's.
+  /// This rank's part of `count` items, which are split as evenly as possible in rank order. No
+  /// share is larger than the leader's.
   Share share_of(int64_t count) const;
 
-  // Every rank must make the same calls of those below, in the same order. A rank that keeps the
-  // others waiting for LIMN_RANK_TIMEOUT seconds without making progress ends the job.
+  // The calls below are collective: every rank must make them in the same order. A rank that keeps
+  // the others waiting for LIMN_RANK_TIMEOUT seconds without making progress ends the job.
 
-  /// Each rank's value.
+  /// Returns every rank's value (an all-gather).
   template <class T>
   std::vector<T> gather(const T& own) const {
     std::vector<T> all(size());
@@ -59,7 +61,7 @@ class Cluster {
     return all;
   }
 
-  /// Each rank's string or vector. Without `to_all`, only the leader gets them.
+  /// Returns every rank's string or vector. Without `to_all`, only the leader gets them.
   template <class List>
   std::vector<List> gather_lists(List own, bool to_all = true) const {
     const std::vector<size_t> sizes = gather(own.size());
@@ -75,7 +77,7 @@ class Cluster {
     return lists;
   }
 
-  /// The leader's vector.
+  /// Returns the leader's vector on every rank.
   template <class T>
   std::vector<T> broadcast(std::vector<T> values) const {
     values.resize(gather(values.size())[0]);
@@ -93,22 +95,22 @@ class Cluster {
   /// Throws on every rank unless all have this value.
   void require_same(const std::string& what, const std::string& value) const;
   /// If a signal cuts any rank's `work` short, throws Interrupted on all of them. `work` must make
-  /// no call of this kind itself.
+  /// no collective call itself.
   void together(const std::function<void()>& work) const;
-  /// This rank's part of the cores that it may run on, which other ranks may have too.
+  /// How many cores this rank should use, given that other ranks may share its affinity mask.
   int own_cores() const;
   /// This rank's part of the host's free memory, under each limit that it shares with other ranks.
   size_t own_memory() const;
-  /// Null for one process.
+  /// Sets up all-reduces of the back end's tensors. Returns null for a single process.
   std::unique_ptr<Collective> connect(Backend& backend) const;
 
-  // For a rank that has failed, wherever the others are.
+  // A rank that has failed may make the calls below, whatever the others are doing.
 
-  /// Whether all the ranks have made this call by then.
+  /// Whether all the ranks make this call within `limit`.
   bool all_arrive_within(std::chrono::milliseconds limit) const;
   /// Ends the whole job.
   [[noreturn]] void abort(int status) const;
-  /// "rank 3 on node07"
+  /// This rank's name for messages, such as "rank 3 on node07".
   std::string name() const;
 
  private:

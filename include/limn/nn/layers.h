@@ -75,9 +75,6 @@ class Embedding {
   Parameter& weight_;
 };
 
-Value add(Tape& tape, const Value& a, const Value& b);
-Value gelu(Tape& tape, const Value& input);
-
 Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling);
 /// [n, h, w, c] to [n, side, side, c].
 Value average_pool(Tape& tape, const Value& input, int64_t side);

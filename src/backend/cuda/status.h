@@ -1,4 +1,3 @@
-// nvcc reads this header, so it stays C++17.
 #pragma once
 
 #include <cuda_runtime_api.h>

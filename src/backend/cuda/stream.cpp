@@ -47,16 +47,19 @@ Stream::Stream() { reserve_scratch(kLeastScratchBytes); }
 
 void Stream::wait() const { check(cudaStreamSynchronize(get()), "waiting for the GPU"); }
 
+void Stream::check_launch(cudaError_t status) const { check(status, "launching a kernel"); }
+
 size_t Stream::growth_for(size_t bytes) const {
   // Doubling keeps the outgrown blocks smaller in all than the current one.
   return bytes <= scratch_bytes_ ? 0 : std::max(bytes, 2 * scratch_bytes_);
 }
 
-void Stream::reserve_scratch(size_t bytes) {
+void* Stream::reserve_scratch(size_t bytes) {
   if (const size_t grown = growth_for(bytes)) {
     scratch_blocks_.push_back(allocate_device_memory(grown));
     scratch_bytes_ = grown;
   }
+  return scratch_blocks_.back().get();
 }
 
 }  // namespace limn::cuda

@@ -1,4 +1,3 @@
-// nvcc reads this header, so it stays C++17.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,6 +6,7 @@
 #include <vector>
 
 #include "backend/cuda/owned.h"
+#include "cuda/launch_context.h"
 
 namespace limn::cuda {
 
@@ -35,7 +35,7 @@ class Event {
 class Graph;
 
 /// The one queue that all ops go through, and the temporary memory that its ops share.
-class Stream {
+class Stream final : public LaunchContext {
  public:
   /// What there is from the start: NVIDIA's advice for cuBLASLt's workspace on Hopper.
   static constexpr size_t kLeastScratchBytes = size_t{32} << 20;
@@ -47,13 +47,8 @@ class Stream {
   /// Waits. After a kernel's fault, every later call on the card fails.
   bool has_faulted() const { return cudaStreamSynchronize(get()) != cudaSuccess; }
 
-  /// Aligned to 256 bytes, and the caller's until the next call. It allocates only when asked for
-  /// more than ever before.
-  template <class T = std::byte>
-  T* scratch(size_t count) {
-    reserve_scratch(count * sizeof(T));
-    return static_cast<T*>(scratch_blocks_.back().get());
-  }
+  cudaStream_t cuda_stream() const override { return get(); }
+  void check_launch(cudaError_t status) const override;
 
   /// What `scratch(bytes)` would allocate.
   size_t growth_for(size_t bytes) const;
@@ -63,7 +58,8 @@ class Stream {
   void set_captor(Graph* graph) { captor_ = graph; }
 
  private:
-  void reserve_scratch(size_t bytes);
+  /// Allocates only when asked for more than ever before.
+  void* reserve_scratch(size_t bytes) override;
 
   StreamHandle stream_ = make_stream();
   /// Outgrown blocks are kept, because queued work and captured graphs hold their addresses.

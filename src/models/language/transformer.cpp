@@ -6,6 +6,7 @@
 
 #include "limn/nn/attention.h"
 #include "limn/nn/norms.h"
+#include "limn/nn/pointwise.h"
 #include "limn/nn/shaping.h"
 #include "parts.h"
 

@@ -12,6 +12,7 @@
 #include "limn/nn/attention.h"
 #include "limn/nn/norms.h"
 #include "limn/nn/patch_positions.h"
+#include "limn/nn/pointwise.h"
 #include "limn/nn/shaping.h"
 
 namespace limn {

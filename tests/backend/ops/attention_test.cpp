@@ -48,14 +48,16 @@ class Reference {
     }
   }
 
-  double squashed(const Term& t) const { return std::tanh(queries[t.in_rows] + keys[t.in_memory]); }
+  double tanh_value(const Term& t) const {
+    return std::tanh(queries[t.in_rows] + keys[t.in_memory]);
+  }
   double scale() const { return 1 / std::sqrt(layout.size); }
 
   Values weights() const {
     Values scores(layout.rows * layout.heads * layout.kv_length, -kInfinity);
     for_each_term([&](const Term& t) {
       if (t.column % layout.size == 0) scores[t.weight] = 0;
-      scores[t.weight] += scorer ? scorer[t.column] * squashed(t)
+      scores[t.weight] += scorer ? scorer[t.column] * tanh_value(t)
                                  : scale() * queries[t.in_rows] * keys[t.in_memory];
     });
     for (auto line = scores.begin(); line != scores.end(); line += layout.kv_length) {
@@ -129,11 +131,12 @@ TEST_P(OpTest, AttentionAndItsBackward) {
           values(keys.size());
       r.for_each_term([&](const auto& t) {
         const double score = scores[t.weight];
-        const double slope = l.additive ? r.scorer[t.column] * (1 - std::pow(r.squashed(t), 2)) : 0;
+        const double slope =
+            l.additive ? r.scorer[t.column] * (1 - std::pow(r.tanh_value(t), 2)) : 0;
         queries[t.in_rows] += score * (l.additive ? slope : r.scale() * r.keys[t.in_memory]);
         keys[t.in_memory] += score * (l.additive ? slope : r.scale() * r.queries[t.in_rows]);
         values[t.in_memory] += w[t.weight] * dy[t.in_rows];
-        scorer[t.in_rows] += score * r.squashed(t);
+        scorer[t.in_rows] += score * r.tanh_value(t);
       });
       expect_close(back.grad_queries, near(queries));
       expect_close(back.grad_keys, near(keys));

@@ -81,27 +81,55 @@ TEST_P(OpTest, ReluBackwardPassesOnlyWherePositive) {
   }
 }
 
-TEST_P(OpTest, GeluAndItsBackward) {
+double reference_activation(ops::ActivationFunction function, double x) {
+  if (function == ops::ActivationFunction::kSigmoid) return 1 / (1 + std::exp(-x));
+  if (function == ops::ActivationFunction::kTanh) return std::tanh(x);
+  return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+}
+
+TEST_P(OpTest, ActivationAndItsBackward) {
+  using enum ops::ActivationFunction;
+  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh}) {
+    const auto f = [&](double x) { return reference_activation(function, x); };
+    for (const int64_t count : kCounts) {
+      at_every_alignment([&] {
+        Values values = draw({count}, -6, 6);
+        if (count > 3) values.back() = kNan;
+        values[count / 2] = 300;
+        values[count / 3] = -300;
+        const Array x = input(real(), {count}, values);
+        const Array y = output(real(), {count});
+        const Array gradient = variable(real(), {count});
+        run(ops::Activation{x, y, function});
+        run(ops::ActivationBackward{x, gradient, function});
+        Expectations outputs, gradients;
+        for (int64_t i = 0; i < count; ++i) {
+          // A central difference shares no formula with the kernels, and is good to 1e-9 here.
+          constexpr double kStep = 0x1p-16;
+          const double derivative = (f(x[i] + kStep) - f(x[i] - kStep)) / (2 * kStep);
+          outputs.push_back(Expected::within(f(x[i]), function == kGelu ? x[i] : 1));
+          gradients.push_back(Expected::within(gradient[i] * derivative, gradient[i]));
+        }
+        expect_close(y, outputs);
+        expect_close(gradient, gradients);
+      });
+    }
+  }
+}
+
+TEST_P(OpTest, MultiplyMayOverwriteItsFirstFactor) {
   for (const int64_t count : kCounts) {
-    at_every_alignment([&] {
-      Values values = draw({count}, -6, 6);
-      values[count / 2] = 300;
-      values[count / 3] = -300;
-      const Array x = input(real(), {count}, values);
-      const Array y = output(real(), {count});
-      const Array gradient = variable(real(), {count});
-      run(ops::Gelu{x, y});
-      run(ops::GeluBackward{x, gradient});
-      Expectations outputs, gradients;
-      for (int64_t i = 0; i < count; ++i) {
-        const double below = std::erfc(-x[i] / std::numbers::sqrt2) / 2;
-        const double density = std::exp(-x[i] * x[i] / 2) / std::sqrt(2 * std::numbers::pi);
-        outputs.push_back(Expected::within(x[i] * below, x[i]));
-        gradients.push_back(Expected::within(gradient[i] * (below + x[i] * density), gradient[i]));
-      }
-      expect_close(y, outputs);
-      expect_close(gradient, gradients);
-    });
+    for (const bool in_place : {false, true}) {
+      at_every_alignment([&] {
+        const Array a = in_place ? variable(real(), {count}) : input(real(), {count});
+        const Array b = input(real(), {count});
+        const Array out = in_place ? a : output(real(), {count});
+        run(ops::Multiply{a, b, out});
+        Values expected(count);
+        for (int64_t i = 0; i < count; ++i) expected[i] = a[i] * b[i];
+        expect_equal(out, expected);
+      });
+    }
   }
 }
 

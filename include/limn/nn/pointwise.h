@@ -1,0 +1,18 @@
+// Differentiable elementwise functions, from which a model can build a gated cell without a new
+// kernel. There is no broadcasting: two operands must have the same shape.
+#pragma once
+
+#include "limn/nn/tape.h"
+
+namespace limn::nn {
+
+Value add(Tape& tape, const Value& a, const Value& b);
+Value subtract(Tape& tape, const Value& a, const Value& b);
+Value multiply(Tape& tape, const Value& a, const Value& b);
+
+/// The exact GELU, not its tanh approximation.
+Value gelu(Tape& tape, const Value& input);
+Value sigmoid(Tape& tape, const Value& input);
+Value tanh(Tape& tape, const Value& input);
+
+}  // namespace limn::nn
