@@ -8,25 +8,50 @@ namespace limn::nn {
 
 void GraphCache::run(std::vector<int64_t> key, const std::function<void()>& work) {
   if (!enabled_) return work();
-  // A recording's temporaries lie wherever the arena had room when it was made.
+  // A graph's temporaries lie wherever the arena had room when it was captured.
   key.push_back(static_cast<int64_t>(device_.arena().bytes_in_use()));
-  if (const auto known = graphs_.find(key); known != graphs_.end()) {
-    return known->second->replay();
+  ++calls_;
+  if (Entry* entry = graphs_.find(key)) {
+    entry->last_call = calls_;
+    return entry->graph->replay();
   }
-  // This run makes the plans and takes the memory, neither of which a recording may do.
+  // The eager run makes the libraries' plans and allocates memory, which a capture may not do.
   work();
+  if (!make_room()) return;
+  if (auto graph = try_capture(work)) {
+    graphs_.insert(key, {std::move(graph), calls_});
+  } else {
+    enabled_ = false;
+  }
+}
+
+/// Returns false if the cache is full of graphs that are still in use.
+bool GraphCache::make_room() {
+  if (graphs_.size() < kCapacity) return true;
+  if (calls_ - graphs_.least_recently_used().last_call >= kIdleCallsBeforeEviction) {
+    graphs_.shrink_to(kCapacity - 1);
+    return true;
+  }
+  if (!std::exchange(reported_full_, true)) {
+    log_(LogLevel::kWarning,
+         fmt::format("the batches have more than {} shapes, so some run more slowly, without a "
+                     "CUDA graph",
+                     kCapacity));
+  }
+  return false;
+}
+
+/// Returns null if the device has no graphs, or if the capture fails.
+std::unique_ptr<CapturedGraph> GraphCache::try_capture(const std::function<void()>& work) {
   try {
-    if (auto recording = device_.backend().capture(work)) {
-      graphs_[key] = std::move(recording);
-      return;
-    }
+    return device_.backend().capture(work);
   } catch (const DeviceError& error) {
-    // Nothing ran, so nothing is lost. This call throws if it is the card that has failed.
+    // A capture runs nothing, so nothing is lost. The wait throws if the card itself has failed.
     device_.backend().wait();
     log_(LogLevel::kWarning,
          fmt::format("going on more slowly, as with ``cuda_graphs`` 0: {}", error.what()));
+    return nullptr;
   }
-  enabled_ = false;
 }
 
 }  // namespace limn::nn

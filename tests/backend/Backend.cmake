@@ -4,8 +4,8 @@ add_library(limn_op_table OBJECT ${op_cases})
 target_link_libraries(limn_op_table PUBLIC limn_test_support limn_cpu)
 target_compile_options(limn_op_table PRIVATE -O0)
 
-limn_test(backend USES cpu op_table LINKS OpenMP::OpenMP_CXX)
-target_include_directories(backend_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+limn_test(backend USES cpu op_table LINKS DNNL::dnnl OpenMP::OpenMP_CXX)
+target_include_directories(backend_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels ${PROJECT_SOURCE_DIR}/src)
 
 # Modules that the loader must refuse. The incomplete one needs a library that it will not find.
 set(modules ${CMAKE_CURRENT_LIST_DIR}/modules)

@@ -186,7 +186,9 @@ TEST_F(Fallbacks, SaysWhenTheWorkspaceLimitCostsTheBestEngine) {
   ASSERT_GT(best, 0U);
   for (const size_t limit : {best, best - 1}) {
     EXPECT_THAT(warnings, IsEmpty());
-    cuda::Convolutions(backend_->stream(), noting_warnings(), limit).run(op);
+    cuda::Convolutions convolutions(backend_->stream(), noting_warnings(), limit);
+    convolutions.run(op);
+    backend_->wait();
   }
   EXPECT_THAT(warnings,
               ElementsAre(AllOf(HasSubstr("of workspace"), HasSubstr("``micro_batch``"))));

@@ -1,31 +1,51 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
+#include "limn/backend/lru_cache.h"
 #include "limn/core/log_sink.h"
 #include "limn/nn/device.h"
 
 namespace limn::nn {
 
-/// Runs work the ordinary way the first time, and from a recording after that, where the device
-/// has recordings.
+/// Runs work eagerly the first time that it sees a key, and replays a captured CUDA graph after
+/// that. On a device without graphs, it always runs the work eagerly.
 class GraphCache {
  public:
+  /// The most graphs that are kept. A recipe needs one for each bucket of token counts that its
+  /// batches fall in, which is about ten.
+  static constexpr size_t kCapacity = 128;
+  /// A full cache replaces its least recently used graph only once that graph has been unused for
+  /// this many calls; until then, new keys run eagerly. With more keys than fit, the cache would
+  /// otherwise pay for a capture at every miss and evict each graph before it is replayed.
+  static constexpr int64_t kIdleCallsBeforeEviction = 4096;
+
   GraphCache(Device& device, LogSink log) : device_(device), log_(std::move(log)) {}
 
-  /// Work with equal keys must give the same ops on the same tensors, and have no other effect.
+  /// Work with equal keys must issue the same ops on the same tensors, and have no other effect.
   void run(std::vector<int64_t> key, const std::function<void()>& work);
   void set_enabled(bool enabled) { enabled_ = enabled; }
 
  private:
+  struct Entry {
+    std::unique_ptr<CapturedGraph> graph;
+    int64_t last_call = 0;
+  };
+
+  bool make_room();
+  std::unique_ptr<CapturedGraph> try_capture(const std::function<void()>& work);
+
   Device& device_;
   LogSink log_;
   bool enabled_ = true;
-  std::map<std::vector<int64_t>, std::unique_ptr<CapturedGraph>> graphs_;
+  bool reported_full_ = false;
+  int64_t calls_ = 0;
+  LruCache<std::vector<int64_t>, Entry> graphs_;
 };
 
 }  // namespace limn::nn

@@ -122,9 +122,9 @@ const DirectConvolutions::Plan& DirectConvolutions::plan_for(const ConvolutionPr
                                     p.params.padding,
                                     p.bias,
                                     p.relu};
-  auto found = plans_.find(key);
-  if (found == plans_.end()) found = plans_.emplace(key, make_plan(p)).first;
-  return found->second;
+  if (const Plan* known = plans_.find(key)) return *known;
+  plans_.shrink_to(capacity_ - 1);
+  return plans_.insert(key, make_plan(p));
 }
 
 DirectConvolutions::Plan DirectConvolutions::make_plan(const ConvolutionProblem& p) const {

@@ -2,10 +2,10 @@
 
 #include <array>
 #include <dnnl.hpp>
-#include <map>
 #include <string>
 #include <vector>
 
+#include "limn/backend/lru_cache.h"
 #include "limn/backend/ops.h"
 
 namespace limn::cpu {
@@ -31,6 +31,12 @@ ConvolutionProblem problem_of(const ops::Conv2dBackwardFilter& op);
 /// the filter into the layout that the kernel wants, which costs about 1%.
 class DirectConvolutions {
  public:
+  /// Fine-tuning a ResNet has at most about 70 problems at each batch size.
+  static constexpr size_t kCapacity = 512;
+
+  /// The `capacity` most recently used plans are kept.
+  explicit DirectConvolutions(size_t capacity = kCapacity) : capacity_(capacity) {}
+
   void run(const ops::Conv2d& op);
   void run(const ops::Conv2dBackwardData& op);
   void run(const ops::Conv2dBackwardFilter& op);
@@ -38,6 +44,7 @@ class DirectConvolutions {
   std::string kernel_name(const ConvolutionProblem& problem) {
     return plan_for(problem).kernel_name;
   }
+  size_t cached_plans() const { return plans_.size(); }
 
  private:
   struct Plan {
@@ -54,7 +61,8 @@ class DirectConvolutions {
 
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
-  std::map<std::array<int64_t, 12>, Plan> plans_;
+  size_t capacity_;
+  LruCache<std::array<int64_t, 12>, Plan> plans_;
   dnnl::memory packing_space_;
 };
 

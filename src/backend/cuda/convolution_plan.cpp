@@ -36,7 +36,7 @@ Descriptor describe_tensor(TensorId id, DType type, const Shape& nhwc) {
       .finalize();
 }
 
-Descriptor describe_stepping(const ops::ConvParams& params) {
+Descriptor describe_params(const ops::ConvParams& params) {
   return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
@@ -79,7 +79,7 @@ Descriptor describe_convolution(const ConvolutionProblem& problem, const Descrip
       .set_parts(names.input, {describe_tensor(kInput, problem.type, problem.input)})
       .set_parts(names.filter, {describe_tensor(kFilter, problem.type, problem.filter)})
       .set_parts(names.output, {output})
-      .set_parts(names.params, {describe_stepping(problem.params)})
+      .set_parts(names.params, {describe_params(problem.params)})
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
       .finalize();
@@ -130,7 +130,7 @@ std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeur
   return heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 }
 
-bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool to_be_timed) {
+bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool autotune) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
@@ -139,7 +139,7 @@ bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool to_be_timed
       return true;
     case CUDNN_NUMERICAL_NOTE_WINOGRAD:
       // It loses a digit or two, but in fp32 it is often the fastest on a card without bf16.
-      return type != DType::kFloat32 || !to_be_timed;
+      return type != DType::kFloat32 || !autotune;
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
       return type == DType::kFloat32;  // They would round it to TF32.
     default:
@@ -181,7 +181,7 @@ std::vector<ConvolutionPlan> ConvolutionPlan::find(cudnnHandle_t handle,
     for (const Descriptor& configuration : configurations(graph, mode)) {
       const auto notes = numerical_notes(configuration.get());
       if (std::ranges::any_of(notes, [&](auto note) {
-            return disqualifies(note, problem.type, search.count > 1);
+            return disqualifies(note, problem.type, search.autotune);
           })) {
         continue;
       }

@@ -33,10 +33,12 @@ struct ConvolutionData {
 };
 
 struct EngineSearch {
-  /// How many suitable engines to pass over, because they have failed to run.
+  /// How many suitable engines to pass over, because they have failed to run or were slower.
   size_t skipped = 0;
-  /// More than one are for timing.
+  /// How many engines to return. Autotuning asks for several, to time them.
   size_t count = 1;
+  /// Whether the engine is chosen by timing, which also admits Winograd engines in fp32.
+  bool autotune = false;
   size_t workspace_limit = 0;
 };
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <memory>
+#include "backend/cuda/graph.h"
 #include "backend/cuda/timing.h"
 #include "cuda/kernels.h"
 #include "limn/backend/backend.h"
@@ -53,10 +55,13 @@ size_t workspace_limit(size_t free_bytes, size_t total_bytes) {
   return std::max(kLeast, std::min(total_bytes / 4, free_bytes / 2));
 }
 
-Convolutions::Convolutions(Stream& stream, const GpuOptions& options, size_t workspace_limit)
+Convolutions::Convolutions(Stream& stream, const GpuOptions& options, size_t workspace_limit,
+                           size_t capacity)
     : stream_(stream),
       first_search_{.count = options.autotune ? kAutotuneCandidates : size_t{1},
+                    .autotune = options.autotune,
                     .workspace_limit = workspace_limit},
+      capacity_(capacity),
       warn_of_failure_(options),
       warn_of_limit_(options) {
   cudnnHandle_t handle = nullptr;
@@ -134,9 +139,16 @@ ConvolutionProblem Convolutions::problem_of(const ops::Conv2d& op) {
 }
 
 Convolutions::Choice& Convolutions::choice_for(const ConvolutionProblem& problem) {
-  if (const auto known = choices_.find(problem); known != choices_.end()) return known->second;
-  Plans found = ConvolutionPlan::find(handle_.get(), problem, first_search_);
-  return choices_[problem] = {first_search_, std::move(found)};
+  if (Choice* known = choices_.find(problem)) return *known;
+  // A plan may own the code of a queued kernel, so eviction waits for the stream. Waiting is not
+  // allowed during a capture, so the cache then grows until the next miss.
+  if (choices_.size() >= capacity_ && stream_.capturing_graph() == nullptr) {
+    stream_.wait();
+    choices_.shrink_to(capacity_ - 1);
+  }
+  const auto decided = decided_.find(problem);
+  const EngineSearch search = decided != decided_.end() ? decided->second : first_search_;
+  return choices_.insert(problem, {search, ConvolutionPlan::find(handle_.get(), problem, search)});
 }
 
 const Convolutions::Plans& Convolutions::require_plans(const ConvolutionProblem& problem) {
@@ -153,8 +165,11 @@ const Convolutions::Plans& Convolutions::require_plans(const ConvolutionProblem&
 bool Convolutions::try_execute(const ConvolutionProblem& problem, const ConvolutionData& data,
                                void* workspace) {
   const Choice& choice = choice_for(problem);
-  // A capture allows no waiting, which both timing and telling a failure's kind need.
-  if (!choice.has_run && stream_.captor() == nullptr) return run_first(problem, data, workspace);
+  Graph* graph = stream_.capturing_graph();
+  // A first run may wait for the stream, to time engines or diagnose a failure. A capture may not.
+  if (!choice.has_run && graph == nullptr) return run_first(problem, data, workspace);
+  // The graph may be replayed after the cache has evicted this plan.
+  if (graph != nullptr) graph->keep_alive(std::make_shared<ConvolutionPlan>(choice.plans.front()));
   check(choice.plans.front().execute(handle_.get(), data, workspace), kExecuting);
   return true;
 }
@@ -163,12 +178,12 @@ bool Convolutions::try_execute(const ConvolutionProblem& problem, const Convolut
 bool Convolutions::run_first(const ConvolutionProblem& problem, const ConvolutionData& data,
                              void* workspace) {
   Choice& choice = choice_for(problem);
-  Plans working;
+  std::vector<size_t> working;
   cudnnStatus_t failure = CUDNN_STATUS_SUCCESS;
-  for (const ConvolutionPlan& plan : choice.plans) {
-    const cudnnStatus_t status = plan.execute(handle_.get(), data, workspace);
+  for (size_t index = 0; index < choice.plans.size(); ++index) {
+    const cudnnStatus_t status = choice.plans[index].execute(handle_.get(), data, workspace);
     if (status == CUDNN_STATUS_SUCCESS) {
-      working.push_back(plan);
+      working.push_back(index);
       continue;
     }
     if (lacks_resources(status) || stream_.has_faulted()) check(status, kExecuting);
@@ -183,17 +198,24 @@ bool Convolutions::run_first(const ConvolutionProblem& problem, const Convolutio
     // A fused problem that has no plans is taken apart.
     if (next.empty() && !problem.has_epilogue()) check(failure, "each of cuDNN's engines");
     choice = {further, std::move(next)};
+    decided_[problem] = further;
     return false;
   }
 
   const auto run_plan = [&](size_t index) {
-    check(working[index].execute(handle_.get(), data, workspace), kExecuting);
+    check(choice.plans[working[index]].execute(handle_.get(), data, workspace), kExecuting);
   };
   const size_t best = working.size() > 1 ? fastest_of(stream_, working.size(), run_plan) : 0;
-  if (choice.plans.size() > 1) run_plan(best);
-  choice.plans = {working[best]};
+  const size_t denied = choice.plans[working.front()].denied_workspace_bytes();
+  if (choice.plans.size() > 1) {
+    run_plan(best);
+    choice.plans = {choice.plans[working[best]]};
+    choice.search.skipped += working[best];
+    choice.search.count = 1;
+    decided_[problem] = choice.search;
+  }
   choice.has_run = true;
-  if (const size_t denied = working.front().denied_workspace_bytes()) {
+  if (denied > 0) {
     warn_of_limit_(fmt::format(
         "cuDNN's first choice for {} needs {} of workspace, and this card's memory allows {}, so "
         "a slower engine runs it; fewer images at once (``micro_batch`` or ``batch_size``) need "

@@ -7,6 +7,7 @@
 #include "backend/cuda/convolution_plan.h"
 #include "backend/cuda/stream.h"
 #include "backend/cuda/warn_once.h"
+#include "limn/backend/lru_cache.h"
 
 namespace limn::cuda {
 
@@ -20,7 +21,12 @@ class Convolutions {
   /// One plan; or, with `autotune`, several until a first run has shown the fastest.
   using Plans = std::vector<ConvolutionPlan>;
 
-  Convolutions(Stream& stream, const GpuOptions& options, size_t workspace_limit);
+  /// Fine-tuning a ResNet has about 70 problems at each batch size.
+  static constexpr size_t kCapacity = 512;
+
+  /// The plans of the `capacity` most recently used problems are kept.
+  Convolutions(Stream& stream, const GpuOptions& options, size_t workspace_limit,
+               size_t capacity = kCapacity);
 
   void run(const ops::Conv2d& op);
   void run(const ops::Conv2dBackwardData& op);
@@ -34,6 +40,7 @@ class Convolutions {
   const Plans& find_plans(const ConvolutionProblem& problem);
   /// The card as cuDNN sees it, in JSON, with which it can plan elsewhere. Empty before cuDNN 9.8.
   std::string device_profile() const;
+  size_t cached_problems() const { return choices_.size(); }
 
  private:
   struct Choice {
@@ -50,10 +57,15 @@ class Convolutions {
 
   Stream& stream_;
   EngineSearch first_search_;
+  size_t capacity_;
   WarnOnce warn_of_failure_;
   WarnOnce warn_of_limit_;
   Owned<cudnnHandle_t, cudnnDestroy> handle_;
-  std::map<ConvolutionProblem, Choice> choices_;
+  LruCache<ConvolutionProblem, Choice> choices_;
+  /// Where timing or a failure has decided a problem's engine, the search that finds it again. This
+  /// small record outlives the plan, so that planning again changes neither the rounding nor the
+  /// workspace.
+  std::map<ConvolutionProblem, EngineSearch> decided_;
 };
 
 }  // namespace limn::cuda

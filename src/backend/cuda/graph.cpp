@@ -15,37 +15,41 @@ Graph::Graph(Stream& stream, const std::function<void()>& work) : stream_(stream
   } catch (...) {
     // The stream is of no use until its capture has ended.
     cudaGraph_t graph = nullptr;
-    if (stream.captor() != nullptr) cudaStreamEndCapture(stream.get(), &graph);
-    stream.set_captor(nullptr);
+    if (stream.capturing_graph() != nullptr) cudaStreamEndCapture(stream.get(), &graph);
+    stream.set_capturing_graph(nullptr);
     const GraphHandle discarded(graph);
     throw;
   }
   end_piece({});
 }
 
+// A destructor cannot throw, and the next call to the card reports any failure.
+Graph::~Graph() { cudaEventSynchronize(finished_.get()); }
+
 void Graph::run_outside(Stream& stream, std::function<void()> action) {
-  Graph* graph = stream.captor();
+  Graph* graph = stream.capturing_graph();
   if (graph == nullptr) return action();
   graph->end_piece(std::move(action));
   graph->begin_piece();
 }
 
-void Graph::launch() const {
+void Graph::launch() {
   for (const Piece& piece : pieces_) {
     check(cudaGraphLaunch(piece.executable.get(), stream_.get()), "cudaGraphLaunch");
     if (piece.action_after) piece.action_after();
   }
+  finished_.record(stream_.get());
 }
 
 void Graph::begin_piece() {
   // The default mode would bar other threads from calls of their own.
   check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
         "cudaStreamBeginCapture");
-  stream_.set_captor(this);
+  stream_.set_capturing_graph(this);
 }
 
 void Graph::end_piece(std::function<void()> action_after) {
-  stream_.set_captor(nullptr);
+  stream_.set_capturing_graph(nullptr);
   cudaGraph_t graph = nullptr;
   check(cudaStreamEndCapture(stream_.get(), &graph), "cudaStreamEndCapture");
   const GraphHandle captured(graph);

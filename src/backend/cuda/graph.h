@@ -3,6 +3,8 @@
 #include <functional>
 #include <vector>
 
+#include <memory>
+#include <utility>
 #include "backend/cuda/stream.h"
 
 namespace limn::cuda {
@@ -12,11 +14,20 @@ class Graph {
  public:
   /// Captures what `work` gives to the stream. None of it runs.
   Graph(Stream& stream, const std::function<void()>& work);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  /// Waits for the last launch, which may still be using what the graph keeps alive.
+  ~Graph();
 
   /// Calls `action` now; or, during a capture, at this point of every launch.
   static void run_outside(Stream& stream, std::function<void()> action);
 
-  void launch() const;
+  /// Shares the ownership of something that the captured kernels need, such as a cuDNN plan.
+  void keep_alive(std::shared_ptr<const void> resource) {
+    resources_.push_back(std::move(resource));
+  }
+
+  void launch();
 
  private:
   struct Piece {
@@ -28,7 +39,9 @@ class Graph {
   void end_piece(std::function<void()> action_after);
 
   Stream& stream_;
+  std::vector<std::shared_ptr<const void>> resources_;
   std::vector<Piece> pieces_;
+  Event finished_;
 };
 
 }  // namespace limn::cuda

@@ -106,8 +106,11 @@ auto make_preference(const ops::Gemm& op) {
 
 }  // namespace
 
-Products::Products(Stream& stream, const GpuOptions& options)
-    : stream_(stream), autotune_(options.autotune), warn_of_plain_kernel_(options) {
+Products::Products(Stream& stream, const GpuOptions& options, size_t capacity)
+    : stream_(stream),
+      autotune_(options.autotune),
+      capacity_(capacity),
+      warn_of_plain_kernel_(options) {
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle), "cublasLtCreate");
   handle_.reset(handle);
@@ -141,7 +144,7 @@ bool Products::try_run(const ops::Gemm& op, bool fuse_bias) {
 
 /// cuBLASLt can still refuse an algorithm that its heuristic has offered.
 void Products::run_first(Plan& plan, const ops::Gemm& op) {
-  if (autotune_) keep_fastest(plan, op);
+  if (autotune_ && !tuned_.contains(plan.key)) keep_fastest(plan, op);
   while (!plan.algorithms.empty() && !plan.has_run) {
     if (const cublasStatus_t status = multiply(plan, 0, op, op.out.data); is_refusal(status)) {
       plan.algorithms.erase(plan.algorithms.begin());
@@ -150,6 +153,7 @@ void Products::run_first(Plan& plan, const ops::Gemm& op) {
       plan.has_run = true;
     }
   }
+  if (autotune_ && plan.has_run) tuned_[plan.key] = plan.algorithms.front();
 }
 
 void Products::keep_fastest(Plan& plan, const ops::Gemm& op) {
@@ -178,19 +182,24 @@ cublasStatus_t Products::multiply(const Plan& plan, size_t algorithm, const ops:
 }
 
 Products::Plan& Products::plan_for(const ops::Gemm& op, bool fuse_bias) {
-  const decltype(plans_)::key_type key{op.a.rows(),
-                                       op.a.columns(),
-                                       op.out.columns(),
-                                       op.transpose_a,
-                                       op.transpose_b,
-                                       static_cast<int64_t>(op.a.type),
-                                       static_cast<int64_t>(op.out.type),
-                                       alignment_of(op.a),
-                                       alignment_of(op.b),
-                                       alignment_of(op.out),
-                                       fuse_bias};
-  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
-  return plans_.emplace(key, make_plan(op, fuse_bias)).first->second;
+  const Key key{op.a.rows(),
+                op.a.columns(),
+                op.out.columns(),
+                op.transpose_a,
+                op.transpose_b,
+                static_cast<int64_t>(op.a.type),
+                static_cast<int64_t>(op.out.type),
+                alignment_of(op.a),
+                alignment_of(op.b),
+                alignment_of(op.out),
+                fuse_bias};
+  if (Plan* known = plans_.find(key)) return *known;
+  Plan plan = make_plan(op, fuse_bias);
+  plan.key = key;
+  if (const auto tuned = tuned_.find(key); tuned != tuned_.end()) plan.algorithms = {tuned->second};
+  // cuBLASLt reads a plan only during the call, so queued kernels and graphs do not need it.
+  plans_.shrink_to(capacity_ - 1);
+  return plans_.insert(key, std::move(plan));
 }
 
 Products::Plan Products::make_plan(const ops::Gemm& op, bool fuse_bias) {

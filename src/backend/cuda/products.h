@@ -9,6 +9,7 @@
 
 #include "backend/cuda/stream.h"
 #include "backend/cuda/warn_once.h"
+#include "limn/backend/lru_cache.h"
 #include "limn/backend/ops.h"
 
 namespace limn::cuda {
@@ -17,15 +18,22 @@ namespace limn::cuda {
 /// Where it refuses, the bias becomes a second kernel, and then the product a kernel of ours.
 class Products {
  public:
-  Products(Stream& stream, const GpuOptions& options);
+  /// A plan is a few descriptors on the host, and a model has some dozens for each batch shape.
+  static constexpr size_t kCapacity = 4096;
+
+  /// The `capacity` most recently used plans are kept.
+  Products(Stream& stream, const GpuOptions& options, size_t capacity = kCapacity);
 
   void run(const ops::Gemm& op);
+  size_t cached_plans() const { return plans_.size(); }
 
  private:
+  using Key = std::array<int64_t, 11>;
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
   using Description = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
 
   struct Plan {
+    Key key{};
     Description description;
     Layout a;
     Layout b;
@@ -44,9 +52,13 @@ class Products {
 
   Stream& stream_;
   bool autotune_;
+  size_t capacity_;
   WarnOnce warn_of_plain_kernel_;
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
-  std::map<std::array<int64_t, 11>, Plan> plans_;
+  LruCache<Key, Plan> plans_;
+  /// The algorithms that timing has chosen. They outlive their plans, because timing them again
+  /// could choose others and so change the rounding.
+  std::map<Key, cublasLtMatmulAlgo_t> tuned_;
 };
 
 }  // namespace limn::cuda

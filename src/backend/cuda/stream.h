@@ -54,8 +54,8 @@ class Stream final : public LaunchContext {
   size_t growth_for(size_t bytes) const;
 
   /// The graph that is capturing this stream, if any.
-  Graph* captor() const { return captor_; }
-  void set_captor(Graph* graph) { captor_ = graph; }
+  Graph* capturing_graph() const { return capturing_graph_; }
+  void set_capturing_graph(Graph* graph) { capturing_graph_ = graph; }
 
  private:
   /// Allocates only when asked for more than ever before.
@@ -65,7 +65,7 @@ class Stream final : public LaunchContext {
   /// Outgrown blocks are kept, because queued work and captured graphs hold their addresses.
   std::vector<DeviceMemory> scratch_blocks_;
   size_t scratch_bytes_ = 0;
-  Graph* captor_ = nullptr;
+  Graph* capturing_graph_ = nullptr;
 };
 
 }  // namespace limn::cuda

@@ -146,6 +146,46 @@ TEST_P(OpTest, AttentionAndItsBackward) {
   }
 }
 
+/// Gives each group room for `capacity` positions, and fills the spare ones with NaNs.
+Values with_spare_positions(const Array& memory, int64_t capacity) {
+  const int64_t filled = memory.shape[1] * memory.shape[2];
+  const int64_t stride = capacity * memory.shape[2];
+  Values cache(memory.shape[0] * stride, kNan);
+  for (int64_t group = 0; group < memory.shape[0]; ++group) {
+    std::copy_n(&memory.values[group * filled], filled, &cache[group * stride]);
+  }
+  return cache;
+}
+
+TEST_P(OpTest, AttentionReadsOnlyTheFilledPositionsOfACache) {
+  for (const Layout& l : kLayouts) {
+    for (const int64_t spare : {0, 1, 67}) {
+      at_every_alignment([&] {
+        const Shape by_row{l.rows, l.width()};
+        const Shape memory{l.groups, l.kv_length, l.width()};
+        const Shape lines{l.rows, l.heads, l.kv_length};
+        Reference r{l, input(real(), by_row), input(real(), memory), input(real(), memory)};
+        if (l.additive) r.scorer = input(kF32, {l.width()});
+        if (l.listed) r.groups = integers(draw({l.rows}, 0, l.groups));
+        const ops::Attention exact{r.inputs(), output(kF32, lines), output(real(), by_row)};
+        run(exact);
+
+        const Shape cache = memory.with(1, l.kv_length + spare);
+        ops::Attention cached{r.inputs(), output(kF32, lines), output(real(), by_row)};
+        cached.in.keys = input(real(), cache, with_spare_positions(r.keys, cache[1]));
+        cached.in.values = input(real(), cache, with_spare_positions(r.values, cache[1]));
+        cached.in.filled = l.kv_length;
+        run(cached);
+
+        // Spare room must not change one bit, or a cache would change the captions.
+        expect_close(cached.weights, near(r.weights()));
+        expect_equal(cached.weights, read(exact.weights));
+        expect_equal(cached.out, read(exact.out));
+      });
+    }
+  }
+}
+
 TEST_P(OpTest, AttentionTakesScoresTooLargeForAPlainExponential) {
   const Array keys = input(real(), {1, 3, 1}, {-16, 16, 16});
   const Array values = input(real(), {1, 3, 1}, {100, 1, 3});

@@ -71,6 +71,33 @@ TEST_P(OpTest, GatherRowsGivesZerosForNone) {
   }
 }
 
+TEST_P(OpTest, GatherRowsWithACountLeavesOtherColumnsAlone) {
+  struct Case {
+    int64_t columns, count;
+  };
+  // The count and the row may each be a whole number of packs or not.
+  for (const Case& c : {Case{1, 1}, Case{7, 3}, Case{24, 8}, Case{24, 5}, Case{19, 16},
+                        Case{24, 24}, Case{523, 261}}) {
+    for (const DType type : {real(), DType::kInt32}) {
+      at_every_alignment([&] {
+        const Array table = input(type, {6, c.columns}, draw({6, c.columns}, 1, 99));
+        const Array indices = integers({5, kNone, 0, 5, 2});
+        const Array out = variable(type, {5, c.columns}, draw({5, c.columns}, -99, -1));
+        run(ops::GatherRows{.table = table, .indices = indices, .out = out, .count = c.count});
+        Values expected = out.values;
+        for (int64_t row = 0; row < 5; ++row) {
+          const auto index = static_cast<int64_t>(indices[row]);
+          for (int64_t column = 0; column < c.count; ++column) {
+            expected[row * c.columns + column] =
+                index == kNone ? 0 : table[index * c.columns + column];
+          }
+        }
+        expect_equal(out, expected);
+      });
+    }
+  }
+}
+
 Expectations reference_segment_sums(const Array& in, const Array& indices, Expectations sums) {
   const int64_t columns = in.columns();
   for (int64_t i = 0; i < std::ssize(in.values); ++i) {

@@ -148,8 +148,12 @@ void execute(const Handle& handle, cudnnBackendDescriptor_t plan, const Notes& a
               (is_device(workspace, bytes) && reinterpret_cast<uintptr_t>(workspace) % 16 == 0),
           CUDNN_STATUS_BAD_PARAM, "the workspace is too small, misaligned or not on the device");
   if (notes()[plan].is_broken) throw Refusal<cudnnStatus_t>{CUDNN_STATUS_EXECUTION_FAILED};
-  enqueue_kernel(handle.stream, [=] {
-    graph->run(addresses);
+  // A plan may own its kernel's code, as one that was compiled at run time does.
+  enqueue_kernel(handle.stream, [=, owned_by_plan = std::weak_ptr(graph)] {
+    const auto kernel = owned_by_plan.lock();
+    require(kernel != nullptr, cudaErrorIllegalInstruction,
+            "a cuDNN plan was destroyed before its kernel ran");
+    kernel->run(addresses);
     poison(workspace, bytes);
   });
 }
