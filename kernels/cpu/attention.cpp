@@ -16,7 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A matrix of the task's own. A block of rows may reach past its end, in either direction.
+/// A task's scratch matrix. It is padded, because a block of rows may read past its last row or
+/// column.
 class Matrix {
  public:
   void resize(int64_t rows, int64_t columns) {
@@ -34,7 +35,7 @@ class Matrix {
   int64_t columns_ = 0;
 };
 
-/// One thread's.
+/// One thread's scratch matrices.
 struct Workspace {
   Matrix queries;
   Matrix weights;
@@ -66,7 +67,7 @@ class Task {
     if (in_.scorer) {
       score_additively();
     } else {
-      multiply(space_.queries.left(), count_, by_place(in_.keys), size_, scale_,
+      multiply(space_.queries.left(), count_, by_position(in_.keys), size_, scale_,
                [&](int64_t i) { return weights[i]; });
     }
     for (int64_t i = 0; i < count_; ++i) {
@@ -86,7 +87,7 @@ class Task {
     Matrix& scores = space_.grad_scores;
     gather(op.grad_output, space_.grad_output);
     scores.resize(count_, kv_length_);
-    multiply(space_.grad_output.left(), count_, by_place(in_.values), size_, 1,
+    multiply(space_.grad_output.left(), count_, by_position(in_.values), size_, 1,
              [&](int64_t i) { return scores[i]; });
     for (int64_t i = 0; i < count_; ++i) {
       const float* weights = weights_of(op.weights, i);
@@ -98,30 +99,30 @@ class Task {
       std::copy_n(weights, kv_length_, space_.weights[i]);
     }
     multiply(space_.weights.left_transposed(), kv_length_, space_.grad_output.right(), count_, 1,
-             [&](int64_t p) { return place_in(op.grad_values, p); });
+             [&](int64_t p) { return position_in(op.grad_values, p); });
     if (in_.scorer) return score_additively_backward(op);
     multiply(scores.left(), count_, by_column(in_.keys), kv_length_, scale_,
              [&](int64_t i) { return row_in(op.grad_queries, i); });
     multiply(scores.left_transposed(), kv_length_, space_.queries.right(), count_, scale_,
-             [&](int64_t p) { return place_in(op.grad_keys, p); });
+             [&](int64_t p) { return position_in(op.grad_keys, p); });
   }
 
  private:
-  // Where this task's part of an op's tensor begins.
+  // These return where this task's part of an op's tensor begins.
   float* row_in(const Tensor& tensor, int64_t i) const {
     return tensor.as<float>() + rows_[i] * width_ + head_ * size_;
   }
-  float* place_in(const Tensor& tensor, int64_t place) const {
-    return tensor.as<float>() + (group_ * in_.keys.shape[1] + place) * width_ + head_ * size_;
+  float* position_in(const Tensor& tensor, int64_t position) const {
+    return tensor.as<float>() + (group_ * in_.keys.shape[1] + position) * width_ + head_ * size_;
   }
   float* weights_of(const Tensor& tensor, int64_t i) const {
     return tensor.as<float>() + (rows_[i] * in_.heads + head_) * kv_length_;
   }
 
-  Columns by_place(const Tensor& memory) const {
-    return {place_in(memory, 0), 1, width_, kv_length_};
+  Columns by_position(const Tensor& kv) const {
+    return {position_in(kv, 0), 1, width_, kv_length_};
   }
-  Columns by_column(const Tensor& memory) const { return {place_in(memory, 0), width_, 1, size_}; }
+  Columns by_column(const Tensor& kv) const { return {position_in(kv, 0), width_, 1, size_}; }
 
   void gather(const Tensor& from, Matrix& to) const {
     to.resize(count_, size_);
@@ -165,7 +166,7 @@ class Task {
     for (int64_t i = 0; i < count_; ++i) {
       for (int64_t p = 0; p < kv_length_; ++p) {
         const float* query = space_.queries[i];
-        const float* key = place_in(in_.keys, p);
+        const float* key = position_in(in_.keys, p);
         space_.weights[i][p] = sum_of(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
           return lanes.get(scorer + c) * fast_tanh(lanes.get(query + c) + lanes.get(key + c));
         });
@@ -175,7 +176,7 @@ class Task {
 
   void score_additively_backward(const ops::AttentionBackward& op) {
     const auto* scorer = in_.scorer.as<float>();
-    std::fill_n(place_in(op.grad_keys, 0), kv_length_ * size_, 0.0F);
+    std::fill_n(position_in(op.grad_keys, 0), kv_length_ * size_, 0.0F);
     for (int64_t i = 0; i < count_; ++i) {
       for_each_vector(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
         const Vec query = lanes.get(space_.queries[i] + c);
@@ -183,10 +184,10 @@ class Task {
         Vec grad_scorer = splat(0);
         for (int64_t p = 0; p < kv_length_; ++p) {
           const Vec grad_score = splat(space_.grad_scores[i][p]);
-          const Vec tanh_value = fast_tanh(query + lanes.get(place_in(in_.keys, p) + c));
+          const Vec tanh_value = fast_tanh(query + lanes.get(position_in(in_.keys, p) + c));
           const Vec grad_sum =
               grad_score * lanes.get(scorer + c) * (splat(1) - tanh_value * tanh_value);
-          float* grad_key = place_in(op.grad_keys, p) + c;
+          float* grad_key = position_in(op.grad_keys, p) + c;
           lanes.put(lanes.get(grad_key) + grad_sum, grad_key);
           grad_query += grad_sum;
           grad_scorer += grad_score * tanh_value;
@@ -209,7 +210,7 @@ class Task {
   Workspace& space_;
 };
 
-/// Rows of no group are zeroed in each of `by_row`.
+/// Runs `work` for each head of each group. Rows without a group are zeroed in each of `by_row`.
 template <class Work>
 void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor> by_row,
                    const Work& work) {

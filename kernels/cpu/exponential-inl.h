@@ -15,14 +15,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 
-/// Highway's own is undefined above 104, and turns a NaN into 0, which would hide divergence.
+/// Highway's Exp is undefined above 104, and turns a NaN into 0, which would hide divergence.
 HWY_INLINE Vec exponential(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, hn::Min(x, splat(100))));
 }
 
 HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
 
-/// tanh, to 2e-7.
+/// Computes tanh with an absolute error of at most 2e-7.
 HWY_INLINE Vec fast_tanh(Vec x) { return hn::MulAdd(splat(2), sigmoid(x + x), splat(-1)); }
 
 /// Turns logits into log-probabilities. The two terms stay apart because adding them would round

@@ -29,7 +29,8 @@ HWY_INLINE void for_each_in_window(const Shape& input, const ops::Pooling& pooli
   }
 }
 
-/// Of the channels that begin at `channels` in the first pixel. A NaN beats everything.
+/// Returns a window's maximum for one vector of channels, which begins at `channels` in the first
+/// pixel. A NaN beats every number.
 template <class Lanes>
 HWY_INLINE Vec largest_in_window(const Shape& input, const ops::Pooling& pooling, int64_t image,
                                  int64_t p, int64_t q, const float* channels, Lanes lanes) {
@@ -41,7 +42,7 @@ HWY_INLINE Vec largest_in_window(const Shape& input, const ops::Pooling& pooling
   return best;
 }
 
-/// For output row `p` of one image.
+/// Passes the gradient of one image's output row `p` back to the inputs that were the maxima.
 void pass_back_row(const ops::Pool2dBackward& op, int64_t image, int64_t p, bool add) {
   const Shape in = op.input.shape;
   const ops::Pooling pooling = op.pooling;

@@ -37,7 +37,7 @@ HWY_INLINE int64_t packed_index(int64_t row, int64_t i, int64_t depth) {
 }
 
 /// Weights come from main memory. While the blocks of rows go through one panel, the first eight
-/// each fetch an eighth of the next.
+/// each prefetch an eighth of the next panel.
 constexpr int kFetchShares = 8;
 HWY_INLINE const float* share_of_next(const float* panel, int64_t depth, int64_t block) {
   return panel + depth * kPanel + block % kFetchShares * (depth * kPanel / kFetchShares);
@@ -48,7 +48,7 @@ struct Block {
   static constexpr int kColumns = kVectors * kLanes;
   Vec sums[kRows][kVectors];
 
-  /// `panel` is [depth][kColumns]. Memory from `ahead` on, if given, is fetched into the cache.
+  /// `panel` is [depth][kColumns]. If `ahead` is given, the memory there is prefetched.
   HWY_INLINE Block(Rows rows, const float* panel, int64_t depth, const float* ahead = nullptr) {
     for_each([](int, int, Vec& sum) LIMN_INLINE { sum = splat(0); });
     for (; depth >= kRun; depth -= kRun, rows.data += rows.run_stride, panel += kRun * kColumns) {
@@ -75,7 +75,7 @@ struct Block {
     }
   }
 
-  /// As [kRows][kColumns].
+  /// Stores the sums as [kRows][kColumns].
   HWY_INLINE void store_to(float* out) {
     for_each([&](int row, int column, Vec sum)
                  LIMN_INLINE { store(sum, out + row * kColumns + column); });
@@ -101,7 +101,7 @@ struct Columns {
   int64_t count;
 };
 
-/// Writes them as [depth][width], with zeros past the last.
+/// Packs the columns as [depth][width], with zeros past the last column.
 inline void pack_panel(const Columns& from, int64_t depth, int64_t width, float* panel) {
   if (from.count < width) std::fill_n(panel, depth * width, 0.0F);
   const int64_t count = std::min(from.count, width);

@@ -20,7 +20,7 @@ struct Moments {
   HWY_INLINE Vec normalize(Vec x) const { return (x - splat(mean)) * splat(inverse_deviation); }
 };
 
-/// In two passes, since a Transformer's rows can have a mean far above their spread.
+/// The moments take two passes, since a Transformer's rows can have a mean far above their spread.
 Moments moments_of(const float* row, int64_t columns, float epsilon) {
   const float mean =
       sum_of(0, columns, [&](int64_t c, auto lanes) LIMN_INLINE { return lanes.get(row + c); }) /

@@ -1,4 +1,4 @@
-// Vectors of the current target. Highway includes a header like this once for each.
+// Vector helpers for the current instruction set. Highway includes this header once for each set.
 #if defined(LIMN_CPU_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LIMN_CPU_SIMD_INL_H
 #undef LIMN_CPU_SIMD_INL_H
@@ -62,8 +62,8 @@ HWY_INLINE void for_each_vector(int64_t first, int64_t end, const Body& body) {
   if (first < end) body(first, FirstLanes{end - first});
 }
 
-/// Of the vectors that `term(index, lanes)` gives. Only short stretches are summed in fp32, so that
-/// a large term swallows few of the small ones.
+/// Sums the vectors that `term(index, lanes)` returns. Only short stretches are summed in fp32,
+/// which limits the rounding error after a large term.
 template <class Term>
 HWY_INLINE double sum_of(int64_t first, int64_t end, const Term& term) {
   constexpr int64_t kStretch = int64_t{16} * kLanes;

@@ -27,9 +27,10 @@ Normalizer normalizer_for(const Op& op, const float* logits) {
 void find_best(const float* logits, int32_t classes, int64_t k, int32_t* best) {
   const auto rank = [&](int32_t c) { return std::isnan(logits[c]) ? kLowest : logits[c]; };
   const auto ahead = [&](int32_t a, int32_t b) { return rank(a) > rank(b); };
-  const auto insert = [&](int32_t c, int64_t place) {
-    for (; place > 0 && ahead(c, best[place - 1]); --place) best[place] = best[place - 1];
-    best[place] = c;
+  const auto insert = [&](int32_t c, int64_t position) {
+    for (; position > 0 && ahead(c, best[position - 1]); --position)
+      best[position] = best[position - 1];
+    best[position] = c;
   };
   for (int32_t c = 0; c < k; ++c) insert(c, c);
   for_each_vector(k, classes, [&](int64_t first, auto lanes) LIMN_INLINE {
@@ -41,7 +42,7 @@ void find_best(const float* logits, int32_t classes, int64_t k, int32_t* best) {
   });
 }
 
-/// The noise takes two logarithms, so most classes are ruled out without it: since -log(u) is at
+/// Gumbel noise takes two logarithms, so most classes are ruled out without it: since -log(u) is at
 /// least 1 - u, a class can beat the best score only if 1 - u < exp(its own score - the best).
 int32_t draw(const float* logits, int64_t classes, float temperature, uint64_t stream) {
   constexpr float kMargin = 1.01F;

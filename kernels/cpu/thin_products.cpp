@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 namespace {
 
-/// out[row][column] and its neighbours, given their sums.
+/// Writes one vector of sums to the output, starting at out[row][column].
 template <class Lanes>
 HWY_INLINE void finish(const ops::Gemm& op, int64_t row, int64_t column, Vec sums, Lanes lanes) {
   float* out = op.out.as<float>() + row * op.out.shape[1] + column;
@@ -41,7 +41,7 @@ void stream_rows(const float* weights, int64_t count, const float* panel, int64_
   std::fill_n(sums, count * kWidth, 0.0F);
   for (int64_t done = 0; done < depth; done += kStreamedDepth) {
     for (int64_t first = 0; first < count; first += kBlockRows) {
-      // The last block reaches back, and ignores the rows that it repeats.
+      // The last block overlaps the one before it, and ignores the repeated rows.
       const int64_t start = std::min(first, count - kBlockRows);
       Block<kBlockRows, kVectors>({weights + start * depth + done, depth}, panel + done * kWidth,
                                   std::min(kStreamedDepth, depth - done))

@@ -31,7 +31,8 @@ class FlushSubnormals {
 #endif
 };
 
-/// Calls `body(i)` for each i below `count`, on all threads if `work` elements are worth it.
+/// Calls `body(i)` for each i below `count`, on all threads if `work`, a count of elements, is
+/// large enough.
 template <class Body>
 void for_each_index(int64_t count, int64_t work, const Body& body) {
 #pragma omp parallel if (work >= kParallelWork)
@@ -64,7 +65,7 @@ void for_each_task(int64_t tasks, const Body& body) {
   }
 }
 
-/// Part `index` of `count` things that are cut as evenly as can be.
+/// The range of part `index`, when `count` items are split into `parts` as evenly as possible.
 struct Share {
   int64_t first;
   int64_t end;

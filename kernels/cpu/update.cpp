@@ -15,8 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The compiler vectorises the very arithmetic that the GPU runs, for each target. The optimiser is
-/// a template argument so that the loop has no branch.
+/// The compiler vectorises the same function that the GPU runs, for each instruction set. The
+/// optimiser is a template argument so that the loop has no branch.
 template <ops::Optimizer kOptimizer>
 void update(const ops::OptimizerStep& op) {
   for_each_block(op.weights.elements(), [&](int64_t first, int64_t end) {

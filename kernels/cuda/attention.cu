@@ -1,5 +1,6 @@
-// Both passes are made of the same few steps: score the kv_length, a softmax or its backward, mix
-// over the kv_length, and collect over a group's rows. In each, one thread owns what it sums.
+// Both passes are built from four kernels: scoring each key, the softmax or its backward, a sum
+// over key positions, and a sum over a group's rows. One thread computes each sum, so none needs
+// atomics.
 #include <cmath>
 
 #include "cuda/kernels.h"
@@ -9,7 +10,7 @@
 namespace limn::cuda {
 namespace {
 
-/// Which row looks where.
+/// Maps each query row to the keys that it attends to.
 struct Layout {
   const int32_t* groups;
   const int32_t* causal_positions;
@@ -37,35 +38,35 @@ struct Layout {
     if (group_of(row) == ops::kNone) return 0;
     return causal_positions != nullptr ? causal_positions[row] + 1 : kv_length;
   }
-  /// Into the keys or the values.
-  __device__ int64_t memory_at(int64_t row, int64_t place, int64_t column) const {
-    return (group_of(row) * kv_stride + place) * width + column;
+  /// The index of an element of the keys or the values.
+  __device__ int64_t kv_at(int64_t row, int64_t position, int64_t column) const {
+    return (group_of(row) * kv_stride + position) * width + column;
   }
-  __device__ int64_t weight_at(int64_t row, int64_t place, int64_t column) const {
-    return (row * heads + column / size) * kv_length + place;
+  __device__ int64_t weight_at(int64_t row, int64_t position, int64_t column) const {
+    return (row * heads + column / size) * kv_length + position;
   }
 };
 
-/// A thread for each score. Hidden positions get 0.
+/// Each thread computes one score. Masked positions get 0.
 template <int N, class T>
 struct ScoreBody {
   Layout layout;
   const T* by_row;
-  const T* by_place;
+  const T* by_position;
   const float* scorer;
   float scale;
   float* scores;
 
   __device__ void operator()(Width<1>, int64_t i) const {
-    const int64_t place = i % layout.kv_length;
+    const int64_t position = i % layout.kv_length;
     const int64_t row = i / layout.kv_length / layout.heads;
     const int64_t first = i / layout.kv_length % layout.heads * layout.size;
     float sum = 0;
-    if (place < layout.visible_length(row)) {
-      const T* memory = by_place + layout.memory_at(row, place, 0);
+    if (position < layout.visible_length(row)) {
+      const T* kv = by_position + layout.kv_at(row, position, 0);
       for (int64_t c = first; c < first + layout.size; c += N) {
         const Floats<N> a = load<N>(by_row + row * layout.width + c);
-        const Floats<N> b = load<N>(memory + c);
+        const Floats<N> b = load<N>(kv + c);
         for (int lane = 0; lane < N; ++lane) {
           sum +=
               scorer != nullptr ? scorer[c + lane] * tanhf(a[lane] + b[lane]) : a[lane] * b[lane];
@@ -103,16 +104,16 @@ __global__ void softmax_backward(const float* weights, float* gradient, int64_t 
                        [&](int64_t p) { gradient[p] = scale * weights[p] * (gradient[p] - mean); });
 }
 
-// A term is what one row and one place add to a sum, before their weight. It is given where they
-// lie in tensors by row and by place.
+// A term is what one query row and one key position add to a sum, before weighting. Its `at`
+// receives their indices in a tensor shaped like the queries and in one shaped like the keys.
 
 template <class T>
-struct OfPlace {
-  const T* memory;
+struct OfPosition {
+  const T* kv;
 
   template <int N>
-  __device__ Floats<N> at(int64_t /*in_rows*/, int64_t in_memory, int64_t /*column*/) const {
-    return load<N>(memory + in_memory);
+  __device__ Floats<N> at(int64_t /*in_rows*/, int64_t in_kv, int64_t /*column*/) const {
+    return load<N>(kv + in_kv);
   }
 };
 
@@ -121,12 +122,13 @@ struct OfRow {
   const T* rows;
 
   template <int N>
-  __device__ Floats<N> at(int64_t in_rows, int64_t /*in_memory*/, int64_t /*column*/) const {
+  __device__ Floats<N> at(int64_t in_rows, int64_t /*in_kv*/, int64_t /*column*/) const {
     return load<N>(rows + in_rows);
   }
 };
 
-/// The additive score's slope: along the query or the key with `scorer`, else along the scorer.
+/// The derivative of the additive score: with respect to the query or the key if `scorer` is given,
+/// and otherwise with respect to the scorer.
 template <class T>
 struct Slope {
   const T* queries;
@@ -134,9 +136,9 @@ struct Slope {
   const float* scorer;
 
   template <int N>
-  __device__ Floats<N> at(int64_t in_rows, int64_t in_memory, int64_t column) const {
+  __device__ Floats<N> at(int64_t in_rows, int64_t in_kv, int64_t column) const {
     Floats<N> x = load<N>(queries + in_rows);
-    x += load<N>(keys + in_memory);
+    x += load<N>(keys + in_kv);
     for (int lane = 0; lane < N; ++lane) {
       x[lane] = tanhf(x[lane]);
       if (scorer != nullptr) x[lane] = scorer[column + lane] * (1 - x[lane] * x[lane]);
@@ -145,7 +147,7 @@ struct Slope {
   }
 };
 
-/// Each row's weighted sum over its positions.
+/// Computes each query row's weighted sum over its key positions.
 template <class Term, class Out>
 struct MixBody {
   Layout layout;
@@ -158,22 +160,22 @@ struct MixBody {
     const int64_t row = i / layout.width;
     const int64_t column = i % layout.width;
     const int64_t seen = layout.visible_length(row);
-    const int64_t first = layout.memory_at(row, 0, column);
+    const int64_t first = layout.kv_at(row, 0, column);
     const float* line = weights + layout.weight_at(row, 0, column);
     Floats<N> sums{};
-    for (int64_t place = 0; place < seen; ++place) {
-      const Floats<N> x = term.template at<N>(i, first + place * layout.width, column);
-      for (int lane = 0; lane < N; ++lane) sums[lane] += line[place] * x[lane];
+    for (int64_t position = 0; position < seen; ++position) {
+      const Floats<N> x = term.template at<N>(i, first + position * layout.width, column);
+      for (int lane = 0; lane < N; ++lane) sums[lane] += line[position] * x[lane];
     }
     store(out + i, sums);
   }
 };
 
-/// Each place's weighted sum over the rows of its group.
+/// Computes each key position's weighted sum over the query rows of its group.
 template <class Term, class Out>
 struct CollectBody {
   Layout layout;
-  SortedRows sorted;  ///< Unless the groups take equal runs.
+  SortedRows sorted;  ///< Unused if the groups take equal runs of rows.
   const float* weights;
   Term term;
   Out* out;
@@ -208,7 +210,7 @@ class Steps {
     score(in_.queries, in_.keys, in_.scorer, scale(), op.weights);
     launch(context_, softmax, WarpRow::blocks_for(op.weights.rows()), kBlockSize, layout_,
            op.weights.as<float>(), op.weights.rows());
-    mix(op.weights, OfPlace<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
+    mix(op.weights, OfPosition<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
   }
 
   void backward(const ops::AttentionBackward& op) const {
@@ -223,7 +225,7 @@ class Steps {
     collect(sorted, op.weights, OfRow<T>{op.grad_output.as<T>()}, op.grad_values,
             op.grad_output.as<T>());
     if (!in_.scorer) {
-      mix(scores, OfPlace<T>{keys}, op.grad_queries.as<T>(), keys);
+      mix(scores, OfPosition<T>{keys}, op.grad_queries.as<T>(), keys);
       return collect(sorted, scores, OfRow<T>{queries}, op.grad_keys, queries);
     }
     const Slope<T> slope{queries, keys, in_.scorer.as<float>()};
@@ -235,18 +237,18 @@ class Steps {
  private:
   float scale() const { return in_.scorer ? 1 : 1 / std::sqrt(static_cast<float>(layout_.size)); }
 
-  void score(const Tensor& by_row, const Tensor& by_place, const Tensor& scorer, float factor,
+  void score(const Tensor& by_row, const Tensor& by_position, const Tensor& scorer, float factor,
              const Tensor& scores) const {
     const auto start = [&](auto width) {
       for_each(
           context_, Width<1>(), scores.elements(),
-          ScoreBody<decltype(width)::value, T>{layout_, by_row.as<T>(), by_place.as<T>(),
+          ScoreBody<decltype(width)::value, T>{layout_, by_row.as<T>(), by_position.as<T>(),
                                                scorer.as<float>(), factor, scores.as<float>()});
     };
-    with_width(layout_.size, start, by_row.as<T>(), by_place.as<T>());
+    with_width(layout_.size, start, by_row.as<T>(), by_position.as<T>());
   }
 
-  /// `read` is what the term loads from.
+  /// `read` lists the pointers that the term loads from, whose alignment limits the pack width.
   template <class Term, class Out, class... Read>
   void mix(const Tensor& weights, const Term& term, Out* out, const Read*... read) const {
     for_each_pack(context_, in_.queries.elements(), layout_.size,

@@ -31,7 +31,7 @@ struct Layout {
             static_cast<int>(offset % channels)};
   }
 
-  /// The image and channel of `at`, at another pixel.
+  /// The offset of pixel (y, x) in the image and channel of `at`.
   __device__ int64_t offset(const Position& at, int y, int x) const {
     return ((at.image * height + y) * width + x) * channels + at.channel;
   }
@@ -102,7 +102,7 @@ struct Windows {
     return size == stride && padding == 0 && in.height % size == 0 && in.width % size == 0;
   }
 
-  /// For the window of output pixel (p, q).
+  /// Finds the maxima in the window of output pixel (p, q).
   template <int N>
   __device__ Winners<N> winners(const Position& at, int p, int q) const {
     const int top = p * stride - padding;
@@ -139,7 +139,8 @@ struct PoolBody {
   }
 };
 
-/// VGG's case: a thread for each window, so that every element is read once.
+/// Where the windows tile the input, as in VGG, each thread takes one window, so that every element
+/// is read once.
 template <class T>
 struct TiledPoolBackwardBody {
   Windows<T> windows;
@@ -160,7 +161,8 @@ struct TiledPoolBackwardBody {
   }
 };
 
-/// Any windows: a thread for each input collects from all that cover it.
+/// For any other windows, each thread takes one input and collects from all the windows that cover
+/// it.
 template <class T>
 struct PoolBackwardBody {
   Windows<T> windows;

@@ -1,7 +1,7 @@
 // The ops that are our own kernels. Each queues its work and returns.
 //
-// Everything in this folder is C++17, and g++ builds it too, for the emulated module. So: no
-// dynamic shared memory, CUB or cooperative groups, and all arithmetic in float.
+// Everything in this folder is C++17, and g++ builds it too, for the emulated module. So a kernel
+// may not use dynamic shared memory, CUB or cooperative groups, and does all arithmetic in float.
 #pragma once
 
 #include "cuda/launch_context.h"
@@ -52,9 +52,10 @@ void run(LaunchContext& context, const ops::ExtendBeams& op);
 
 void run(LaunchContext& context, const ops::OptimizerStep& op);
 
-/// What a library could not fuse: adds `bias`, if present, to each row, then applies the ReLU.
+/// Adds `bias`, if present, to each row, then applies the ReLU. It runs where a library could not
+/// fuse them.
 void run_epilogue(LaunchContext& context, const Tensor& values, const Tensor& bias, bool relu);
-/// For a product that cuBLASLt refuses. It uses no tensor cores.
+/// Computes a product that cuBLASLt refuses, without tensor cores.
 void run_plain_gemm(LaunchContext& context, const ops::Gemm& op);
 
 }  // namespace limn::cuda

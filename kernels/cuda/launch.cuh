@@ -44,8 +44,8 @@ void for_each(LaunchContext& context, Width<N> /*width*/, int64_t count, const B
          body);
 }
 
-/// The same, with packs as wide as `with_width` allows. `pointers` are all that `body` moves packs
-/// through.
+/// Like `for_each`, with packs as wide as `with_width` allows. `pointers` must list everything that
+/// `body` loads packs from or stores them to.
 template <class Body, class... T>
 void for_each_pack(LaunchContext& context, int64_t count, int64_t row_length, const Body& body,
                    const T*... pointers) {

@@ -1,4 +1,4 @@
-// A thread for each unit, not for each pack: a step is too small to be bound by bandwidth, and
+// Each thread takes one unit, not a pack of them: a step is too small to be bound by bandwidth, and
 // finishes soonest when spread over the whole card.
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"

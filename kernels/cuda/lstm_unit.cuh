@@ -32,7 +32,7 @@ __device__ inline void store_gates(const Gates& gates, T* first, int64_t units) 
 
 __device__ inline float sigmoid(float x) { return 1.0F / (1.0F + expf(-x)); }
 
-/// tanh, to 2e-7.
+/// Computes tanh with an absolute error of at most 2e-7.
 __device__ inline float fast_tanh(float x) { return 2.0F * sigmoid(2.0F * x) - 1.0F; }
 
 struct LstmUnit {

@@ -7,7 +7,7 @@
 namespace limn::cuda {
 namespace {
 
-/// One pass over the weights. State that the rule does not use is null.
+/// Updates the weights in one pass. State that the rule does not use is null.
 struct UpdateBody {
   float* weights;
   const float* gradient;

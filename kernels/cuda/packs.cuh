@@ -45,7 +45,7 @@ __device__ Floats<N> load(const T* first) {
   return values;
 }
 
-/// For an optional argument.
+/// Loads from an optional tensor, or returns `absent` in every lane if it is null.
 template <int N, class T>
 __device__ Floats<N> load_or(const T* data, int64_t first, float absent) {
   if (data != nullptr) return load<N>(data + first);
@@ -78,7 +78,7 @@ __device__ void stride_over(int64_t count, int64_t thread, int64_t threads, cons
   }
 }
 
-/// As a row length: the data has no rows that a pack must stay inside.
+/// The row length of flat data, which has no rows that a pack must stay inside.
 constexpr int64_t kFlat = 0;
 
 /// Calls `action(width)` with the widest pack that suits the rows and every pointer; a null pointer

@@ -27,7 +27,7 @@ __device__ T warp_reduce(T value, Combine combine) {
   return value;
 }
 
-/// A warp for each row of a matrix, whose lanes take every 32nd pack.
+/// Gives each row of a matrix to one warp, whose lanes each take every 32nd pack.
 struct WarpRow {
   int64_t index = thread_in_grid() / kWarpSize;
   int lane = threadIdx.x % kWarpSize;
@@ -41,8 +41,8 @@ struct WarpRow {
   }
 };
 
-/// For one-dimensional blocks of whole warps, up to kBlockSize threads. It is static because
-/// AddressSanitizer only guards arrays with internal linkage.
+/// Reduces over a one-dimensional block of whole warps, up to kBlockSize threads. It is static
+/// because AddressSanitizer only guards arrays with internal linkage.
 template <class T, class Combine>
 static __device__ T block_reduce(T value, Combine combine) {
   __shared__ T of_warp[kBlockSize / kWarpSize];

@@ -54,22 +54,22 @@ struct CopyColumnsBody {
   }
 };
 
-/// A stable sort in one launch: a warp finds its row's place by counting the rows that precede it.
-/// That is quadratic, but a batch has only thousands of rows.
+/// A stable sort in one launch: a warp finds its row's position by counting the rows that precede
+/// it. That is quadratic, but a batch has only thousands of rows.
 __global__ void sort_by_index(const int32_t* indices, int64_t rows, IndexedRow* sorted) {
   const int64_t row = thread_in_grid() / kWarpSize;
   if (row >= rows) return;
   const int lane = threadIdx.x % kWarpSize;
   const int32_t index = indices[row];
-  int place = 0;
+  int position = 0;
   for (int64_t other = lane; other < rows; other += kWarpSize) {
-    place += indices[other] < index || (indices[other] == index && other < row);
+    position += indices[other] < index || (indices[other] == index && other < row);
   }
-  place = warp_reduce(place, Plus());
-  if (lane == 0) sorted[place] = {index, static_cast<int32_t>(row)};
+  position = warp_reduce(position, Plus());
+  if (lane == 0) sorted[position] = {index, static_cast<int32_t>(row)};
 }
 
-/// Each pack of the output has one owner, which adds its rows up in order.
+/// One thread computes each pack of the output, and adds its rows up in order.
 template <class In, class Out>
 struct SegmentSumBody {
   const In* in;
@@ -88,8 +88,8 @@ struct SegmentSumBody {
     const int end = used ? sorted.lower_bound(begin, entry + 1) : begin;
     Floats<N> sums{};
 #pragma unroll 8
-    for (int place = begin; place < end; ++place) {
-      sums += load<N>(in + sorted.entries[place].row * columns + i % columns);
+    for (int position = begin; position < end; ++position) {
+      sums += load<N>(in + sorted.entries[position].row * columns + i % columns);
     }
     store_or_add(out + i, sums, add);
   }

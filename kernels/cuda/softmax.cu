@@ -1,4 +1,4 @@
-// A block for each row of logits. A row fits the L1 cache, so only its first pass reads memory.
+// Each block takes one row of logits. A row fits the L1 cache, so only its first pass reads memory.
 #include <cmath>
 
 #include "cuda/kernels.h"
@@ -95,7 +95,7 @@ struct BanBody {
   __device__ void operator()(Width<1>, int64_t row) const { ban.apply(row); }
 };
 
-/// A score as an integer of the same order. A NaN is 0, below every number.
+/// Maps a score to an integer that sorts in the same order. A NaN becomes 0, below every number.
 __device__ uint32_t order_of(float score) {
   constexpr uint32_t kSign = 0x80000000U;
   const uint32_t bits = __float_as_uint(score == 0 ? 0.0F : score);  // -0 ties with +0.
@@ -158,10 +158,10 @@ __global__ void top_k(const T* logits, int64_t columns, int64_t classes, bool no
 
   // Each round takes the best of the threads' candidates, and only its owner looks for another.
   Rank candidate = my_best_below(~Rank{0});
-  for (int64_t place = blockIdx.x * k; place < (blockIdx.x + 1) * k; ++place) {
+  for (int64_t position = blockIdx.x * k; position < (blockIdx.x + 1) * k; ++position) {
     if (block_reduce(candidate, Larger()) != candidate) continue;
-    indices[place] = column_of(candidate);
-    log_probs[place] = softmax.log_prob(row[column_of(candidate)]);
+    indices[position] = column_of(candidate);
+    log_probs[position] = softmax.log_prob(row[column_of(candidate)]);
     candidate = my_best_below(candidate);
   }
 }
@@ -196,7 +196,7 @@ struct ExtendBody {
   __device__ void operator()(Width<1>, int64_t choice) const { step.place(choice); }
 };
 
-/// Short rows get fewer warps, which meet sooner.
+/// Short rows get fewer warps, which makes the block's reductions cheaper.
 int64_t threads_for(const Tensor& logits) {
   constexpr int64_t kLeastLogitsPerThread = 16;
   return std::min<int64_t>(round_up(ceil_div(logits.columns(), kLeastLogitsPerThread), kWarpSize),

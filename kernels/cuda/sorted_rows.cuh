@@ -1,4 +1,5 @@
-// Sums by index need no atomics once the rows are sorted: each sum's owner finds its own.
+// Sums by index need no atomics once the rows are sorted: the thread that computes a sum finds its
+// rows by binary search.
 #pragma once
 
 #include "cuda/launch.cuh"
@@ -10,12 +11,12 @@ struct IndexedRow {
   int32_t row;
 };
 
-/// Rows in order of their indices, and otherwise in their own.
+/// Rows, stably sorted by their indices.
 struct SortedRows {
   const IndexedRow* entries;
   int count;
 
-  /// The first place, from `low` on, whose index is `index` or more.
+  /// The first position, from `low` on, whose index is `index` or more.
   __device__ int lower_bound(int low, int64_t index) const {
     for (int high = count; low < high;) {
       const int middle = low + (high - low) / 2;
@@ -29,7 +30,7 @@ struct SortedRows {
   }
 };
 
-/// Into the stream's scratch.
+/// The result lies in the context's scratch memory.
 SortedRows sort_rows(LaunchContext& context, const Tensor& indices);
 
 }  // namespace limn::cuda

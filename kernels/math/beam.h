@@ -1,4 +1,4 @@
-// Each continuation finds its own place in the beam by counting those that beat it. That needs no
+// Each continuation finds its own rank in the beam by counting those that beat it. That needs no
 // sort, no shared memory and no barrier, and most stop counting after a parent or two.
 #pragma once
 
@@ -44,7 +44,7 @@ class BeamStep {
   LIMN_PORTABLE float score_of(int64_t parent, int64_t choice) const {
     if (scores_ != nullptr && words_[parent] == end_) return -INFINITY;
     const float score = (scores_ != nullptr ? scores_[parent] : 0.0F) + log_probs_[choice];
-    return score > -INFINITY ? score : -INFINITY;  // False for a NaN too.
+    return score > -INFINITY ? score : -INFINITY;  // A NaN becomes minus infinity.
   }
 
   /// A parent's choices are in order, so those that are ahead come first.

@@ -9,7 +9,7 @@
 
 namespace limn::math {
 
-/// log(exp(a) + exp(b))
+/// Returns log(exp(a) + exp(b)) without overflow.
 LIMN_PORTABLE float log_add(float a, float b) {
   const float larger = a > b ? a : b;
   return larger == -INFINITY ? larger : larger + log1pf(expf(-fabsf(a - b)));

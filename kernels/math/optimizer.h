@@ -14,7 +14,7 @@ struct WeightState {
   float squares;
 };
 
-/// What is the same for every weight of a step.
+/// The factors that all the weights of a step share.
 struct StepFactors {
   float rate;
   float gradient_scale;
@@ -64,7 +64,8 @@ LIMN_PORTABLE WeightState update_weight(const ops::UpdateRule& rule, const StepF
       s.weight *= step.kept;
       [[fallthrough]];
     case ops::Optimizer::kAdam:
-      // Unlike PyTorch's Adam, epsilon joins the second moment before its bias correction.
+      // Unlike PyTorch's Adam, epsilon is added to the root of the second moment before its bias
+      // correction.
       s.momentum = a * s.momentum + (1.0F - a) * g;
       s.squares = rule.beta * s.squares + (1.0F - rule.beta) * g * g;
       s.weight -= rate * s.momentum / (sqrtf(s.squares) + rule.epsilon);

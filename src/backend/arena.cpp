@@ -9,8 +9,8 @@ namespace {
 
 constexpr size_t kSmallestBlock = size_t{4} << 20;
 
-/// Rounded up by at most an eighth, so that a tensor whose size varies a little from batch to batch
-/// does not get a new block at each new record.
+/// A block's size is rounded up by at most an eighth, so that a tensor whose size varies a little
+/// from batch to batch does not need a new block at each new maximum.
 size_t block_size(size_t bytes) {
   return bytes <= kSmallestBlock ? kSmallestBlock : round_up(bytes, std::bit_floor(bytes) / 8);
 }

@@ -9,7 +9,7 @@
 namespace limn {
 namespace {
 
-/// For a device that runs each op at once.
+/// The readback of a device that runs each op synchronously.
 class ImmediateReadback final : public Readback {
  public:
   explicit ImmediateReadback(Backend& backend) : backend_(backend) {}

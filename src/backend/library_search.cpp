@@ -36,7 +36,7 @@ Paths folders_in(const char* variable) {
   return split_at_colons(value != nullptr ? value : "");
 }
 
-/// In falling order of name, which mostly puts newer versions first.
+/// Lists a folder in descending order of name, which mostly puts newer versions first.
 Paths entries_of(const Path& folder, std::string_view prefix = "") {
   Paths entries;
   std::error_code error;
@@ -78,8 +78,8 @@ Paths site_packages(const Paths& prefixes) {
   return sites;
 }
 
-/// Where `python3` says that it imports from. If it is a wrapper script, its own place tells
-/// nothing of its environment.
+/// Asks `python3` for its site-packages folders. If it is a wrapper script, its own path says
+/// nothing about its environment.
 Paths ask_python_for_sites() {
   try {
     const Progress uncancelled;
@@ -102,7 +102,7 @@ constexpr std::array kProducts{Product{"libcudart.", "the CUDA runtime", "nvidia
                                Product{"libcudnn", "cuDNN", "nvidia-cudnn"},
                                Product{"libnccl", "NCCL", "nvidia-nccl"}};
 
-/// Those of toolkits and of Python environments, likeliest first.
+/// Returns the library folders of CUDA toolkits and of Python environments, likeliest first.
 Paths nvidia_library_folders(const Paths& sites) {
   Paths roots;
   for (const char* variable :
@@ -170,7 +170,8 @@ void* open_supplying(const Path& file, std::set<std::string>& supplied) {
   constexpr std::string_view kDriverName = "libcuda.so.1";
   for (;;) {
     if (void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    // It reads "<file>: <what is wrong with it>", and names a file that was found by its path.
+    // dlerror() reads "<file>: <what is wrong with it>", and names a file that was found by its
+    // path.
     const std::string reason = dlerror();
     const std::string culprit = reason.substr(0, reason.find(": "));
     if (culprit == kDriverName) {

@@ -53,7 +53,8 @@ class Inspector {
   size_t bytes_ = 0;
 };
 
-// What a tensor's type or shape would be if it were valid; `expect` then finds any difference.
+// These return the type or shape that a tensor would have if it were valid; `expect` then finds any
+// difference.
 DType real(const Tensor& t) { return t.type == DType::kBFloat16 ? t.type : kF32; }
 DType real_or_int(const Tensor& t) { return t.type == kInt ? kInt : real(t); }
 DType real_or_f32(const Tensor& t, DType real_type) { return t.type == kF32 ? kF32 : real_type; }
@@ -61,7 +62,7 @@ Shape matrix(const Tensor& t) { return {t.shape[0], t.shape[1]}; }
 Shape one_row(const Tensor& t) { return {t.shape.rank() > 0 ? t.columns() : 0}; }
 Shape images(const Tensor& t) { return {t.shape[0], t.shape[1], t.shape[2], t.shape[3]}; }
 
-Shape stepped(Inspector& in, const Shape& input, const Shape& filter, ConvParams params) {
+Shape convolved(Inspector& in, const Shape& input, const Shape& filter, ConvParams params) {
   const int64_t margin = int64_t{2} * params.padding;
   const bool fits = params.stride > 0 && margin >= 0 && filter[1] <= input[1] + margin &&
                     filter[2] <= input[2] + margin;
@@ -73,7 +74,7 @@ Shape stepped(Inspector& in, const Shape& input, const Shape& filter, ConvParams
 
 Shape pooled(Inspector& in, const Shape& input, const Pooling& pooling) {
   in.require(pooling.params.padding < pooling.window, "a window must not be all padding");
-  return stepped(in, input, {input[3], pooling.window, pooling.window}, pooling.params);
+  return convolved(in, input, {input[3], pooling.window, pooling.window}, pooling.params);
 }
 
 /// The filter's shape with the input's channels. cuDNN would take fewer for a grouped convolution.
@@ -256,7 +257,7 @@ void inspect(Inspector& in, const Conv2d& op) {
   in.expect("input", op.input, type, images(op.input));
   in.expect("filter", op.filter, type, filter_for(op.filter, op.input));
   in.optional("bias", op.bias, type, {op.filter.shape[0]});
-  const Shape whole = stepped(in, op.input.shape, op.filter.shape, op.params);
+  const Shape whole = convolved(in, op.input.shape, op.filter.shape, op.params);
   in.expect("out", op.out, type, op.fuse_max_pool ? pooled(in, whole, kMaxPool2x2) : whole);
   in.require(op.relu || !op.fuse_max_pool, "a fused max-pool needs the ReLU");
 }
@@ -267,7 +268,7 @@ void inspect(Inspector& in, const Conv2dBackwardData& op) {
   in.expect("grad_input", op.grad_input, type, images(op.grad_input));
   in.expect("filter", op.filter, type, filter_for(op.filter, op.grad_input));
   in.expect("grad_output", op.grad_output, type,
-            stepped(in, op.grad_input.shape, op.filter.shape, op.params));
+            convolved(in, op.grad_input.shape, op.filter.shape, op.params));
 }
 
 void inspect(Inspector& in, const Conv2dBackwardFilter& op) {
@@ -275,7 +276,7 @@ void inspect(Inspector& in, const Conv2dBackwardFilter& op) {
   in.expect("input", op.input, real(op.input), images(op.input));
   in.expect("grad_filter", op.grad_filter, kF32, filter_for(op.grad_filter, op.input));
   in.expect("grad_output", op.grad_output, real(op.input),
-            stepped(in, op.input.shape, op.grad_filter.shape, op.params));
+            convolved(in, op.input.shape, op.grad_filter.shape, op.params));
 }
 
 void inspect(Inspector& in, const Pool2d& op) {
@@ -310,18 +311,18 @@ void inspect(Inspector& in, const AveragePoolBackward& op) {
 
 void inspect_attention(Inspector& in, const AttentionInputs& of, const Tensor& weights) {
   const int64_t rows = of.queries.shape[0];
-  const Shape memory{of.keys.shape[0], of.keys.shape[1], of.queries.shape[1]};
+  const Shape kv_shape{of.keys.shape[0], of.keys.shape[1], of.queries.shape[1]};
   in.expect("queries", of.queries, real(of.queries), matrix(of.queries));
-  in.expect("keys", of.keys, real(of.queries), memory);
-  in.expect("values", of.values, real(of.queries), memory);
+  in.expect("keys", of.keys, real(of.queries), kv_shape);
+  in.expect("values", of.values, real(of.queries), kv_shape);
   in.optional("groups", of.groups, kInt, {rows});
   in.optional("causal_positions", of.causal_positions, kInt, {rows});
-  in.optional("scorer", of.scorer, kF32, {memory[2]});
-  in.require(of.heads > 0 && memory[2] % of.heads == 0 && (of.heads == 1 || !of.scorer),
+  in.optional("scorer", of.scorer, kF32, {kv_shape[2]});
+  in.require(of.heads > 0 && kv_shape[2] % of.heads == 0 && (of.heads == 1 || !of.scorer),
              "the heads must share the width equally, and a scorer needs just one");
-  in.require(of.groups || (memory[0] > 0 && rows % memory[0] == 0),
+  in.require(of.groups || (kv_shape[0] > 0 && rows % kv_shape[0] == 0),
              "the groups must share the rows equally");
-  in.require(of.filled >= 0 && of.filled <= memory[1], "the filled positions must fit the keys");
+  in.require(of.filled >= 0 && of.filled <= kv_shape[1], "the filled positions must fit the keys");
   in.expect("weights", weights, kF32, {rows, of.heads, of.kv_length()});
 }
 

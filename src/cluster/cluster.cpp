@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "deadline.h"
-#include "host_sums.h"
+#include "host_all_reduce.h"
 #include "launch.h"
 #include "limn/core/container.h"
 #include "limn/core/memory.h"
@@ -27,7 +27,8 @@ std::string name_of(long rank) {
   return fmt::format("rank {} on {}", rank, host.data());
 }
 
-/// Without MPI no rank can know which is missing, so each that is there says so.
+/// Before MPI has started, no rank knows which one is missing, so each rank that waits reports
+/// itself.
 std::string describe_wait(long rank, Seconds timeout, std::string_view purpose) {
   return fmt::format(
       "{} has waited {:g} seconds for the others to {}; a rank that does not say this is stopped "
@@ -115,7 +116,7 @@ int Cluster::own_cores() const {
 }
 
 size_t Cluster::own_memory() const {
-  // This exchange also lets every rank finish loading before any measures what is left.
+  // This exchange also lets every rank finish loading before any measures the free memory.
   const std::vector<int> machines = gather(place_.machine);
   const HostMemory memory = read_host_memory();
   const auto groups = gather_lists(memory.groups);
@@ -131,27 +132,27 @@ std::unique_ptr<Collective> Cluster::connect(Backend& backend) const {
   // The other thread may be inside MPI, so ending the job is left to the launcher.
   const auto give_up = [who = name()](const std::string& cause) {
     print_last_words(fmt::format("{}: {}", who, cause));
-    // A rank whose own failure has caused this one gets the time to say so.
+    // A rank whose own failure has caused this one gets time to print its error first.
     std::this_thread::sleep_for(kTimeToSpeak);
     std::_Exit(1);
   };
   if (backend.info().is_gpu) watchdog_->expect_unseen_waits();
-  std::unique_ptr<Collective> sums =
+  std::unique_ptr<Collective> collective =
       backend.connect({place_.rank, size(), std::bind_front(&Cluster::spread, this), give_up});
-  if (!sums) sums = std::make_unique<HostSums>(*transport_, *watchdog_);
+  if (!collective) collective = std::make_unique<HostAllReduce>(*transport_, *watchdog_);
 
-  // This makes the connections and takes their memory, before the run's is planned.
+  // A first all-reduce opens the connections and allocates their memory before the memory plan.
   const Buffer one(backend, DType::kFloat32, {1});
   backend.run(ops::Fill{.out = one.tensor(), .value = 1});
-  sums->all_reduce(one.tensor());
-  sums->wait_for_all_reduces();
+  collective->all_reduce(one.tensor());
+  collective->wait_for_all_reduces();
   if (const float counted = backend.download<float>(one.tensor())[0];
       counted != static_cast<float>(size())) {
     throw Error(
         fmt::format("adding 1 for each of {} ranks gave {}; the network or a library is faulty",
                     size(), counted));
   }
-  return sums;
+  return collective;
 }
 
 bool Cluster::all_arrive_within(std::chrono::milliseconds limit) const {

@@ -17,7 +17,7 @@
 namespace limn {
 
 Seconds rank_timeout() {
-  // PyTorch's default for NCCL.
+  // This is PyTorch's default timeout for NCCL.
   constexpr Seconds kDefault{600};
   const char* text = std::getenv("LIMN_RANK_TIMEOUT");
   if (text == nullptr || *text == '\0') return kDefault;
@@ -37,7 +37,7 @@ Seconds RunningClock::lap() {
 }
 
 void print_last_words(const std::string& message) {
-  // A terminal may be showing the progress line, which has no end.
+  // A terminal may be showing the progress line, which does not end in a newline.
   const std::string line =
       fmt::format("{}limn: {}\n", isatty(STDERR_FILENO) != 0 ? "\n" : "", filter_message(message));
   std::ignore = write(STDERR_FILENO, line.data(), line.size());

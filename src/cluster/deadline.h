@@ -9,7 +9,7 @@ namespace limn {
 
 using Seconds = std::chrono::duration<double>;
 
-/// From LIMN_RANK_TIMEOUT. It is infinite if that is 0.
+/// Reads the timeout from LIMN_RANK_TIMEOUT, where 0 means infinite.
 Seconds rank_timeout();
 
 /// The time that the other ranks get to print their own message, before a rank ends the job.

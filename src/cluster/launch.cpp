@@ -26,7 +26,7 @@ std::optional<Launch> launch_in(const char* size, const char* rank) {
   return Launch{*processes, number_in(rank).value_or(0)};
 }
 
-/// Empty if there is no such process.
+/// Reads a file of /proc/<process>. The result is empty if there is no such process.
 std::string read_about(long process, const char* file) {
   std::string text;
   std::getline(std::ifstream(fmt::format("/proc/{}/{}", process, file)), text, '\xff');

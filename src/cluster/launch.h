@@ -8,7 +8,7 @@ struct Launch {
   long rank = 0;
 };
 
-/// One process, unless mpirun, mpiexec or srun has started this one among several and
+/// Reports one process, unless mpirun, mpiexec or srun has started this one among several and
 /// LIMN_MPI is not 0.
 Launch find_launch();
 

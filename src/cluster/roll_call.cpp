@@ -39,7 +39,8 @@ void RollCall::read_line(int rank, const Heartbeat& heartbeat) {
 }
 
 std::optional<std::string> RollCall::advance(Seconds time) {
-  // If no rank waits or gets on, they are all in one long step, and none is holding up another.
+  // If no rank waits or makes progress, they are all in one long step, and none is holding up
+  // another.
   const bool any_may_wait = std::ranges::any_of(ranks_, [&](const Rank& rank) {
     return rank.last.waiting || rank.last.waits_unseen || rank.idle < timeout_ / 4;
   });

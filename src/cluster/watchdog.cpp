@@ -29,7 +29,7 @@ Watchdog::Watchdog(Transport& transport, std::vector<std::string> names, Seconds
   io_file_ = std::filesystem::canonical("/proc/thread-self/io", ignored);
   const bool leads = transport.place().rank == 0;
   if (transport.carries_heartbeats()) {
-    thread_ = std::jthread([this, leads] { leads ? pipeline_depth() : follow(); });
+    thread_ = std::jthread([this, leads] { leads ? lead() : follow(); });
   } else if (leads) {
     log_warning("this MPI lacks MPI_THREAD_MULTIPLE, so a rank that hangs will not be noticed");
   }
@@ -43,7 +43,7 @@ Watchdog::~Watchdog() {
 
 // A rank's last heartbeat says that it is leaving, and the leader's last comes after all of those.
 // So no message is left unread when MPI ends.
-void Watchdog::pipeline_depth() {
+void Watchdog::lead() {
   RollCall roll(names_, timeout_);
   RunningClock clock(timeout_);
   std::vector<bool> dismissed(names_.size());
@@ -66,7 +66,7 @@ void Watchdog::pipeline_depth() {
 }
 
 void Watchdog::follow() {
-  // Rank 1 speaks for all, unless it is stopped too.
+  // Rank 1 reports a silent leader first. The others wait longer, in case it is stopped too.
   const Seconds patience = timeout_ + (transport_.place().rank == 1 ? Seconds(0) : kTimeToSpeak);
   RunningClock clock(timeout_);
   bool has_left = false;

@@ -14,8 +14,8 @@
 namespace limn {
 
 /// Ends the job if a rank is stopped or hangs. A thread on each rank sends the leader heartbeats,
-/// which say whether the thread that made this object gets on, and watches for the leader's own.
-/// It interrupts no wait, so it serves for MPI, NCCL and the GPU alike.
+/// which say whether the thread that made this object is making progress, and watches for the
+/// leader's own. It interrupts no wait, so it serves for MPI, NCCL and the GPU alike.
 class Watchdog {
  public:
   /// While one exists, this rank is waiting for the others. All ranks make them in the same order.
@@ -41,7 +41,7 @@ class Watchdog {
   void expect_unseen_waits() { waits_unseen_ = true; }
 
  private:
-  void pipeline_depth();
+  void lead();
   void follow();
   /// Sleeps until the next heartbeat is due, and returns it.
   Heartbeat next_heartbeat(Seconds period);
@@ -61,7 +61,7 @@ class Watchdog {
   std::mutex mutex_;
   std::condition_variable woken_;
   bool leaving_ = false;
-  std::jthread thread_;  // Last, so that it ends before the rest goes.
+  std::jthread thread_;  // Declared last, so that it is joined first.
 };
 
 }  // namespace limn

@@ -6,7 +6,7 @@
 namespace limn::test {
 namespace {
 
-class Sums : public BackendTest {
+class AllReduces : public BackendTest {
  protected:
   void SetUp() override {
     if (!built_with_nccl()) GTEST_SKIP() << "this build has no NCCL";
@@ -20,10 +20,10 @@ class Sums : public BackendTest {
   }
 };
 
-TEST_P(Sums, TakeTheirTurnAmongOpsAlsoInARecording) {
-  std::unique_ptr<Collective> sums;
+TEST_P(AllReduces, TakeTheirTurnAmongOpsAlsoInACapturedGraph) {
+  std::unique_ptr<Collective> collective;
   try {
-    sums = connect(GetParam() == "emulated" ? emulated_module() : "");
+    collective = connect(GetParam() == "emulated" ? emulated_module() : "");
   } catch (const Error& error) {
     if (std::string_view(error.what()).find("(NCCL), which was not found") ==
         std::string_view::npos)
@@ -36,24 +36,24 @@ TEST_P(Sums, TakeTheirTurnAmongOpsAlsoInARecording) {
   backend().upload(std::vector<float>{1, 1, 1, 0, 0, 0}, buffer.tensor());
   const auto add_two = [&] {
     backend().run(ops::Copy{.in = one, .out = total, .add = true});
-    sums->all_reduce(total);
-    sums->wait_for_all_reduces();
+    collective->all_reduce(total);
+    collective->wait_for_all_reduces();
     backend().run(ops::Copy{.in = one, .out = total, .add = true});
   };
   add_two();
-  const std::unique_ptr<CapturedGraph> recording = backend().capture(add_two);
-  recording->replay();
-  recording->replay();
+  const std::unique_ptr<CapturedGraph> graph = backend().capture(add_two);
+  graph->replay();
+  graph->replay();
   add_two();
   EXPECT_THAT(backend().download<float>(total), ElementsAre(8, 8, 8));
 }
 
-TEST_P(Sums, AMissingNcclIsNamed) {
+TEST_P(AllReduces, AMissingNcclIsNamed) {
   EXPECT_THAT(error_of([&] { connect("libnccl.so.99"); }),
               AllOf(HasSubstr("needs libnccl.so.99 (NCCL)"), HasSubstr("nvidia-nccl")));
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Sums, ::testing::Values("emulated", "gpu"),
+INSTANTIATE_TEST_SUITE_P(On, AllReduces, ::testing::Values("emulated", "gpu"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

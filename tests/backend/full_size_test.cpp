@@ -15,7 +15,7 @@ class FullSize : public BackendTest {
 
   static int64_t sized(int64_t full, int64_t sliver) { return GetParam() == "gpu" ? full : sliver; }
 
-  /// bf16 must agree with fp32, and give the same bits again from a recording.
+  /// bf16 must agree with fp32, and give the same bits again from a captured graph.
   void expect_agreement(const std::vector<Shape>& inputs, const Shape& output, bool wide_output,
                         const Make& make) {
     if (!backend().info().has_bfloat16) GTEST_SKIP() << "the card has no bf16";
@@ -29,19 +29,19 @@ class FullSize : public BackendTest {
       return backend().download<float>(converted(from, DType::kFloat32));
     };
     Random random(1, "full size");
-    std::vector<Temporary> halved;
+    std::vector<Temporary> rounded;
     std::vector<Temporary> full;
     for (const Shape& shape : inputs) {
       std::vector<float> values(shape.elements());
       random.fill_uniform(values, 1);
       const Temporary drawn = arena.take(DType::kFloat32, shape);
       backend().upload(values, drawn);
-      halved.push_back(converted(drawn, DType::kBFloat16));
-      full.push_back(converted(halved.back(), DType::kFloat32));
+      rounded.push_back(converted(drawn, DType::kBFloat16));
+      full.push_back(converted(rounded.back(), DType::kFloat32));
     }
     const Temporary exact = arena.take(DType::kFloat32, output);
     const Temporary out = arena.take(wide_output ? DType::kFloat32 : DType::kBFloat16, output);
-    const ops::Op op = make(halved, out);
+    const ops::Op op = make(rounded, out);
     backend().run(make(full, exact));
     backend().run(op);
     const std::vector<float> expected = read(exact);

@@ -203,7 +203,7 @@ TEST_F(RanksEmulated, ASteadyStepNeitherWaitsNorAllocates) {
       counts[count.key()] += sign * count.value().get<int64_t>();
   }
   // The decoder, the projection and the loss.
-  EXPECT_EQ(counts["sums"], 30);
+  EXPECT_EQ(counts["all_reduces"], 30);
   EXPECT_EQ(counts["single_launches"] + counts["allocations"] + counts["waits"], 0);
 }
 

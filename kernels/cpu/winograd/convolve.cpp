@@ -1,5 +1,6 @@
-// The forward pass and the data gradient. A thread takes a block of tiles to the points. Then, for
-// each panel of output channels, it multiplies at every point and takes the sums back to pixels.
+// The forward pass and the data gradient. A thread applies the input transform to a block of tiles.
+// Then, for each panel of output channels, it multiplies at every Winograd point and applies the
+// output transform.
 #include <limits>
 #include <vector>
 

@@ -27,7 +27,8 @@ void transform_panel(const Plan& plan, const float* taps, float* out) {
 
 }  // namespace
 
-/// If `turned`, the filter is rotated by half a turn and its inputs and outputs change places.
+/// If `turned`, as for the data gradient, the filter is rotated by 180 degrees and its input and
+/// output channels are swapped.
 void transform_panels(const Tensor& filter, bool turned, const Plan& plan, float* transformed,
                       float* scratch) {
   const int64_t channels = filter.shape[3];

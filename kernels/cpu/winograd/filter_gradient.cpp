@@ -18,12 +18,13 @@ namespace {
 
 using winograd::GradientPlan;
 
-/// Each has a part for every point.
+/// Each buffer has a part for every Winograd point.
 struct Buffers {
   float* patches;    ///< [panels of inputs][tiles][panel]
   float* gradients;  ///< [runs of outputs][tiles][kRun]
   float* sums;       ///< [panels of inputs][outputs][panel]
-  /// From one panel or run to the next. The spare tile keeps that from being a power of two.
+  /// The stride in tiles from one panel or run to the next. A spare tile keeps it from being a
+  /// power of two, which would cause cache conflicts.
   int64_t tile_slots;
 };
 
@@ -57,7 +58,7 @@ void add_point(const GradientPlan& plan, const Buffers& buffers, int64_t point, 
   }
 }
 
-/// From the sums to one panel of input channels in every filter.
+/// Transforms the sums into the gradient of one panel of input channels in every filter.
 template <int kTile, int kWidth>
 void finish_panel(const ops::Conv2dBackwardFilter& op, const GradientPlan& plan, int64_t panel,
                   const float* all_sums) {

@@ -15,7 +15,7 @@ namespace limn::cpu::winograd {
 /// matrix differ only in the sign of the odd columns.
 constexpr std::array<double, 7> kPoints{0, 1, -1, 2, -2, 0.5, -0.5};
 
-/// A row for each point.
+/// A transform matrix, with a row for each point.
 template <int kPointCount, int kColumnCount>
 struct Matrix {
   static constexpr int kRows = kPointCount;

@@ -13,14 +13,15 @@ namespace {
 int tile_for(int64_t height, int64_t width) { return std::min(height, width) >= 48 ? 6 : 4; }
 
 /// Each block reads the whole transformed filter, so a large filter wants a large block; a small
-/// block keeps its patches in the core's own cache. These and the next were the best on VGG's
-/// layers.
+/// block keeps its patches in the core's own cache. These sizes, and those of the gradient below,
+/// were the fastest on VGG's layers.
 int64_t block_tiles_for(int64_t inputs) { return inputs <= 128 ? 24 : inputs <= 256 ? 48 : 66; }
 
 /// Each of the gradient's blocks reads and writes all of the sums.
 int64_t gradient_block_tiles_for(int tile) { return tile == 6 ? 64 : 128; }
 
-/// An odd number of cache lines, so that a tile's points fall in different sets of the cache.
+/// Rounds up to an odd number of cache lines, so that a tile's points fall in different sets of the
+/// cache.
 int64_t spread(int64_t floats) { return (ceil_div(floats, kRun) | 1) * kRun; }
 
 }  // namespace

@@ -15,12 +15,12 @@ struct Corner {
   int64_t top;
   int64_t left;
 
-  /// Of the input patch, given that of its tile.
+  /// The corner of the input patch, given that this is the corner of its output tile.
   Corner padded(int padding) const { return {image, top - padding, left - padding}; }
 };
 
-/// What the forward pass and both gradients have in common. The data gradient is planned as the
-/// convolution that it is: of the output's gradient with the filter turned round.
+/// What the forward pass and both gradients have in common. The data gradient is planned as a
+/// convolution of the output's gradient with the rotated filter.
 struct Tiling {
   Tiling(const Shape& input, int64_t output_channels, int input_padding);
 
@@ -38,7 +38,7 @@ struct Tiling {
   Corner corner(int64_t index) const {
     return {index / (down * across), index / across % down * tile, index % across * tile};
   }
-  /// In the products alone.
+  /// Counts the matrix products only, not the transforms.
   double operations() const { return 2.0 * tiles * points * inputs * outputs; }
 };
 
@@ -50,10 +50,10 @@ struct Plan : Tiling {
   int64_t panels;
   int64_t blocks;
   int64_t panel_shares;
-  int64_t block_tiles;    ///< At most.
+  int64_t block_tiles;    ///< The most tiles in a block.
   int64_t patch_stride;   ///< From one point's transformed patches to the next point's.
-  int64_t sum_stride;     ///< Likewise for a panel's products,
-  int64_t filter_stride;  ///< and for its weights.
+  int64_t sum_stride;     ///< The same stride for a panel's products.
+  int64_t filter_stride;  ///< The same stride for a panel's weights.
 
   int64_t filter_floats;
   int64_t thread_floats;
@@ -81,7 +81,7 @@ struct GradientPlan : Tiling {
 /// Whether the kernels can run such a convolution at all.
 bool applies(const Shape& filter, ops::ConvParams params);
 
-/// To `plan.filter_floats` floats, which serve any input of the same height and width.
+/// Writes `plan.filter_floats` floats, which serve any input of the same height and width.
 void transform_filter(const ops::Conv2d& op, const Plan& plan, float* transformed, float* scratch);
 void transform_filter(const ops::Conv2dBackwardData& op, const Plan& plan, float* transformed,
                       float* scratch);

@@ -34,7 +34,8 @@ struct WeightedSum {
   }
 };
 
-/// put(M get) in one dimension. The rows of p and -p share their even and their odd terms.
+/// Multiplies the vector `get` by M, and passes each result to `put`. The rows of p and -p share
+/// their even and their odd terms.
 template <const auto& kMatrix, class Get, class Put>
 HWY_INLINE void apply(const Get& get, const Put& put) {
   Vec in[kMatrix.kColumns];
@@ -58,7 +59,8 @@ HWY_INLINE void apply(const Get& get, const Put& put) {
   put(kMatrix.kRows - 1, terms(kMatrix.kRows - 1, kLast, 1));
 }
 
-/// put(Mt get) in one dimension. Even results take the pairs' sums, and odd ones their differences.
+/// Multiplies the vector `get` by M's transpose, and passes each result to `put`. Even results take
+/// the pairs' sums, and odd ones their differences.
 template <const auto& kMatrix, class Get, class Put>
 HWY_INLINE void apply_transposed(const Get& get, const Put& put) {
   constexpr int kLast = kMatrix.kRows - 1;
@@ -81,7 +83,8 @@ HWY_INLINE void apply_transposed(const Get& get, const Put& put) {
   }
 }
 
-/// M X Mt, where X is `get(y, x)`. Calls `put(point, value)`, counting the points row by row.
+/// Computes M X Mt, where X is `get(y, x)`. Calls `put(point, value)`, counting the points row by
+/// row.
 template <const auto& kMatrix, class Get, class Put>
 HWY_INLINE void to_points(const Get& get, const Put& put) {
   Vec half[kMatrix.kColumns][kMatrix.kRows];
@@ -97,7 +100,7 @@ HWY_INLINE void to_points(const Get& get, const Put& put) {
   }
 }
 
-/// Mt X M, where X's points lie `stride` apart. Calls `put(y, x, value)`.
+/// Computes Mt X M, where X's points lie `stride` apart. Calls `put(y, x, value)`.
 template <const auto& kMatrix, class Put>
 HWY_INLINE void from_points(const float* points, int64_t stride, const Put& put) {
   Vec half[kMatrix.kRows][kMatrix.kColumns];

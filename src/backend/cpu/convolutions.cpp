@@ -17,8 +17,8 @@ Cost direct_cost(const ConvolutionProblem& problem) {
           .scratch_floats = problem.filter.elements()};
 }
 
-/// With few channels, oneDNN 2.6's kernel for this writes past its scratch memory. So it is given
-/// only the pixels that are not skipped.
+/// With few channels, oneDNN 2.6 writes past its scratch memory in the filter gradient of a strided
+/// 1 x 1 convolution. So it is given only the pixels that the stride does not skip.
 bool skips_pixels(const ops::Conv2dBackwardFilter& op) {
   const Shape& filter = op.grad_filter.shape;
   return filter[1] == 1 && filter[2] == 1 && op.params.stride > 1 && op.params.padding == 0;
@@ -75,7 +75,8 @@ void Convolutions::run(const ops::Conv2d& op) {
   cpu::run(ops::Pool2d{.input = whole.out, .out = op.out, .pooling = ops::kMaxPool2x2});
 }
 
-/// Filters that have a gradient change at every step, so there is no use in keeping them.
+/// Filters that have a gradient change at every step, so there is no use in caching their
+/// transforms.
 void Convolutions::run(const ops::Conv2dBackwardData& op) {
   if (!uses_winograd(problem_of(op))) return direct_.run(op);
   const winograd::Plan plan(op);

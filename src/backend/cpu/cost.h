@@ -4,11 +4,11 @@
 
 namespace limn::cpu {
 
-/// Of an op, by the method that is chosen for it.
+/// The arithmetic and memory that an op takes with the algorithm that is chosen for it.
 struct Cost {
   double operations = 0;
   int64_t scratch_floats = 0;
-  int64_t packed_floats = 0;  ///< What is kept if its weights are used again.
+  int64_t packed_floats = 0;  ///< The packed weights, which are cached if they are used again.
 };
 
 }  // namespace limn::cpu

@@ -19,12 +19,13 @@ class PackedWeights {
   using Pack = std::function<void(float* to)>;
 
   void declare(const Tensor& weights);
-  /// Ends the declaration that begins there, if there is one.
+  /// Ends the declaration of the weights that begin at `memory`, if there is one.
   void forget(const void* memory) noexcept;
   void note_change(const void* memory, size_t bytes);
   void drop_copies() { copies_.clear(); }
 
-  /// `layout` tells apart the ways in which one tensor is packed. `spare` has room for `floats`.
+  /// Returns the packed weights, from the cache or by calling `pack`. `layout` tells apart the ways
+  /// in which one tensor is packed. `spare` has room for `floats`.
   const float* get(const Tensor& weights, int layout, int64_t floats, float* spare,
                    const Pack& pack);
 
@@ -39,7 +40,7 @@ class PackedWeights {
 
   bool is_declared(const Tensor& weights) const;
 
-  std::map<uintptr_t, uintptr_t> declared_;  ///< Ends by beginnings.
+  std::map<uintptr_t, uintptr_t> declared_;  ///< The end of each declared range, by its start.
   std::map<Key, Copy> copies_;
 };
 

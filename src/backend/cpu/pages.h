@@ -10,13 +10,14 @@ namespace limn::cpu {
 
 void* allocate_pages(size_t bytes);
 void release_pages(void* memory) noexcept;
-/// Of memory from `allocate_pages`. Whole pages go back to the system until they are next written.
+/// Zeroes memory from `allocate_pages`. Whole pages go back to the system until they are next
+/// written.
 void zero_pages(void* memory, size_t bytes);
 
-/// Floats that a kernel uses as it likes. They grow to the largest request.
+/// Scratch memory for kernels, which grows to the largest request.
 class Scratch {
  public:
-  /// What was there before may be lost.
+  /// The earlier contents may be lost.
   float* take(int64_t floats);
   bool empty() const { return size_ == 0; }
 

@@ -4,7 +4,8 @@
 
 namespace limn::cpu {
 
-/// The best of several tries on all threads: of multiply-adds in registers, and of reading memory.
+/// Measures multiply-adds in registers and reads from memory on all threads, and keeps the best of
+/// several tries.
 Peak measure_peak();
 
 }  // namespace limn::cpu

@@ -17,7 +17,7 @@ enum class Method : uint8_t { kGeneral, kPacked, kStreamed };
 constexpr int64_t kMostThinRows = 192;
 constexpr size_t kMostPackedBytes = size_t{48} << 20;
 
-/// It looks at shapes alone, so that a resumed run rounds as an unbroken one does.
+/// The method depends on shapes alone, so that a resumed run rounds as an unbroken one does.
 Method method_for(const ops::Gemm& op) {
   if (op.transpose_a || op.out.shape[0] > kMostThinRows) return Method::kGeneral;
   if (op.b.bytes() <= kMostPackedBytes) return Method::kPacked;

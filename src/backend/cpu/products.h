@@ -6,7 +6,7 @@
 
 namespace limn::cpu {
 
-/// Thin products run on our own kernels, and the rest on oneDNN's.
+/// Products with few rows run on our own kernels, and the rest on oneDNN's.
 class Products {
  public:
   Products(PackedWeights& weights, Scratch& scratch) : weights_(weights), scratch_(scratch) {}

@@ -12,8 +12,8 @@ namespace limn::cpu {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{200};
-/// Shares of the time that a thread was ready to run and had no core. The loader alone causes less
-/// than the first, and the gap keeps the choice from flapping.
+/// These thresholds are shares of the time in which a thread was ready to run but had no core. The
+/// data loader alone stays below the first, and the gap between them gives hysteresis.
 constexpr double kBusyShare = 0.2;
 constexpr double kQuietShare = 0.05;
 

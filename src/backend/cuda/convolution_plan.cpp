@@ -13,10 +13,10 @@ namespace {
 
 using Pass = ConvolutionProblem::Pass;
 
-/// Declaring less removes every tensor-core engine.
+/// Declaring a smaller alignment would rule out every tensor-core engine.
 constexpr int64_t kAlignment = 16;
 
-/// Those after kBias are virtual: they exist only inside a fused kernel.
+/// The tensors after kBias are virtual: they exist only inside a fused kernel.
 enum TensorId : int64_t { kInput = 1, kFilter, kOutput, kBias, kProduct, kBiased };
 
 /// cuDNN wants the dimensions as N, C, H, W, and learns our order from the strides.
@@ -85,7 +85,7 @@ Descriptor describe_convolution(const ConvolutionProblem& problem, const Descrip
       .finalize();
 }
 
-/// Not yet finalized, as an addition needs a second operand.
+/// The result is not yet finalized, because an addition still needs its second operand.
 Descriptor begin_pointwise(cudnnPointwiseMode_t mode, const Descriptor& in, const Descriptor& out) {
   const Descriptor function =
       Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
@@ -121,7 +121,7 @@ std::vector<Descriptor> describe_operations(const ConvolutionProblem& problem) {
   return operations;
 }
 
-/// Best first.
+/// Returns the engine configurations that cuDNN's heuristic proposes, best first.
 std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set_parts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
@@ -138,10 +138,10 @@ bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool autotune) {
     case CUDNN_NUMERICAL_NOTE_FFT:
       return true;
     case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-      // It loses a digit or two, but in fp32 it is often the fastest on a card without bf16.
+      // Winograd loses a digit or two, but in fp32 it is often the fastest on a card without bf16.
       return type != DType::kFloat32 || !autotune;
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-      return type == DType::kFloat32;  // They would round it to TF32.
+      return type == DType::kFloat32;  // Tensor cores would round fp32 to TF32.
     default:
       return false;
   }
@@ -176,7 +176,7 @@ std::vector<ConvolutionPlan> ConvolutionPlan::find(cudnnHandle_t handle,
   size_t suitable = 0;
   size_t denied = 0;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    // Fusing saves far less than an engine of last resort costs.
+    // A fused fallback engine is much slower than a good engine followed by a second kernel.
     if (mode == CUDNN_HEUR_MODE_FALLBACK && (problem.has_epilogue() || !plans.empty())) break;
     for (const Descriptor& configuration : configurations(graph, mode)) {
       const auto notes = numerical_notes(configuration.get());

@@ -8,7 +8,7 @@
 
 namespace limn::cuda {
 
-/// All that a plan depends on.
+/// The shapes and options of a convolution, which are all that its plan depends on.
 struct ConvolutionProblem {
   enum class Pass : uint8_t { kForward, kBackwardData, kBackwardFilter };
 
@@ -44,8 +44,8 @@ struct EngineSearch {
 
 class ConvolutionPlan {
  public:
-  /// Engines that repeat their results and keep the type's precision, in cuDNN's order of
-  /// preference.
+  /// Returns plans for the engines that are deterministic and keep the type's precision, in cuDNN's
+  /// order of preference.
   static std::vector<ConvolutionPlan> find(cudnnHandle_t handle, const ConvolutionProblem& problem,
                                            const EngineSearch& search);
 

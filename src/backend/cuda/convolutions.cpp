@@ -34,8 +34,8 @@ ConvolutionProblem backward_problem(const ops::Conv2dBackwardFilter& op) {
   return {Pass::kBackwardFilter, op.input.type, op.input.shape, op.grad_filter.shape, op.params};
 }
 
-/// No engine makes an fp32 gradient from bf16 data, so widening it, and adding it, is our job. The
-/// engine's own result then takes this much of the workspace.
+/// No engine makes an fp32 gradient from bf16 data, so a kernel of ours converts and accumulates
+/// it. The engine's own result then takes this much of the workspace.
 size_t interim_gradient_bytes(const ops::Conv2dBackwardFilter& op) {
   if (op.input.type == DType::kFloat32 && !op.add) return 0;
   return round_up(op.grad_filter.elements() * size_of(op.input.type), Backend::kAlignment);
@@ -50,8 +50,8 @@ size_t largest_workspace(const Convolutions::Plans& plans) {
 size_t workspace_limit(size_t free_bytes, size_t total_bytes) {
   // The memory plan counts workspaces and splits a batch to fit, so this much is always allowed.
   constexpr size_t kLeast = size_t{1} << 30;
-  // On a card that is at least half free, other processes have no say in the choice of engines,
-  // which an exact resume depends on.
+  // An exact resume needs the same engines. So while at least half of the card is free, the limit
+  // does not depend on other processes.
   return std::max(kLeast, std::min(total_bytes / 4, free_bytes / 2));
 }
 
@@ -128,7 +128,7 @@ std::string Convolutions::device_profile() const {
   return "";
 }
 
-/// With the bias and the ReLU, if an engine takes them.
+/// The problem includes the bias and the ReLU if some engine can fuse them.
 ConvolutionProblem Convolutions::problem_of(const ops::Conv2d& op) {
   const ConvolutionProblem plain{Pass::kForward, op.input.type, op.input.shape, op.filter.shape,
                                  op.params};
@@ -161,7 +161,7 @@ const Convolutions::Plans& Convolutions::require_plans(const ConvolutionProblem&
       problem.type == DType::kBFloat16 ? "``precision`` fp32, " : ""));
 }
 
-/// False if the problem now has other plans, with which the op must start again.
+/// Returns false if the plans failed and were replaced, in which case the op must start again.
 bool Convolutions::try_execute(const ConvolutionProblem& problem, const ConvolutionData& data,
                                void* workspace) {
   const Choice& choice = choice_for(problem);
@@ -195,7 +195,7 @@ bool Convolutions::run_first(const ConvolutionProblem& problem, const Convolutio
     EngineSearch further = choice.search;
     further.skipped += choice.plans.size();
     Plans next = ConvolutionPlan::find(handle_.get(), problem, further);
-    // A fused problem that has no plans is taken apart.
+    // A fused problem without plans falls back to a plain convolution and a second kernel.
     if (next.empty() && !problem.has_epilogue()) check(failure, "each of cuDNN's engines");
     choice = {further, std::move(next)};
     decided_[problem] = further;

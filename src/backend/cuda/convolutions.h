@@ -14,11 +14,11 @@ namespace limn::cuda {
 /// The most workspace that an engine may have, on a card with this much memory.
 size_t workspace_limit(size_t free_bytes, size_t total_bytes);
 
-/// Convolutions on cuDNN, each planned when its shapes are first seen. An engine that fails its
-/// first run gives way to the next.
+/// Runs convolutions on cuDNN, and plans each when its shapes are first seen. If an engine fails
+/// its first run, the next one is tried.
 class Convolutions {
  public:
-  /// One plan; or, with `autotune`, several until a first run has shown the fastest.
+  /// A problem has one plan. With `autotune` it has several, until its first run has timed them.
   using Plans = std::vector<ConvolutionPlan>;
 
   /// Fine-tuning a ResNet has about 70 problems at each batch size.
@@ -36,9 +36,10 @@ class Convolutions {
   size_t workspace_bytes(const ops::Conv2dBackwardData& op);
   size_t workspace_bytes(const ops::Conv2dBackwardFilter& op);
 
-  /// None if cuDNN has no suitable engine.
+  /// The result is empty if cuDNN has no suitable engine.
   const Plans& find_plans(const ConvolutionProblem& problem);
-  /// The card as cuDNN sees it, in JSON, with which it can plan elsewhere. Empty before cuDNN 9.8.
+  /// cuDNN's JSON description of the card, from which it can plan on a machine without that card.
+  /// It is empty before cuDNN 9.8.
   std::string device_profile() const;
   size_t cached_problems() const { return choices_.size(); }
 

@@ -7,7 +7,7 @@
 
 #include "backend/cuda/device.h"
 #include "backend/cuda/graph.h"
-#include "backend/cuda/nccl_sums.h"
+#include "backend/cuda/nccl_all_reduce.h"
 #include "backend/cuda_module.h"
 #include "cuda/kernels.h"
 #include "limn/backend/index_check.h"
@@ -43,7 +43,7 @@ class PinnedReadback final : public Readback {
         values_(static_cast<float*>(memory_.get()), count) {}
   PinnedReadback(const PinnedReadback&) = delete;
   PinnedReadback& operator=(const PinnedReadback&) = delete;
-  // A copy may still be on its way. A failure here has nobody to hear it.
+  // A copy may still be queued. A destructor cannot report a failure.
   ~PinnedReadback() override { cudaEventSynchronize(arrived_.get()); }
 
   void start(const Tensor& values) override {
@@ -98,7 +98,7 @@ CudaBackend::CudaBackend(const GpuOptions& options, DeviceInfo info, size_t work
       info_(std::move(info)),
       convolutions_(stream_, options_, workspace_limit) {}
 
-// Queued work may still use the members' memory. A failure here has nobody to hear it.
+// Queued work may still use the members' memory. A destructor cannot report a failure.
 CudaBackend::~CudaBackend() { cudaStreamSynchronize(stream_.get()); }
 
 void* CudaBackend::allocate(size_t bytes) {
@@ -110,7 +110,7 @@ void* CudaBackend::allocate(size_t bytes) {
   });
 }
 
-// Queued work may still use it, and cudaFree is not bound to wait for that.
+// Queued work may still use the memory, and cudaFree is not guaranteed to wait for it.
 void CudaBackend::release(void* memory) noexcept {
   cudaStreamSynchronize(stream_.get());
   const DeviceMemory freed(memory);
@@ -148,7 +148,7 @@ std::unique_ptr<Readback> CudaBackend::make_readback(int64_t count) {
 
 std::unique_ptr<CapturedGraph> CudaBackend::capture(const std::function<void()>& work) {
   if (!options_.graphs || options_.debug_sync) return nullptr;
-  return failures_.guard(called("recording a CUDA graph"),
+  return failures_.guard(called("capturing a CUDA graph"),
                          [&] { return std::make_unique<CudaGraph>(failures_, stream_, work); });
 }
 
@@ -175,7 +175,7 @@ size_t CudaBackend::free_bytes() {
 
 size_t CudaBackend::workspace_bytes(const ops::Op& op) {
   const auto ask = [&](const auto& arguments) -> size_t {
-    // Our own kernels and cuBLASLt make do with the scratch that there is from the start.
+    // Our own kernels and cuBLASLt need no more than the stream's initial scratch memory.
     if constexpr (requires { convolutions_.workspace_bytes(arguments); }) {
       return convolutions_.workspace_bytes(arguments);
     }

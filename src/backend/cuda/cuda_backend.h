@@ -14,8 +14,8 @@
 
 namespace limn::cuda {
 
-/// Once an op's shapes have been seen, it neither waits for the GPU nor allocates on it, so a
-/// sequence of ops can be recorded as a CUDA graph.
+/// Once an op's shapes have been seen, running it neither synchronises nor allocates, so a sequence
+/// of ops can be captured as a CUDA graph.
 class CudaBackend final : public Backend {
  public:
   /// Makes every library handle and runs one kernel, so that a bad installation shows at once.

@@ -32,7 +32,7 @@ std::string_view likely_cause(cudnnStatus_t status) {
   }
 }
 
-/// With the check that failed, if cuDNN names one, on the same line.
+/// Names the status and, if cuDNN tells it, the check that failed, on one line.
 std::string describe(cudnnStatus_t status) {
   std::array<char, 512> buffer{};
   cudnnGetLastErrorString(buffer.data(), buffer.size());

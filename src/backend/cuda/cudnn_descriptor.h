@@ -1,4 +1,4 @@
-// A small wrapper over cuDNN's graph API. NVIDIA's own takes a minute to compile.
+// A small wrapper over cuDNN's graph API. NVIDIA's cudnn-frontend takes a minute to compile.
 #pragma once
 
 #include <cudnn.h>
@@ -12,8 +12,8 @@ namespace limn::cuda {
 
 void check(cudnnStatus_t status, std::string_view action);
 
-/// Whether memory or a part of cuDNN is missing. Falling to a slower engine would hide that, and
-/// make the choice differ from run to run.
+/// Whether memory or a part of cuDNN is missing. Falling back to a slower engine would hide that,
+/// and make the choice differ from run to run.
 bool lacks_resources(cudnnStatus_t status);
 
 /// Copies share one descriptor, and keep those that it refers to alive.
@@ -35,7 +35,7 @@ class Descriptor {
   Descriptor& set_parts(Attribute name, const std::vector<Descriptor>& parts);
 
   Descriptor& finalize();
-  /// False if cuDNN declines, so that another way may be tried.
+  /// Returns false if cuDNN does not support the descriptor, so that the caller can try another.
   bool try_finalize();
 
   /// Reads as many values as fit, and returns how many there were.

@@ -28,11 +28,11 @@ std::string file_of(Function* function) {
 void require_libraries(GpuFacts& facts) {
   constexpr size_t kCudaMajor = CUDART_VERSION / 1000;
   constexpr size_t kOldestCublas = kCudaMajor * 10000;
-  // The first release for each CUDA.
+  // These are the first cuDNN 9 releases for each major version of CUDA.
   constexpr size_t kOldestCudnn = kCudaMajor >= 13 ? 91200 : 90000;
 
   check(cudaDriverGetVersion(&facts.driver_cuda), "cudaDriverGetVersion");
-  // A runtime that cannot reach the driver may not tell, and the next check says why.
+  // A runtime that cannot reach the driver may not report its version, and the next check says why.
   if (cudaRuntimeGetVersion(&facts.runtime_cuda) != cudaSuccess)
     facts.runtime_cuda = CUDART_VERSION;
   facts.cudnn_cuda = static_cast<int>(cudnnGetCudartVersion());

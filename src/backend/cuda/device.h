@@ -5,8 +5,8 @@
 
 namespace limn::cuda {
 
-/// Sets `options.device` to this rank's. Throws an Error that says what to do if the driver or a
-/// library is too old, or there is no such device. It makes no context.
+/// Sets `options.device` to this rank's GPU. Throws an Error that says what to do if the driver or
+/// a library is too old, or there is no such device. It creates no CUDA context.
 DeviceInfo choose_device(GpuOptions& options, GpuFacts& facts);
 
 }  // namespace limn::cuda

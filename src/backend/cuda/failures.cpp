@@ -7,8 +7,8 @@
 namespace limn::cuda {
 namespace {
 
-/// The libraries load their kernels when first used. With less than this that can fail, under any
-/// status.
+/// The libraries load their kernels when first used. With less free memory than this, loading can
+/// fail with any status.
 constexpr size_t kLittleMemory = size_t{128} << 20;
 
 }  // namespace
@@ -27,7 +27,7 @@ size_t Failures::free_bytes() {
 
 void Failures::explain(const std::string& action, const Error& error) {
   std::string text = fmt::format("{} failed on {}: {}.", action, device_name_, error.what());
-  // Asking would try again to make the context whose making has just failed.
+  // If creating the context has just failed, cudaMemGetInfo would try to create it again.
   if (total_ > 0) {
     const size_t free = free_bytes();
     text += fmt::format(" {} of {} was free{}.", describe_bytes(free), describe_bytes(total_),

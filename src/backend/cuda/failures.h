@@ -11,8 +11,8 @@
 
 namespace limn::cuda {
 
-/// Every call to a card goes through here, which turns a library's bare failure into a DeviceError
-/// that says what was being done, how much memory was free, and where else to look.
+/// Every call to a card goes through this class, which turns a library's bare failure into a
+/// DeviceError that says what was being done, how much memory was free, and where else to look.
 class Failures {
  public:
   Failures(const GpuOptions& options, std::string device_name)
@@ -32,11 +32,11 @@ class Failures {
     }
   }
 
-  /// Says what a wait was for: ", after gemm(...),".
+  /// Names the last queued op for a message, as in ", after gemm(...),".
   std::string after_last_op() const;
   void remember(const ops::Op& op) { last_op_ = op; }
 
-  /// After a fault the card no longer tells, and this gives the last figure that it did.
+  /// After a fault cudaMemGetInfo fails too, and this returns its last answer.
   size_t free_bytes();
 
  private:

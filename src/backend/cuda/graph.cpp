@@ -42,7 +42,7 @@ void Graph::launch() {
 }
 
 void Graph::begin_piece() {
-  // The default mode would bar other threads from calls of their own.
+  // The default mode would forbid other threads' CUDA calls during the capture.
   check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
         "cudaStreamBeginCapture");
   stream_.set_capturing_graph(this);

@@ -9,17 +9,18 @@
 
 namespace limn::cuda {
 
-/// One CUDA graph; or several, with the host's calls between them.
+/// Captured work. It is one CUDA graph, or several if host calls such as all-reduces lie between
+/// them.
 class Graph {
  public:
-  /// Captures what `work` gives to the stream. None of it runs.
+  /// Captures what `work` queues on the stream, without running it.
   Graph(Stream& stream, const std::function<void()>& work);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   /// Waits for the last launch, which may still be using what the graph keeps alive.
   ~Graph();
 
-  /// Calls `action` now; or, during a capture, at this point of every launch.
+  /// Calls `action` now. During a capture, it is instead called at this point of every launch.
   static void run_outside(Stream& stream, std::function<void()> action);
 
   /// Shares the ownership of something that the captured kernels need, such as a cuDNN plan.

@@ -5,7 +5,8 @@
 
 namespace limn::cuda {
 
-/// Ignores the status: after a fault every call fails, and the first failure has been reported.
+/// The deleter ignores the status: after a fault every call fails, and the first failure has been
+/// reported.
 template <auto Destroy>
 struct Destroyer {
   template <class T>

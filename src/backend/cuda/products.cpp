@@ -15,9 +15,10 @@ namespace limn::cuda {
 namespace {
 
 constexpr size_t kWorkspaceBytes = Stream::kLeastScratchBytes;
-/// What full speed needs. A fused bias needs it too: cuBLASLt accepts one with less, then faults.
+/// The alignment that the fastest kernels need. A fused bias needs it too: cuBLASLt accepts one
+/// with less, then faults.
 constexpr uint32_t kFullAlignment = 16;
-/// With fewer multiplications, our plain kernel costs too little to mention.
+/// Below this many multiplications, falling back to our plain kernel is not worth a warning.
 constexpr int64_t kLargeProduct = int64_t{1} << 24;
 
 std::string_view likely_cause(cublasStatus_t status) {
@@ -46,8 +47,8 @@ bool is_refusal(cublasStatus_t status) {
   return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
 }
 
-/// Capped at what full speed needs, so that the choice of algorithm, and with it the rounding,
-/// does not depend on where a tensor happens to lie.
+/// The alignment is capped at kFullAlignment, so that the choice of algorithm, and with it the
+/// rounding, does not depend on where a tensor happens to lie.
 uint32_t alignment_of(const Tensor& tensor) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) | kFullAlignment;
   return address & -address;
@@ -96,7 +97,7 @@ auto make_preference(const ops::Gemm& op) {
   // The other schemes add partial sums up in the output's type.
   set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  // Left unsaid, 256 bytes are assumed.
+  // cuBLASLt assumes an alignment of 256 bytes unless it is told otherwise.
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op.b));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op.a));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op.out));
@@ -129,7 +130,7 @@ void Products::run(const ops::Gemm& op) {
   run_plain_gemm(stream_, op);
 }
 
-/// False if cuBLASLt refuses.
+/// Returns false if cuBLASLt refuses.
 bool Products::try_run(const ops::Gemm& op, bool fuse_bias) {
   Plan& plan = plan_for(op, fuse_bias);
   if (plan.algorithms.empty()) return false;
@@ -157,7 +158,8 @@ void Products::run_first(Plan& plan, const ops::Gemm& op) {
 }
 
 void Products::keep_fastest(Plan& plan, const ops::Gemm& op) {
-  // Trials must not add to the real sum. One too large to copy keeps the heuristic's choice.
+  // Timing runs must not accumulate into the real output, so they get a spare one. If that would be
+  // large, the heuristic's choice is kept.
   if (op.add && op.out.bytes() > kWorkspaceBytes) return;
   const DeviceMemory spare = op.add ? allocate_device_memory(op.out.bytes()) : nullptr;
   void* out = spare ? spare.get() : op.out.data;

@@ -14,8 +14,9 @@
 
 namespace limn::cuda {
 
-/// Matrix products on cuBLASLt, each planned when its shapes and alignments are first seen.
-/// Where it refuses, the bias becomes a second kernel, and then the product a kernel of ours.
+/// Runs matrix products on cuBLASLt, and plans each when its shapes and alignments are first seen.
+/// If cuBLASLt refuses a fused bias, a second kernel adds it. If it refuses the product too, a
+/// plain kernel of ours computes it.
 class Products {
  public:
   /// A plan is a few descriptors on the host, and a model has some dozens for each batch shape.
@@ -38,7 +39,7 @@ class Products {
     Layout a;
     Layout b;
     Layout out;
-    /// None if cuBLASLt refuses. Once the plan has run, only the first is used.
+    /// Empty if cuBLASLt refuses. Once the plan has run, only the first is used.
     std::vector<cublasLtMatmulAlgo_t> algorithms;
     bool has_run = false;
   };

@@ -18,7 +18,7 @@ DeviceMemory allocate_device_memory(size_t bytes);
 PinnedMemory allocate_pinned_memory(size_t bytes);
 StreamHandle make_stream();
 
-/// A point in a stream. One that was never recorded counts as passed.
+/// A CUDA event. Waiting for one that was never recorded returns at once.
 class Event {
  public:
   explicit Event(unsigned flags = cudaEventDisableTiming);
@@ -37,14 +37,15 @@ class Graph;
 /// The one queue that all ops go through, and the temporary memory that its ops share.
 class Stream final : public LaunchContext {
  public:
-  /// What there is from the start: NVIDIA's advice for cuBLASLt's workspace on Hopper.
+  /// The initial size of the scratch memory, which is NVIDIA's advice for cuBLASLt's workspace on
+  /// Hopper.
   static constexpr size_t kLeastScratchBytes = size_t{32} << 20;
 
   Stream();
 
   cudaStream_t get() const { return stream_.get(); }
   void wait() const;
-  /// Waits. After a kernel's fault, every later call on the card fails.
+  /// Synchronises to find out. After a kernel's fault, every later call on the card fails.
   bool has_faulted() const { return cudaStreamSynchronize(get()) != cudaSuccess; }
 
   cudaStream_t cuda_stream() const override { return get(); }

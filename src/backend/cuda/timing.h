@@ -15,7 +15,7 @@ constexpr int kAutotuneCandidates = 8;
 /// kernels would otherwise be timed at the pace of their launches.
 void hold(Stream& stream, std::chrono::milliseconds pause);
 
-/// Times the work that the stream is given between its making and `stop`.
+/// Times the work that is queued between the constructor and `stop`.
 class Stopwatch {
  public:
   explicit Stopwatch(Stream& stream) : stream_(stream) { began_.record(stream.get()); }
@@ -30,7 +30,7 @@ class Stopwatch {
   Event ended_{cudaEventDefault};
 };
 
-/// The index for which `run` is fastest. It is called several times for each.
+/// Returns the index for which `run` is fastest. `run` is called several times with each index.
 size_t fastest_of(Stream& stream, size_t count, const std::function<void(size_t)>& run);
 
 }  // namespace limn::cuda

@@ -12,14 +12,14 @@ namespace {
 
 constexpr size_t kLeastCapacity = size_t{8} << 20;
 
-/// With room for the smaller uploads that go with it.
+/// A buffer also needs room for the step's smaller uploads.
 size_t capacity_for(size_t bytes) { return round_up(bytes + bytes / 2 + 1, kLeastCapacity); }
 
 }  // namespace
 
 Uploader::Uploader(Stream& stream) : stream_(stream) { reserve(0); }
 
-// A copy may still be reading a buffer. A failure here has nobody to hear it.
+// A copy may still be reading a buffer. A destructor cannot report a failure.
 Uploader::~Uploader() { cudaStreamSynchronize(copies_.get()); }
 
 void Uploader::upload(const std::byte* host, std::byte* device, size_t bytes) {

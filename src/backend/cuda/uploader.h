@@ -7,9 +7,10 @@
 
 namespace limn::cuda {
 
-/// Bytes go into a pinned buffer, cross the bus on a stream of their own into its twin on the card,
-/// and move from there to their place in turn with the ops. So the next step's images travel while
-/// this step runs. There are two such buffers, and the host waits only when it has filled both.
+/// Overlaps uploads with compute. Data goes into a pinned buffer, then on a second stream to a
+/// staging buffer on the card, and from there to its tensor in order with the ops. So the next
+/// step's images are transferred while this step runs. The buffers are doubled, and the host waits
+/// only when it has filled both.
 class Uploader {
  public:
   explicit Uploader(Stream& stream);
@@ -22,7 +23,7 @@ class Uploader {
 
   /// Makes each buffer hold a step whose largest upload is `bytes`.
   void reserve(size_t bytes);
-  /// What that would add on the card.
+  /// How much device memory `reserve(bytes)` would allocate.
   size_t growth_for(size_t bytes) const;
 
  private:

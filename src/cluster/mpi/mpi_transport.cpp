@@ -49,7 +49,8 @@ bool meet(MPI_Comm ranks, const std::function<bool()>& gives_up) {
 }
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
-/// Ranks first meet quietly, and then make a blocking call, as those have the best algorithms.
+/// Ranks first wait at a barrier without spinning, and then make a blocking call, because MPI's
+/// blocking collectives have the best algorithms.
 class MpiTransport final : public Transport {
  public:
   MpiTransport() {
@@ -57,7 +58,7 @@ class MpiTransport final : public Transport {
     if (threading_ < MPI_THREAD_SERIALIZED)
       throw Error("this MPI was built without support for threads");
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-    for (MPI_Comm* copy : {&sums_, &failures_, &heartbeats_})
+    for (MPI_Comm* copy : {&all_reduces_, &failures_, &heartbeats_})
       check(MPI_Comm_dup(MPI_COMM_WORLD, copy), "MPI_Comm_dup");
     check(MPI_Comm_rank(MPI_COMM_WORLD, &place_.rank), "MPI_Comm_rank");
     check(MPI_Comm_size(MPI_COMM_WORLD, &place_.size), "MPI_Comm_size");
@@ -98,13 +99,13 @@ class MpiTransport final : public Transport {
           "MPI_Bcast");
   }
 
-  void sum(std::span<float> values, const std::stop_token& stop) override {
-    if (!meet(sums_, [&] { return stop.stop_requested(); })) return;
+  void all_reduce(std::span<float> values, const std::stop_token& stop) override {
+    if (!meet(all_reduces_, [&] { return stop.stop_requested(); })) return;
     // MPI takes a buffer as large as the message, and a small one stays in the cache.
     constexpr size_t kPiece = size_t{1} << 20;
     for (size_t first = 0; first < values.size(); first += kPiece) {
       const int count = static_cast<int>(std::min(kPiece, values.size() - first));
-      check(MPI_Allreduce(MPI_IN_PLACE, &values[first], count, MPI_FLOAT, MPI_SUM, sums_),
+      check(MPI_Allreduce(MPI_IN_PLACE, &values[first], count, MPI_FLOAT, MPI_SUM, all_reduces_),
             "MPI_Allreduce");
     }
   }
@@ -153,8 +154,9 @@ class MpiTransport final : public Transport {
   }
 
   Place place_;
-  /// A meeting that was given up on spoils its communicator, so these two have their own.
-  MPI_Comm sums_ = MPI_COMM_NULL;
+  /// An abandoned barrier leaves its communicator unusable, so all-reduces and failures each have
+  /// their own.
+  MPI_Comm all_reduces_ = MPI_COMM_NULL;
   MPI_Comm failures_ = MPI_COMM_NULL;
   int threading_ = MPI_THREAD_SINGLE;
   MPI_Comm heartbeats_ = MPI_COMM_NULL;

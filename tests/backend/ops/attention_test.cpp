@@ -15,7 +15,8 @@ struct Layout {
   int64_t width() const { return heads * size; }
 };
 
-/// Heads of less than a pack, of whole packs and of several panels; more kv_length than a warp.
+/// These have heads of less than a pack, of whole packs and of several panels, and more key
+/// positions than a warp has lanes.
 const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
                                    {6, 2, 5, 3, 8},
                                    {4, 1, 70, 1, 3},
@@ -24,11 +25,11 @@ const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
                                    {4, 2, 35, 1, 8, false, true},
                                    {9, 3, 3, 1, 19, true, true}};
 
-/// Calls its visitor for each column of each place that a row sees.
+/// Calls its visitor for each column of each position that a row sees.
 class Reference {
  public:
   struct Term {
-    int64_t in_rows, in_memory, weight, column;
+    int64_t in_rows, in_kv, weight, column;
   };
 
   template <class Visit>
@@ -38,27 +39,25 @@ class Reference {
           groups ? static_cast<int64_t>(groups[row]) : row / (layout.rows / layout.groups);
       const double seen =
           causal_positions ? causal_positions[row] + 1 : static_cast<double>(layout.kv_length);
-      for (int64_t place = 0; group != kNone && place < seen; ++place) {
+      for (int64_t position = 0; group != kNone && position < seen; ++position) {
         for (int64_t c = 0; c < layout.width(); ++c) {
           visit(Term{row * layout.width() + c,
-                     (group * layout.kv_length + place) * layout.width() + c,
-                     (row * layout.heads + c / layout.size) * layout.kv_length + place, c});
+                     (group * layout.kv_length + position) * layout.width() + c,
+                     (row * layout.heads + c / layout.size) * layout.kv_length + position, c});
         }
       }
     }
   }
 
-  double tanh_value(const Term& t) const {
-    return std::tanh(queries[t.in_rows] + keys[t.in_memory]);
-  }
+  double tanh_value(const Term& t) const { return std::tanh(queries[t.in_rows] + keys[t.in_kv]); }
   double scale() const { return 1 / std::sqrt(layout.size); }
 
   Values weights() const {
     Values scores(layout.rows * layout.heads * layout.kv_length, -kInfinity);
     for_each_term([&](const Term& t) {
       if (t.column % layout.size == 0) scores[t.weight] = 0;
-      scores[t.weight] += scorer ? scorer[t.column] * tanh_value(t)
-                                 : scale() * queries[t.in_rows] * keys[t.in_memory];
+      scores[t.weight] +=
+          scorer ? scorer[t.column] * tanh_value(t) : scale() * queries[t.in_rows] * keys[t.in_kv];
     });
     for (auto line = scores.begin(); line != scores.end(); line += layout.kv_length) {
       std::for_each_n(line, layout.kv_length, [](double& score) { score = std::exp(score); });
@@ -105,8 +104,7 @@ TEST_P(OpTest, AttentionAndItsBackward) {
 
       const Values w = r.weights();
       Values mixed(by_row.elements());
-      r.for_each_term(
-          [&](const auto& t) { mixed[t.in_rows] += w[t.weight] * r.values[t.in_memory]; });
+      r.for_each_term([&](const auto& t) { mixed[t.in_rows] += w[t.weight] * r.values[t.in_kv]; });
       expect_close(weights, near(w));
       expect_close(out, near(mixed));
 
@@ -121,11 +119,10 @@ TEST_P(OpTest, AttentionAndItsBackward) {
                                         l.additive ? output(kF32, by_row) : Array()};
       run(back);
 
-      // A score moves the result towards its place's values, by its weight.
+      // A score moves the result towards its position's values, by its weight.
       Values scores(w.size());
       r.for_each_term([&](const auto& t) {
-        scores[t.weight] +=
-            w[t.weight] * dy[t.in_rows] * (r.values[t.in_memory] - mixed[t.in_rows]);
+        scores[t.weight] += w[t.weight] * dy[t.in_rows] * (r.values[t.in_kv] - mixed[t.in_rows]);
       });
       Values queries(mixed.size()), scorer(mixed.size()), keys(memory.elements()),
           values(keys.size());
@@ -133,9 +130,9 @@ TEST_P(OpTest, AttentionAndItsBackward) {
         const double score = scores[t.weight];
         const double slope =
             l.additive ? r.scorer[t.column] * (1 - std::pow(r.tanh_value(t), 2)) : 0;
-        queries[t.in_rows] += score * (l.additive ? slope : r.scale() * r.keys[t.in_memory]);
-        keys[t.in_memory] += score * (l.additive ? slope : r.scale() * r.queries[t.in_rows]);
-        values[t.in_memory] += w[t.weight] * dy[t.in_rows];
+        queries[t.in_rows] += score * (l.additive ? slope : r.scale() * r.keys[t.in_kv]);
+        keys[t.in_kv] += score * (l.additive ? slope : r.scale() * r.queries[t.in_rows]);
+        values[t.in_kv] += w[t.weight] * dy[t.in_rows];
         scorer[t.in_rows] += score * r.tanh_value(t);
       });
       expect_close(back.grad_queries, near(queries));

@@ -32,9 +32,9 @@ FaultPlan parse_fault_plan(std::string_view text) {
   const Counters& c = device().counters;
   std::ofstream{file} << fmt::format(
       R"({{"allocations": {}, "waits": {}, "paces": {}, "graph_launches": {}, )"
-      R"("single_launches": {}, "uploaded_bytes": {}, "sums": {}}})",
+      R"("single_launches": {}, "uploaded_bytes": {}, "all_reduces": {}}})",
       c.allocations, c.waits, c.paces, c.graph_launches, c.single_launches, c.uploaded_bytes,
-      c.sums);
+      c.all_reduces);
 }
 
 }  // namespace

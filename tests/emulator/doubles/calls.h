@@ -57,7 +57,7 @@ struct Counters {
   /// Kernels and library calls outside a graph.
   int64_t single_launches = 0;
   int64_t uploaded_bytes = 0;
-  int64_t sums = 0;  ///< Over the ranks.
+  int64_t all_reduces = 0;
 
   bool operator==(const Counters& other) const = default;
 };

@@ -58,7 +58,7 @@ struct ncclComm {
       meet();
       for (int other = 0; other < size; ++other) {
         require(board->counts[other] == count, cudaErrorLaunchFailure,
-                "the ranks' sums differ in size or in order");
+                "the ranks' all-reduces differ in size or in order");
         for (size_t i = 0; i < part; ++i) sums[first + i] += board->pieces[other][i];
       }
       meet();
@@ -111,7 +111,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
     enqueue(stream, [=] { *sums = communicator->sum(static_cast<const float*>(from), count); });
     run_queued(stream);
     enqueue(stream, [=] { std::memcpy(to, sums->data(), bytes); });
-    ++device().counters.sums;
+    ++device().counters.all_reduces;
   });
 }
 

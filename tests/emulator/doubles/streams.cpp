@@ -17,13 +17,13 @@ namespace limn::emulator {
 namespace {
 
 /// A graph replays its work in the order of capture, which is one of the orders that it allows.
-using Recording = std::vector<Work>;
+using Nodes = std::vector<Work>;
 
 struct Capture {
   cudaStream_t origin;
   cudaStreamCaptureMode mode;
   std::thread::id thread = std::this_thread::get_id();
-  Recording recording;
+  Nodes nodes;
   bool spoiled = false;
 };
 
@@ -111,7 +111,7 @@ void wait_for_event(cudaStream_t handle, const Event& event) {
   waiter.after.insert(event.captured.after.begin(), event.captured.after.end());
 }
 
-Recording end_capture(cudaStream_t handle) {
+Nodes end_capture(cudaStream_t handle) {
   const CapturePoint end = stream_of(handle).captured;
   require(end.capture != nullptr, cudaErrorIllegalState, "the stream is not being captured");
   Capture& capture = *end.capture;
@@ -122,12 +122,12 @@ Recording end_capture(cudaStream_t handle) {
     if (stream->captured.capture == end.capture) stream->captured = {};
   }
   require(!capture.spoiled, cudaErrorStreamCaptureInvalidated, "the capture was spoiled");
-  require(end.after.size() == capture.recording.size(), cudaErrorStreamCaptureUnjoined,
+  require(end.after.size() == capture.nodes.size(), cudaErrorStreamCaptureUnjoined,
           "a forked stream did not rejoin the capture");
-  return std::move(capture.recording);
+  return std::move(capture.nodes);
 }
 
-using SharedRecording = std::shared_ptr<const Recording>;
+using SharedNodes = std::shared_ptr<const Nodes>;
 
 }  // namespace
 
@@ -138,8 +138,8 @@ void enqueue(cudaStream_t stream, Work work) {
     return;
   }
   require(!point.capture->spoiled, cudaErrorStreamCaptureInvalidated, "the capture was spoiled");
-  point.after.insert(point.capture->recording.size());
-  point.capture->recording.push_back(std::move(work));
+  point.after.insert(point.capture->nodes.size());
+  point.capture->nodes.push_back(std::move(work));
 }
 
 void enqueue_kernel(cudaStream_t stream, Work work) {
@@ -270,11 +270,11 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   *graph = nullptr;
   return call(__func__, cudaErrorStreamCaptureInvalidated,
-              [&] { *graph = reinterpret_cast<cudaGraph_t>(new Recording(end_capture(stream))); });
+              [&] { *graph = reinterpret_cast<cudaGraph_t>(new Nodes(end_capture(stream))); });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return call(__func__, cudaErrorUnknown, [&] { delete reinterpret_cast<Recording*>(graph); });
+  return call(__func__, cudaErrorUnknown, [&] { delete reinterpret_cast<Nodes*>(graph); });
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
@@ -282,19 +282,19 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
   return call(__func__, cudaErrorMemoryAllocation, [&] {
     require(graph != nullptr, cudaErrorInvalidValue, "there is no graph to instantiate");
     *executable = reinterpret_cast<cudaGraphExec_t>(
-        new SharedRecording(std::make_shared<Recording>(*reinterpret_cast<Recording*>(graph))));
+        new SharedNodes(std::make_shared<Nodes>(*reinterpret_cast<Nodes*>(graph))));
   });
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
   return call(__func__, cudaErrorUnknown,
-              [&] { delete reinterpret_cast<SharedRecording*>(executable); });
+              [&] { delete reinterpret_cast<SharedNodes*>(executable); });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return call(__func__, cudaErrorLaunchFailure, [&] {
-    enqueue(stream, [recording = *reinterpret_cast<SharedRecording*>(executable)] {
-      for (const Work& work : *recording) work();
+    enqueue(stream, [nodes = *reinterpret_cast<SharedNodes*>(executable)] {
+      for (const Work& work : *nodes) work();
     });
     Queue& queue = *stream_of(stream).queue;
     queue.after_last_graph = queue.end();

@@ -8,7 +8,7 @@
 
 namespace limn::cuda {
 
-/// NCCL is loaded only now, so that one GPU does without it.
+/// NCCL is loaded by this call, so a run on one GPU does not need it.
 std::unique_ptr<Collective> connect_with_nccl(Failures& failures, Stream& stream,
                                               const Peers& peers);
 

@@ -1,26 +1,26 @@
-#include "host_sums.h"
+#include "host_all_reduce.h"
 
 namespace limn {
 
-HostSums::HostSums(Transport& transport, Watchdog& watchdog)
+HostAllReduce::HostAllReduce(Transport& transport, Watchdog& watchdog)
     : transport_(transport),
       watchdog_(watchdog),
       worker_([this](const std::stop_token& stop) { work(stop); }) {}
 
-void HostSums::all_reduce(const Tensor& values) {
+void HostAllReduce::all_reduce(const Tensor& values) {
   const std::scoped_lock lock(mutex_);
   waiting_.emplace_back(values.as<float>(), values.elements());
   changed_.notify_all();
 }
 
-void HostSums::wait_for_all_reduces() {
+void HostAllReduce::wait_for_all_reduces() {
   const Watchdog::Wait wait(&watchdog_);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return waiting_.empty() || failure_; });
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void HostSums::work(const std::stop_token& stop) {
+void HostAllReduce::work(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!failure_ && changed_.wait(lock, stop, [&] { return !waiting_.empty(); }) &&
          !stop.stop_requested()) {
@@ -28,7 +28,7 @@ void HostSums::work(const std::stop_token& stop) {
     lock.unlock();
     std::exception_ptr failure;
     try {
-      transport_.sum(values, stop);
+      transport_.all_reduce(values, stop);
     } catch (...) {
       failure = std::current_exception();
     }

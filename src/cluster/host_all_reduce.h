@@ -11,10 +11,11 @@
 
 namespace limn {
 
-/// For tensors in the host's memory. MPI moves nothing between calls, so a thread makes them.
-class HostSums final : public Collective {
+/// All-reduces tensors in host memory. MPI makes progress only inside its calls, so a worker thread
+/// makes them while the backward pass goes on.
+class HostAllReduce final : public Collective {
  public:
-  HostSums(Transport& transport, Watchdog& watchdog);
+  HostAllReduce(Transport& transport, Watchdog& watchdog);
 
   void all_reduce(const Tensor& values) override;
   void wait_for_all_reduces() override;
@@ -29,7 +30,7 @@ class HostSums final : public Collective {
   std::condition_variable_any changed_;
   std::deque<std::span<float>> waiting_;  ///< The first may be under way.
   std::exception_ptr failure_;
-  std::jthread worker_;  // Last, so that it stops before the rest goes.
+  std::jthread worker_;  // Declared last, so that it is joined first.
 };
 
 }  // namespace limn

@@ -1,4 +1,4 @@
-#include "backend/cuda/nccl_sums.h"
+#include "backend/cuda/nccl_all_reduce.h"
 
 #ifndef LIMN_HAS_NCCL
 
@@ -63,13 +63,13 @@ class Nccl {
   }
 };
 
-/// Sums run on a stream of their own. They stay outside graphs, since NCCL wants all ranks to
-/// capture and replay together, and each rank's graphs follow the lengths of its own captions.
-class NcclSums final : public Collective {
+/// All-reduces run on a stream of their own. They stay outside graphs, since NCCL wants all ranks
+/// to capture and replay together, and each rank's graphs follow the lengths of its own captions.
+class NcclAllReduce final : public Collective {
  public:
-  NcclSums(Failures& failures, Stream& stream, const Peers& peers)
+  NcclAllReduce(Failures& failures, Stream& stream, const Peers& peers)
       : failures_(failures), stream_(stream) {
-    // Or each algorithm would take its memory when first used, after the run's has been planned.
+    // NCCL would otherwise allocate for each algorithm at its first use, after the memory plan.
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
     ncclUniqueId id{};
     if (peers.rank == 0) nccl_.check(nccl_.get_unique_id(&id), "ncclGetUniqueId");
@@ -79,23 +79,23 @@ class NcclSums final : public Collective {
         [this, give_up = peers.give_up](const std::stop_token& stop) { watch(stop, give_up); });
   }
 
-  ~NcclSums() override {
+  ~NcclAllReduce() override {
     watchdog_ = {};
-    // An orderly end would wait for ranks that may never come.
+    // After an exception, ncclCommDestroy would wait for ranks that may never come.
     (std::uncaught_exceptions() > 0 ? nccl_.abort : nccl_.destroy)(communicator_);
   }
 
   void all_reduce(const Tensor& values) override {
     queue([this, values] {
-      make_wait(sums_.get(), stream_.get());
+      make_wait(nccl_stream_.get(), stream_.get());
       nccl_.check(nccl_.all_reduce(values.data, values.data, values.elements(), ncclFloat32,
-                                   ncclSum, communicator_, sums_.get()),
+                                   ncclSum, communicator_, nccl_stream_.get()),
                   "ncclAllReduce");
     });
   }
 
   void wait_for_all_reduces() override {
-    queue([this] { make_wait(stream_.get(), sums_.get()); });
+    queue([this] { make_wait(stream_.get(), nccl_stream_.get()); });
   }
 
  private:
@@ -109,7 +109,7 @@ class NcclSums final : public Collective {
     check(cudaStreamWaitEvent(waiter, reached_.get(), 0), "cudaStreamWaitEvent");
   }
 
-  /// After a network error NCCL's kernels never end, and only asking it tells.
+  /// After a network error NCCL's kernels never end, and only polling reveals the error.
   void watch(const std::stop_token& stop,
              const std::function<void(const std::string&)>& give_up) const {
     std::mutex mutex;
@@ -130,7 +130,7 @@ class NcclSums final : public Collective {
   Failures& failures_;
   Stream& stream_;
   Nccl nccl_;
-  StreamHandle sums_ = make_stream();
+  StreamHandle nccl_stream_ = make_stream();
   Event reached_;
   ncclComm_t communicator_ = nullptr;
   std::jthread watchdog_;
@@ -140,7 +140,7 @@ class NcclSums final : public Collective {
 
 std::unique_ptr<Collective> connect_with_nccl(Failures& failures, Stream& stream,
                                               const Peers& peers) {
-  return std::make_unique<NcclSums>(failures, stream, peers);
+  return std::make_unique<NcclAllReduce>(failures, stream, peers);
 }
 
 }  // namespace limn::cuda
