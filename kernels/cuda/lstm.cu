@@ -1,4 +1,4 @@
-// A thread for each unit, not for each pack: a step is too small to be bound by bandwidth, and
+// Each thread takes one unit, not a pack of them: a step is too small to be bound by bandwidth, and
 // finishes soonest when spread over the whole card.
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
@@ -52,7 +52,7 @@ struct CellBackwardBody {
 
 }  // namespace
 
-void run(Stream& stream, const ops::LstmCell& op) {
+void run(LaunchContext& context, const ops::LstmCell& op) {
   with_real(op.hidden, [&](auto* hidden) {
     const CellBody<ElementOf<decltype(hidden)>> body{op.gates.as<float>(),
                                                      op.bias.as<float>(),
@@ -60,18 +60,18 @@ void run(Stream& stream, const ops::LstmCell& op) {
                                                      op.cell.as<float>(),
                                                      hidden,
                                                      op.cell.columns()};
-    for_each(stream, Width<1>(), op.cell.elements(), body);
+    for_each(context, Width<1>(), op.cell.elements(), body);
   });
 }
 
-void run(Stream& stream, const ops::LstmCellBackward& op) {
+void run(LaunchContext& context, const ops::LstmCellBackward& op) {
   with_real(op.grad_gates, [&](auto* grad_gates) {
     using T = ElementOf<decltype(grad_gates)>;
     const CellBackwardBody<T> body{op.gates.as<float>(),     op.previous_cell.as<float>(),
                                    op.cell.as<float>(),      op.grad_hidden.as<T>(),
                                    op.grad_cell.as<float>(), grad_gates,
                                    op.cell.columns()};
-    for_each(stream, Width<1>(), op.cell.elements(), body);
+    for_each(context, Width<1>(), op.cell.elements(), body);
   });
 }
 

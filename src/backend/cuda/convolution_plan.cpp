@@ -13,10 +13,10 @@ namespace {
 
 using Pass = ConvolutionProblem::Pass;
 
-/// Declaring less removes every tensor-core engine.
+/// Declaring a smaller alignment would rule out every tensor-core engine.
 constexpr int64_t kAlignment = 16;
 
-/// Those after kBias are virtual: they exist only inside a fused kernel.
+/// The tensors after kBias are virtual: they exist only inside a fused kernel.
 enum TensorId : int64_t { kInput = 1, kFilter, kOutput, kBias, kProduct, kBiased };
 
 /// cuDNN wants the dimensions as N, C, H, W, and learns our order from the strides.
@@ -36,7 +36,7 @@ Descriptor describe_tensor(TensorId id, DType type, const Shape& nhwc) {
       .finalize();
 }
 
-Descriptor describe_stepping(const ops::ConvParams& params) {
+Descriptor describe_params(const ops::ConvParams& params) {
   return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
@@ -79,13 +79,13 @@ Descriptor describe_convolution(const ConvolutionProblem& problem, const Descrip
       .set_parts(names.input, {describe_tensor(kInput, problem.type, problem.input)})
       .set_parts(names.filter, {describe_tensor(kFilter, problem.type, problem.filter)})
       .set_parts(names.output, {output})
-      .set_parts(names.params, {describe_stepping(problem.params)})
+      .set_parts(names.params, {describe_params(problem.params)})
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
       .finalize();
 }
 
-/// Not yet finalized, as an addition needs a second operand.
+/// The result is not yet finalized, because an addition still needs its second operand.
 Descriptor begin_pointwise(cudnnPointwiseMode_t mode, const Descriptor& in, const Descriptor& out) {
   const Descriptor function =
       Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
@@ -121,7 +121,7 @@ std::vector<Descriptor> describe_operations(const ConvolutionProblem& problem) {
   return operations;
 }
 
-/// Best first.
+/// Returns the engine configurations that cuDNN's heuristic proposes, best first.
 std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set_parts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
@@ -130,7 +130,7 @@ std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeur
   return heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 }
 
-bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool to_be_timed) {
+bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool autotune) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
@@ -138,10 +138,10 @@ bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool to_be_timed
     case CUDNN_NUMERICAL_NOTE_FFT:
       return true;
     case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-      // It loses a digit or two, but in fp32 it is often the fastest on a card without bf16.
-      return type != DType::kFloat32 || !to_be_timed;
+      // Winograd loses a digit or two, but in fp32 it is often the fastest on a card without bf16.
+      return type != DType::kFloat32 || !autotune;
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-      return type == DType::kFloat32;  // They would round it to TF32.
+      return type == DType::kFloat32;  // Tensor cores would round fp32 to TF32.
     default:
       return false;
   }
@@ -176,12 +176,12 @@ std::vector<ConvolutionPlan> ConvolutionPlan::find(cudnnHandle_t handle,
   size_t suitable = 0;
   size_t denied = 0;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    // Fusing saves far less than an engine of last resort costs.
+    // A fused fallback engine is much slower than a good engine followed by a second kernel.
     if (mode == CUDNN_HEUR_MODE_FALLBACK && (problem.has_epilogue() || !plans.empty())) break;
     for (const Descriptor& configuration : configurations(graph, mode)) {
       const auto notes = numerical_notes(configuration.get());
       if (std::ranges::any_of(notes, [&](auto note) {
-            return disqualifies(note, problem.type, search.count > 1);
+            return disqualifies(note, problem.type, search.autotune);
           })) {
         continue;
       }

@@ -8,7 +8,7 @@
 
 namespace limn::cuda {
 
-/// All that a plan depends on.
+/// The shapes and options of a convolution, which are all that its plan depends on.
 struct ConvolutionProblem {
   enum class Pass : uint8_t { kForward, kBackwardData, kBackwardFilter };
 
@@ -33,17 +33,19 @@ struct ConvolutionData {
 };
 
 struct EngineSearch {
-  /// How many suitable engines to pass over, because they have failed to run.
+  /// How many suitable engines to pass over, because they have failed to run or were slower.
   size_t skipped = 0;
-  /// More than one are for timing.
+  /// How many engines to return. Autotuning asks for several, to time them.
   size_t count = 1;
+  /// Whether the engine is chosen by timing, which also admits Winograd engines in fp32.
+  bool autotune = false;
   size_t workspace_limit = 0;
 };
 
 class ConvolutionPlan {
  public:
-  /// Engines that repeat their results and keep the type's precision, in cuDNN's order of
-  /// preference.
+  /// Returns plans for the engines that are deterministic and keep the type's precision, in cuDNN's
+  /// order of preference.
   static std::vector<ConvolutionPlan> find(cudnnHandle_t handle, const ConvolutionProblem& problem,
                                            const EngineSearch& search);
 

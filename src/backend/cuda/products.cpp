@@ -15,9 +15,10 @@ namespace limn::cuda {
 namespace {
 
 constexpr size_t kWorkspaceBytes = Stream::kLeastScratchBytes;
-/// What full speed needs. A fused bias needs it too: cuBLASLt accepts one with less, then faults.
+/// The alignment that the fastest kernels need. A fused bias needs it too: cuBLASLt accepts one
+/// with less, then faults.
 constexpr uint32_t kFullAlignment = 16;
-/// With fewer multiplications, our plain kernel costs too little to mention.
+/// Below this many multiplications, falling back to our plain kernel is not worth a warning.
 constexpr int64_t kLargeProduct = int64_t{1} << 24;
 
 std::string_view likely_cause(cublasStatus_t status) {
@@ -46,8 +47,8 @@ bool is_refusal(cublasStatus_t status) {
   return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
 }
 
-/// Capped at what full speed needs, so that the choice of algorithm, and with it the rounding,
-/// does not depend on where a tensor happens to lie.
+/// The alignment is capped at kFullAlignment, so that the choice of algorithm, and with it the
+/// rounding, does not depend on where a tensor happens to lie.
 uint32_t alignment_of(const Tensor& tensor) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) | kFullAlignment;
   return address & -address;
@@ -96,7 +97,7 @@ auto make_preference(const ops::Gemm& op) {
   // The other schemes add partial sums up in the output's type.
   set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  // Left unsaid, 256 bytes are assumed.
+  // cuBLASLt assumes an alignment of 256 bytes unless it is told otherwise.
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op.b));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op.a));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op.out));
@@ -106,8 +107,11 @@ auto make_preference(const ops::Gemm& op) {
 
 }  // namespace
 
-Products::Products(Stream& stream, const GpuOptions& options)
-    : stream_(stream), autotune_(options.autotune), warn_of_plain_kernel_(options) {
+Products::Products(Stream& stream, const GpuOptions& options, size_t capacity)
+    : stream_(stream),
+      autotune_(options.autotune),
+      capacity_(capacity),
+      warn_of_plain_kernel_(options) {
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle), "cublasLtCreate");
   handle_.reset(handle);
@@ -126,7 +130,7 @@ void Products::run(const ops::Gemm& op) {
   run_plain_gemm(stream_, op);
 }
 
-/// False if cuBLASLt refuses.
+/// Returns false if cuBLASLt refuses.
 bool Products::try_run(const ops::Gemm& op, bool fuse_bias) {
   Plan& plan = plan_for(op, fuse_bias);
   if (plan.algorithms.empty()) return false;
@@ -141,7 +145,7 @@ bool Products::try_run(const ops::Gemm& op, bool fuse_bias) {
 
 /// cuBLASLt can still refuse an algorithm that its heuristic has offered.
 void Products::run_first(Plan& plan, const ops::Gemm& op) {
-  if (autotune_) keep_fastest(plan, op);
+  if (autotune_ && !tuned_.contains(plan.key)) keep_fastest(plan, op);
   while (!plan.algorithms.empty() && !plan.has_run) {
     if (const cublasStatus_t status = multiply(plan, 0, op, op.out.data); is_refusal(status)) {
       plan.algorithms.erase(plan.algorithms.begin());
@@ -150,10 +154,12 @@ void Products::run_first(Plan& plan, const ops::Gemm& op) {
       plan.has_run = true;
     }
   }
+  if (autotune_ && plan.has_run) tuned_[plan.key] = plan.algorithms.front();
 }
 
 void Products::keep_fastest(Plan& plan, const ops::Gemm& op) {
-  // Trials must not add to the real sum. One too large to copy keeps the heuristic's choice.
+  // Timing runs must not accumulate into the real output, so they get a spare one. If that would be
+  // large, the heuristic's choice is kept.
   if (op.add && op.out.bytes() > kWorkspaceBytes) return;
   const DeviceMemory spare = op.add ? allocate_device_memory(op.out.bytes()) : nullptr;
   void* out = spare ? spare.get() : op.out.data;
@@ -178,19 +184,24 @@ cublasStatus_t Products::multiply(const Plan& plan, size_t algorithm, const ops:
 }
 
 Products::Plan& Products::plan_for(const ops::Gemm& op, bool fuse_bias) {
-  const decltype(plans_)::key_type key{op.a.rows(),
-                                       op.a.columns(),
-                                       op.out.columns(),
-                                       op.transpose_a,
-                                       op.transpose_b,
-                                       static_cast<int64_t>(op.a.type),
-                                       static_cast<int64_t>(op.out.type),
-                                       alignment_of(op.a),
-                                       alignment_of(op.b),
-                                       alignment_of(op.out),
-                                       fuse_bias};
-  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
-  return plans_.emplace(key, make_plan(op, fuse_bias)).first->second;
+  const Key key{op.a.rows(),
+                op.a.columns(),
+                op.out.columns(),
+                op.transpose_a,
+                op.transpose_b,
+                static_cast<int64_t>(op.a.type),
+                static_cast<int64_t>(op.out.type),
+                alignment_of(op.a),
+                alignment_of(op.b),
+                alignment_of(op.out),
+                fuse_bias};
+  if (Plan* known = plans_.find(key)) return *known;
+  Plan plan = make_plan(op, fuse_bias);
+  plan.key = key;
+  if (const auto tuned = tuned_.find(key); tuned != tuned_.end()) plan.algorithms = {tuned->second};
+  // cuBLASLt reads a plan only during the call, so queued kernels and graphs do not need it.
+  plans_.shrink_to(capacity_ - 1);
+  return plans_.insert(key, std::move(plan));
 }
 
 Products::Plan Products::make_plan(const ops::Gemm& op, bool fuse_bias) {

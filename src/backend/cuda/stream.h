@@ -1,4 +1,3 @@
-// nvcc reads this header, so it stays C++17.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,6 +6,7 @@
 #include <vector>
 
 #include "backend/cuda/owned.h"
+#include "cuda/launch_context.h"
 
 namespace limn::cuda {
 
@@ -18,7 +18,7 @@ DeviceMemory allocate_device_memory(size_t bytes);
 PinnedMemory allocate_pinned_memory(size_t bytes);
 StreamHandle make_stream();
 
-/// A point in a stream. One that was never recorded counts as passed.
+/// A CUDA event. Waiting for one that was never recorded returns at once.
 class Event {
  public:
   explicit Event(unsigned flags = cudaEventDisableTiming);
@@ -35,41 +35,38 @@ class Event {
 class Graph;
 
 /// The one queue that all ops go through, and the temporary memory that its ops share.
-class Stream {
+class Stream final : public LaunchContext {
  public:
-  /// What there is from the start: NVIDIA's advice for cuBLASLt's workspace on Hopper.
+  /// The initial size of the scratch memory, which is NVIDIA's advice for cuBLASLt's workspace on
+  /// Hopper.
   static constexpr size_t kLeastScratchBytes = size_t{32} << 20;
 
   Stream();
 
   cudaStream_t get() const { return stream_.get(); }
   void wait() const;
-  /// Waits. After a kernel's fault, every later call on the card fails.
+  /// Synchronises to find out. After a kernel's fault, every later call on the card fails.
   bool has_faulted() const { return cudaStreamSynchronize(get()) != cudaSuccess; }
 
-  /// Aligned to 256 bytes, and the caller's until the next call. It allocates only when asked for
-  /// more than ever before.
-  template <class T = std::byte>
-  T* scratch(size_t count) {
-    reserve_scratch(count * sizeof(T));
-    return static_cast<T*>(scratch_blocks_.back().get());
-  }
+  cudaStream_t cuda_stream() const override { return get(); }
+  void check_launch(cudaError_t status) const override;
 
   /// What `scratch(bytes)` would allocate.
   size_t growth_for(size_t bytes) const;
 
   /// The graph that is capturing this stream, if any.
-  Graph* captor() const { return captor_; }
-  void set_captor(Graph* graph) { captor_ = graph; }
+  Graph* capturing_graph() const { return capturing_graph_; }
+  void set_capturing_graph(Graph* graph) { capturing_graph_ = graph; }
 
  private:
-  void reserve_scratch(size_t bytes);
+  /// Allocates only when asked for more than ever before.
+  void* reserve_scratch(size_t bytes) override;
 
   StreamHandle stream_ = make_stream();
   /// Outgrown blocks are kept, because queued work and captured graphs hold their addresses.
   std::vector<DeviceMemory> scratch_blocks_;
   size_t scratch_bytes_ = 0;
-  Graph* captor_ = nullptr;
+  Graph* capturing_graph_ = nullptr;
 };
 
 }  // namespace limn::cuda
