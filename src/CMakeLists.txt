@@ -21,12 +21,12 @@ configure_file(models/encoder_families.cpp.in encoder_families.cpp @ONLY)
 target_sources(limn_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/encoder_families.cpp)
 limn_library(decoding FOLDERS src/decoding USES models)
 limn_library(text FOLDERS src/text/tokenizers USES core LINKS PkgConfig::utf8proc)
-limn_library(image FOLDERS src/image USES process LINKS JPEG::JPEG PNG::PNG GIF::GIF PkgConfig::webp
+limn_library(image FOLDERS src/image USES core LINKS JPEG::JPEG PNG::PNG GIF::GIF PkgConfig::webp
              PkgConfig::pictures limn_highway ${CMAKE_DL_LIBS})
 # Highway includes a source again for each instruction set, by the include path.
 target_include_directories(limn_image PRIVATE image)
 target_include_directories(limn_image SYSTEM PRIVATE ${heif_INCLUDE_DIRS})
-limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers USES text process
+limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers USES text
              LINKS ${json} CURL::libcurl OpenSSL::Crypto)
 limn_library(metrics FOLDERS src/text/metrics USES text process)
 limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics

@@ -10,6 +10,7 @@
 #include "limn/image/image.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
+#include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
 #include "limn/train/file_captioner.h"
 #include "output.h"
@@ -28,7 +29,7 @@ class CaptionPrinter {
     for (const std::string& name : names) {
       std::error_code ignored;
       const std::vector<Path> found = std::filesystem::is_directory(name, ignored)
-                                          ? list_images(name)
+                                          ? list_images(name, ProcessProgress())
                                           : std::vector<Path>{name};
       if (found.empty()) print({.file = name, .error = "the folder has no images"});
       files.insert(files.end(), found.begin(), found.end());

@@ -10,6 +10,7 @@
 #include "limn/core/parallel.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
+#include "limn/process/process_progress.h"
 #include "limn/train/evaluation.h"
 #include "limn/train/file_captioner.h"
 #include "limn/train/held_out.h"
@@ -32,7 +33,8 @@ std::vector<Scorer::ImageNames> list_folder(const EvalRequest& request) {
   std::vector<Scorer::ImageNames> images;
   const auto next_id = [&] { return ImageId(std::to_string(images.size() + 1)); };
   if (request.coco_json.empty()) {
-    for (const Path& file : list_images(folder)) images.push_back({next_id(), file});
+    for (const Path& file : list_images(folder, ProcessProgress()))
+      images.push_back({next_id(), file});
   } else {
     const CaptionSet set =
         read_caption_files(std::vector<Path>{request.coco_json},

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <utility>
 
-#include "limn/core/activity.h"
+#include "limn/process/activity.h"
 #include "limn/process/log.h"
 #include "roll_call.h"
 

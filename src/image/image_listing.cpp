@@ -7,7 +7,7 @@
 
 #include "image_codecs.h"
 #include "limn/core/ascii.h"
-#include "limn/process/interrupt.h"
+#include "limn/core/error.h"
 
 namespace limn {
 namespace {
@@ -32,6 +32,7 @@ bool is_image(const fs::directory_entry& entry) {
 }
 
 struct Listing {
+  const Progress& progress;
   std::vector<Path> files;
   std::set<Path> visited;  ///< Canonical paths.
   std::set<Path> links;    ///< Links to folders that are still to be followed.
@@ -39,7 +40,7 @@ struct Listing {
   void add(const Path& folder) {
     if (!visited.insert(canonical(folder)).second) return;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      throw_if_interrupted();
+      progress.throw_if_cancelled();
       std::error_code broken_link;
       if (!entry.is_directory(broken_link)) {
         if (is_image(entry)) files.push_back(entry);
@@ -70,8 +71,8 @@ bool has_image_ending(std::string_view name) {
          std::ranges::count(kImageEndings, ascii_lower_case(name.substr(dot, 8))) > 0;
 }
 
-std::vector<Path> list_images(const Path& folder) try {
-  Listing listing;
+std::vector<Path> list_images(const Path& folder, const Progress& progress) try {
+  Listing listing{progress};
   listing.add(folder);
   // Links come last, so that a folder which has a real name here is listed under it.
   while (!listing.links.empty()) {

@@ -11,7 +11,8 @@
 #include <string>
 #include <string_view>
 
-#include "limn/core/activity.h"
+#include "bus_error.h"
+#include "limn/process/activity.h"
 
 namespace limn {
 namespace {
@@ -87,6 +88,7 @@ void catch_interrupts() {
   }
   // A file-size limit should be a failed write with a message, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  explain_bus_errors();
 }
 
 int pending_interrupt() { return arrived; }

@@ -27,7 +27,7 @@ class Eval : public TinyRun {
 
   /// A folder with two good pictures around one that is not a picture.
   void make_photos() const {
-    const std::vector<Path> pictures = list_images(folder / "shapes/images");
+    const std::vector<Path> pictures = list_images(folder / "shapes/images", Progress());
     folder.write("photos/a 'b'.png", read_file(pictures[0]));
     folder.write("photos/broken.jpg", "<html>");
     folder.write("photos/deeper/c.png", read_file(pictures[1]));
@@ -95,9 +95,10 @@ TEST_F(Eval, WritesTheVisFolder) {
 }
 
 TEST_F(Eval, NeverCopiesImagesOverThemselves) {
-  const std::string first = read_file(list_images(folder / "shapes/images").at(0));
+  const std::string first = read_file(list_images(folder / "shapes/images", Progress()).at(0));
   folder.write("vis/imgs/img2.jpg", first);
-  folder.write("vis/imgs/img3.jpg", read_file(list_images(folder / "shapes/images").at(1)));
+  folder.write("vis/imgs/img3.jpg",
+               read_file(list_images(folder / "shapes/images", Progress()).at(1)));
   EXPECT_EQ(eval({"--image_folder=vis/imgs"})["images"], 2);
   EXPECT_TRUE(read_file(folder / "vis/imgs/img2.jpg") == first);
 }

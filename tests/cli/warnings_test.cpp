@@ -36,7 +36,7 @@ TEST_F(Warnings, OfAModelThatCannotSeeTheImages) {
   EXPECT_THAT(log_of(train_command({"--max_iters=2"})),
               AllOf(HasSubstr("of the captions are distinct; shuffled images change the loss"),
                     HasSubstr("waiting for data"), Not(HasSubstr("no difference"))));
-  for (const Path& file : list_images(folder / "shapes/images"))
+  for (const Path& file : list_images(folder / "shapes/images", Progress()))
     write_file_atomically(file, encode_png({1, 1, {9, 9, 9}}));
   const Words prepro = table([](int i) { return i % 2 == 0 ? "a red circle" : "two squares"; });
   EXPECT_THAT(run_limn(prepro, launch).err,

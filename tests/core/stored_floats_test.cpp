@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include <csignal>
+#include "limn/process/interrupt.h"
 #include "support/support.h"
 
 namespace limn::test {
@@ -64,8 +66,17 @@ TEST_F(StoredFloatsTest, NameAFileThatIsCutShortUnderTheirMapping) {
   const volatile float* values = newest.map();
   stored.unmap();
   overwrite("");
-  EXPECT_EXIT(static_cast<void>(values[4999] + 1), ::testing::ExitedWithCode(1),
+  const auto read_last = [&] { static_cast<void>(values[4999] + 1); };
+  EXPECT_EXIT((catch_interrupts(), read_last()), ::testing::ExitedWithCode(1),
               "limn: .*weights was cut short");
+  EXPECT_EXIT((catch_interrupts(), std::raise(SIGBUS)), ::testing::KilledBySignal(SIGBUS), "");
+}
+
+TEST_F(StoredFloatsTest, InstallNoSignalHandler) {
+  const auto before = std::signal(SIGBUS, SIG_DFL);
+  StoredFloats stored = store_at(8);
+  EXPECT_NE(stored.map(), nullptr);
+  EXPECT_EQ(std::signal(SIGBUS, before), SIG_DFL);
 }
 
 }  // namespace

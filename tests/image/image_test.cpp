@@ -193,9 +193,9 @@ TEST_F(ImageFile, OtherThingsAreRefusedWithTheReason) {
 
 TEST_F(ImageFile, ListingIsSortedAndGoesDownFolders) {
   for (const char* name : {"b.JPG", "a/c.png", "notes.txt", "d.jpg/e.jpeg"}) folder.write(name, "");
-  EXPECT_THAT(list_images(folder.path()),
+  EXPECT_THAT(list_images(folder.path(), Progress()),
               ElementsAre(folder / "a/c.png", folder / "b.JPG", folder / "d.jpg/e.jpeg"));
-  EXPECT_THAT(error_of([&] { list_images(folder / "absent"); }), HasSubstr("absent"));
+  EXPECT_THAT(error_of([&] { list_images(folder / "absent", Progress()); }), HasSubstr("absent"));
 }
 
 TEST_F(ImageFile, ListingFollowsALinkToAFolderOnce) {
@@ -212,14 +212,15 @@ TEST_F(ImageFile, ListingFollowsALinkToAFolderOnce) {
                                      {"other/back", "../set"}}) {
     std::filesystem::create_symlink(target, folder / link);
   }
-  EXPECT_THAT(list_images(folder / "set"),
+  EXPECT_THAT(list_images(folder / "set", Progress()),
               ElementsAre(folder / "set/first/b.png", folder / "set/real/a.png",
                           folder / "set/second/c.png"));
 }
 
 TEST_F(ImageFile, ListingLeavesOutRawFilesThatStartAsTiffDoes) {
   for (const char* name : {"a.NEF", "a.tif", "scan"}) folder.write(name, {"II*\0....", 8});
-  EXPECT_THAT(list_images(folder.path()), ElementsAre(folder / "a.tif", folder / "scan"));
+  EXPECT_THAT(list_images(folder.path(), Progress()),
+              ElementsAre(folder / "a.tif", folder / "scan"));
 }
 
 std::string example(const Path& name) {

@@ -1,12 +1,10 @@
-#include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <future>
 #include <vector>
 
 #include "hub_fixture.h"
-#include "limn/process/interrupt.h"
+#include "limn/core/error.h"
 
 namespace limn::test {
 namespace {
@@ -37,9 +35,17 @@ class Watcher : public Progress {
  public:
   void begin(const Task& task) override { begun = task; }
   void update(int64_t done, std::string_view /*note*/) override { on_update(done); }
+  void log(LogLevel level, std::string_view message) override {
+    if (level == LogLevel::kWarning) warnings.emplace_back(message);
+  }
+  void throw_if_cancelled() const override {
+    if (is_cancelled()) throw Cancelled("cancelled");
+  }
 
   Task begun;
-  std::function<void(int64_t)> on_update;
+  std::vector<std::string> warnings;
+  std::function<void(int64_t)> on_update = [](int64_t) {};
+  std::function<bool()> is_cancelled = [] { return false; };
 };
 
 TEST_F(Download, RefusesAWrongChecksum) {
@@ -195,40 +201,41 @@ TEST_F(Download, SeveralAtOnceFetchItOnce) {
   EXPECT_EQ(hub.requests().size(), 2);
 }
 
-TEST_F(Download, SigintEndsAPause) {
-  on_hub = always({.status = 429, .headers = {{"Retry-After", "600"}}});
-  const auto interrupted = [&] {
-    catch_interrupts();
-    Progress silent;
-    try {
-      const Snapshot never(kName, silent, [](std::chrono::seconds time) {
-        const std::jthread sender([] { std::raise(SIGINT); });
-        alarm(120);  // Ends a pause that does not notice.
-        sleep_unless_interrupted(time);
-      });
-    } catch (const Interrupted& stop) {
-      std::_Exit(stop.signal());
-    }
-  };
-  EXPECT_EXIT(interrupted(), ::testing::ExitedWithCode(SIGINT), "");
+TEST_F(Download, CancellingEndsAPause) {
+  on_hub = always({.status = 429, .headers = {{"Retry-After", "60"}}});
+  Watcher watcher;
+  int polls = 0;
+  watcher.is_cancelled = [&] { return !watcher.warnings.empty() && ++polls > 2; };
+  EXPECT_THROW(Snapshot(kName, watcher), Cancelled);
+  EXPECT_THAT(watcher.warnings, ElementsAre(HasSubstr("trying again in 60 s")));
+  EXPECT_EQ(hub.requests().size(), 1);
 }
 
-TEST_F(Download, SigintStopsItAndKeepsWhatArrived) {
+TEST_F(Download, CancellingEndsAWaitForAnotherProcess) {
+  File lock(folder.write("hub/.locks/models--maker--net.v1/limn.lock", ""), File::Mode::kUpdate);
+  ASSERT_TRUE(lock.try_lock());
+  Watcher watcher;
+  watcher.is_cancelled = [] { return true; };
+  EXPECT_THROW(Snapshot(kName, watcher), Cancelled);
+}
+
+TEST_F(Download, ALaterFileIsCancelledByTheSameProgress) {
+  Watcher watcher;
+  const Snapshot snapshot(kName, watcher);
+  watcher.is_cancelled = [] { return true; };
+  EXPECT_THROW(snapshot.find("other.json"), Cancelled);
+}
+
+TEST_F(Download, CancellingStopsAStalledTransferAndKeepsWhatArrived) {
   on_file = always({.body = weights, .cut_after = 500, .then_stall = true});
   Watcher watcher;
-  watcher.on_update = [](int64_t done) {
-    if (done == 500) std::raise(SIGINT);
-  };
-  // In a child process, because an interrupt is never forgotten.
-  const auto interrupted = [&] {
-    catch_interrupts();
-    try {
-      const Snapshot never(kName, watcher);
-    } catch (const Interrupted& stop) {
-      std::_Exit(stop.signal());
-    }
-  };
-  EXPECT_EXIT(interrupted(), ::testing::ExitedWithCode(SIGINT), "");
+  int64_t reached = 0;
+  watcher.on_update = [&](int64_t done) { reached = done; };
+  watcher.is_cancelled = [&] { return reached == 500; };
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_THROW(Snapshot(kName, watcher), Cancelled);
+  // The stall alone would end the transfer after 30 seconds.
+  EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(25));
   EXPECT_EQ(read_file(partial), weights.substr(0, 500));
   EXPECT_TRUE(fs::is_empty(model / "refs"));
 }

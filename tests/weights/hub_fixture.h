@@ -63,7 +63,8 @@ class HubTest : public ::testing::Test {
 
   /// Its pauses take no time, and are noted in `pauses`.
   Snapshot open(const std::string& name = kName) {
-    return {name, silent_, [this](std::chrono::seconds time) { pauses.push_back(time.count()); }};
+    return {name, silent_,
+            [this](std::chrono::seconds time, const Progress&) { pauses.push_back(time.count()); }};
   }
   Path find(const std::string& name = kName) { return open(name).weights().at(0); }
   std::string failure(const std::string& name = kName) {

@@ -1,22 +1,19 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 
 #include "limn/core/file.h"
 
 namespace limn {
 
-/// A part of a file, mapped for reading. If the file is cut short or its disk fails, reading ends
-/// the process with status 1 and a message that names the file, in place of a bare "Bus error".
-/// Mappings are made and ended by one thread, while no other reads them.
+/// A part of a file, memory-mapped for reading. As with any mapping, a read raises SIGBUS if the
+/// file has been truncated or its disk fails. Handling that signal is left to the program.
 class Mapping {
  public:
-  /// Null if the system refuses.
+  /// Returns null if mmap fails.
   static std::unique_ptr<Mapping> of(const File& file, uint64_t offset, size_t bytes);
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
@@ -25,13 +22,10 @@ class Mapping {
   const void* data() const { return pages_.data() + skipped_; }
 
  private:
-  Mapping(std::span<std::byte> pages, size_t skipped, const Path& path);
-  static void explain_fault(const void* address);
+  Mapping(std::span<std::byte> pages, size_t skipped) : pages_(pages), skipped_(skipped) {}
 
   std::span<std::byte> pages_;
-  size_t skipped_;
-  std::string last_words_;
-  std::atomic<Mapping*> older_;
+  size_t skipped_;  ///< The bytes between the first page's start and the requested offset.
 };
 
 }  // namespace limn

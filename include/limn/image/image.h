@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "limn/core/file.h"
+#include "limn/core/progress.h"
 
 namespace limn {
 
@@ -46,6 +47,6 @@ bool has_image_ending(std::string_view name);
 
 /// The files at any depth below `folder` that are named as images or start as images do, sorted.
 /// A folder that symbolic links lead to is listed once.
-std::vector<Path> list_images(const Path& folder);
+std::vector<Path> list_images(const Path& folder, const Progress& progress);
 
 }  // namespace limn

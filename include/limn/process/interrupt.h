@@ -17,7 +17,7 @@ class Interrupted : public Cancelled {
   int signal_;
 };
 
-/// Installs the handlers. A second SIGINT ends the process at once.
+/// Installs the program's signal handlers, SIGBUS's too. A second SIGINT ends the process at once.
 void catch_interrupts();
 /// The first signal that has arrived, or 0.
 int pending_interrupt();

@@ -18,17 +18,18 @@ class Repository;
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kConfigFile = "config.json";
 
-using Sleep = std::function<void(std::chrono::seconds)>;
-/// Throws Interrupted soon after a signal arrives.
-void sleep_unless_interrupted(std::chrono::seconds time);
+using Sleep = std::function<void(std::chrono::seconds, const Progress&)>;
+/// Polls `progress` while it sleeps, so that a cancellation ends even a long pause.
+void sleep_unless_cancelled(std::chrono::seconds time, const Progress& progress);
 
 /// The files of one model: those of a local folder, or of one commit on the Hugging Face hub.
 class Snapshot {
  public:
   /// `name` is a weights file, a folder, or `owner/name[@revision]`, whose weights are downloaded
-  /// into the standard cache if need be. `sleep` makes the pauses between attempts.
+  /// into the standard cache if need be. `progress` must outlive this object, because `find` also
+  /// logs to it and is cancelled by it. `sleep` makes the pauses between attempts.
   Snapshot(const std::string& name, Progress& progress,
-           const Sleep& sleep = sleep_unless_interrupted);
+           const Sleep& sleep = sleep_unless_cancelled);
   ~Snapshot();
 
   const std::string& name() const { return name_; }

@@ -9,6 +9,7 @@
 #include "limn/image/image.h"
 #include "limn/metrics/endings.h"
 #include "limn/process/interrupt.h"
+#include "limn/process/process_progress.h"
 #include "rows.h"
 #include "text_input.h"
 
@@ -119,7 +120,7 @@ void read_sidecars(const ReadOptions& options, Rows& rows) {
   for (const std::string& name : {options.caption_column, options.prompt_column}) {
     if (!name.empty()) endings.insert(name.starts_with('.') ? name : "." + name);
   }
-  for (const Path& picture : list_images(rows.source)) {
+  for (const Path& picture : list_images(rows.source, ProcessProgress())) {
     throw_if_interrupted();
     const std::string name = picture.lexically_relative(rows.source);
     bool has_row = false;

@@ -5,8 +5,7 @@
 #include <thread>
 
 #include "integrity.h"
-#include "limn/process/interrupt.h"
-#include "limn/process/log.h"
+#include "limn/core/error.h"
 #include "name.h"
 #include "text.h"
 
@@ -69,12 +68,13 @@ bool ModelCache::is_absent(const std::string& commit, const std::string& file) c
   return is_file(folder_ / ".no_exist" / commit / file);
 }
 
-std::unique_ptr<File> ModelCache::lock() const {
+std::unique_ptr<File> ModelCache::lock(Progress& progress) const {
   auto file = open_for_writing(folder_);
   if (file->try_lock()) return file;
-  log_info("waiting for another process that is downloading into " + folder_.string());
+  progress.log(LogLevel::kInfo,
+               "waiting for another process that is downloading into " + folder_.string());
   while (!file->try_lock()) {
-    throw_if_interrupted();
+    progress.throw_if_cancelled();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   return file;

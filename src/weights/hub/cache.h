@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "limn/core/file.h"
+#include "limn/core/progress.h"
 
 namespace limn::hub {
 
@@ -29,7 +30,7 @@ class ModelCache {
 
   /// Makes the folders, and waits until no other limn is downloading this model. The functions
   /// below need the lock.
-  [[nodiscard]] std::unique_ptr<File> lock() const;
+  [[nodiscard]] std::unique_ptr<File> lock(Progress& progress) const;
   Path blob(const std::string& sha256) const { return folder_ / "blobs" / sha256; }
   /// Where a download grows. `sha256` is empty when the server has not named it.
   Path partial(const std::string& sha256) const { return blob(sha256 + ".limn.incomplete"); }

@@ -8,7 +8,6 @@
 
 #include "http.h"
 #include "integrity.h"
-#include "limn/process/log.h"
 #include "text.h"
 
 namespace limn::hub {
@@ -52,7 +51,8 @@ class Attempt {
 
   /// Nothing if the request must be made again from another offset.
   std::optional<Answer> run(HttpGet& get) {
-    get.perform([&] { return start(get); }, [&](auto bytes) { append(bytes); });
+    get.perform(
+        progress_, [&] { return start(get); }, [&](auto bytes) { append(bytes); });
     if (ask_again_) return std::nullopt;
     if (partial_) answer_.sha256 = finish();
     return answer_;
@@ -82,6 +82,8 @@ class Attempt {
     size_ = parse_count(get.first_header("X-Linked-Size"));
     if (!size_ && !ranged) size_ = parse_count(get.header("Content-Length"));
     if (!place_body(get, ranged)) return false;
+    // A progress bar for a small file would only flicker.
+    if (file_.ends_with(".json")) return true;
     task_.emplace(progress_, Progress::Task{.title = "downloading",
                                             .unit = "bytes",
                                             .total = size_ ? static_cast<int64_t>(*size_)
@@ -92,7 +94,7 @@ class Attempt {
 
   bool has_blob() const {
     return !sha256_.empty() && fs::is_regular_file(cache_.blob(sha256_)) &&
-           sha256_of(File(cache_.blob(sha256_), File::Mode::kRead)) == sha256_;
+           sha256_of(File(cache_.blob(sha256_), File::Mode::kRead), progress_) == sha256_;
   }
 
   /// Opens the partial file. False if the body is not the part that this file lacks.
@@ -117,7 +119,7 @@ class Attempt {
     done_ += bytes.size();
     if (done_ > size_.value_or(done_)) discard("it is longer than the server said");
     if (!sha256_.empty()) offset_ = done_;
-    task_->update(static_cast<int64_t>(done_));
+    if (task_) task_->update(static_cast<int64_t>(done_));
   }
 
   /// Returns the file's SHA-256.
@@ -128,7 +130,7 @@ class Attempt {
     }
     partial_->sync();
     if (const std::string fault = fault_in(*partial_, file_); !fault.empty()) discard(fault);
-    std::string sha256 = sha256_of(*partial_);
+    std::string sha256 = sha256_of(*partial_, progress_);
     if (!sha256_.empty() && sha256 != sha256_)
       discard("its SHA-256 is not the one that the server named");
     fs::rename(partial_->path(), cache_.blob(sha256));
@@ -160,7 +162,7 @@ class Attempt {
 
 /// Waits before another attempt, or throws if there is to be none.
 void back_off(const TransientError& error, size_t failures, const std::string& file,
-              const Sleep& sleep) {
+              const Client& client) {
   if (failures > kBackOff.size()) {
     throw Error(
         fmt::format("{}, at the last of {} attempts; {}", error.what(), failures, error.remedy));
@@ -170,27 +172,29 @@ void back_off(const TransientError& error, size_t failures, const std::string& f
     throw Error(fmt::format("{} and asks for a pause of {} s; try again after that", error.what(),
                             wait.count()));
   }
-  log_warning(fmt::format("{}: {}; trying again in {} s", file, error.what(), wait.count()));
-  sleep(wait);
+  client.progress.log(LogLevel::kWarning, fmt::format("{}: {}; trying again in {} s", file,
+                                                      error.what(), wait.count()));
+  client.sleep(wait, client.progress);
 }
 
 }  // namespace
 
 // GET and never HEAD, which some mirrors refuse.
 Answer download(const std::string& url, const std::string& token, const ModelCache& cache,
-                const Client& client, Progress& progress) {
+                const Client& client) {
   const std::string file = url.substr(url.rfind('/') + 1);
   uint64_t offset = 0;
   uint64_t furthest = 0;
   for (size_t failures = 0;;) {
     try {
       HttpGet get(url, offset, client.settings, token);
-      if (const auto answer = Attempt(cache, file, offset, progress).run(get)) return *answer;
+      if (const auto answer = Attempt(cache, file, offset, client.progress).run(get))
+        return *answer;
     } catch (const TransientError& error) {
       // A large file may break off many times, so only attempts that gain nothing count.
       failures = offset > furthest ? 1 : failures + 1;
       furthest = std::max(furthest, offset);
-      back_off(error, failures, file, client.sleep);
+      back_off(error, failures, file, client);
     }
   }
 }

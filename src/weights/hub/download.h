@@ -20,12 +20,13 @@ struct Answer {
 
 struct Client {
   Settings settings;
+  Progress& progress;
   Sleep sleep;
 };
 
 /// Fetches and checks one file, and makes it a blob of the cache, whose lock the caller holds.
 /// Tries again after a broken connection or a busy server, and throws if those persist.
 Answer download(const std::string& url, const std::string& token, const ModelCache& cache,
-                const Client& client, Progress& progress);
+                const Client& client);
 
 }  // namespace limn::hub

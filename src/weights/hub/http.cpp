@@ -6,7 +6,6 @@
 #include <exception>
 #include <new>
 
-#include "limn/process/interrupt.h"
 #include "text.h"
 
 namespace limn::hub {
@@ -16,7 +15,8 @@ constexpr long kMostRedirects = 10;
 constexpr long kBufferBytes = 1 << 18;
 
 /// An exception must not pass through libcurl's C frames, so it waits here until they have gone.
-struct Body {
+struct Transfer {
+  const Progress& progress;
   const std::function<bool()>& accept;
   const std::function<void(std::span<const std::byte>)>& receive;
   std::optional<bool> accepted;
@@ -24,21 +24,28 @@ struct Body {
 };
 
 size_t on_body(char* data, size_t /*size*/, size_t count, void* context) {
-  Body& body = *static_cast<Body*>(context);
+  Transfer& transfer = *static_cast<Transfer*>(context);
   try {
-    if (!body.accepted) body.accepted = body.accept();
-    if (!*body.accepted) return 0;
-    body.receive(std::as_bytes(std::span(data, count)));
+    if (!transfer.accepted) transfer.accepted = transfer.accept();
+    if (!*transfer.accepted) return 0;
+    transfer.receive(std::as_bytes(std::span(data, count)));
     return count;
   } catch (...) {
-    body.failure = std::current_exception();
+    transfer.failure = std::current_exception();
     return 0;
   }
 }
 
 /// libcurl calls this at least once a second, also while nothing arrives.
-int stop_if_interrupted(void*, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return pending_interrupt() != 0 ? 1 : 0;
+int on_progress(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  Transfer& transfer = *static_cast<Transfer*>(context);
+  try {
+    transfer.progress.throw_if_cancelled();
+    return 0;
+  } catch (...) {
+    transfer.failure = std::current_exception();
+    return 1;
+  }
 }
 
 [[noreturn]] void fail(CURLcode result, const char* reason) {
@@ -82,6 +89,8 @@ HttpGet::HttpGet(const std::string& url, uint64_t offset, const Settings& settin
   if (offset > 0) set_text(CURLOPT_RANGE, fmt::format("{}-", offset));
   if (!token.empty()) set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
   set_text(CURLOPT_XOAUTH2_BEARER, token);
+  // Otherwise libcurl replaces the process's SIGPIPE handler during each transfer.
+  set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, kMostRedirects);
   set(CURLOPT_CONNECTTIMEOUT, settings.stall_seconds);
@@ -89,24 +98,25 @@ HttpGet::HttpGet(const std::string& url, uint64_t offset, const Settings& settin
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_NOPROGRESS, 0L);
-  set(CURLOPT_XFERINFOFUNCTION, &stop_if_interrupted);
+  set(CURLOPT_XFERINFOFUNCTION, &on_progress);
   set(CURLOPT_WRITEFUNCTION, &on_body);
 }
 
-void HttpGet::perform(const std::function<bool()>& accept,
+void HttpGet::perform(const Progress& progress, const std::function<bool()>& accept,
                       const std::function<void(std::span<const std::byte>)>& receive) {
-  Body body{accept, receive};
+  Transfer transfer{progress, accept, receive};
   std::array<char, CURL_ERROR_SIZE> reason{};
-  set(CURLOPT_WRITEDATA, &body);
+  set(CURLOPT_WRITEDATA, &transfer);
+  set(CURLOPT_XFERINFODATA, &transfer);
   set(CURLOPT_ERRORBUFFER, reason.data());
   const CURLcode result = curl_easy_perform(curl_.get());
   set(CURLOPT_ERRORBUFFER, static_cast<char*>(nullptr));
 
-  if (body.failure) std::rethrow_exception(body.failure);
-  throw_if_interrupted();
-  if (body.accepted == false) return;
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  progress.throw_if_cancelled();
+  if (transfer.accepted == false) return;
   if (result != CURLE_OK) fail(result, reason[0] != 0 ? reason.data() : curl_easy_strerror(result));
-  if (!body.accepted) accept();  // The body was empty.
+  if (!transfer.accepted) accept();  // The body was empty.
 }
 
 long HttpGet::number(CURLINFO info) const {

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "limn/core/error.h"
+#include "limn/core/progress.h"
 #include "settings.h"
 
 namespace limn::hub {
@@ -34,8 +35,8 @@ class HttpGet {
           const std::string& token);
 
   /// Calls `accept` once the last response's headers have arrived, and if that returns true, gives
-  /// the body to `receive`. Either may throw.
-  void perform(const std::function<bool()>& accept,
+  /// the body to `receive`. Either may throw, and `progress` may cancel the transfer.
+  void perform(const Progress& progress, const std::function<bool()>& accept,
                const std::function<void(std::span<const std::byte>)>& receive);
 
   long status() const;

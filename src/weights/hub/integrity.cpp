@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "limn/core/error.h"
-#include "limn/process/interrupt.h"
 
 namespace limn::hub {
 namespace {
@@ -60,13 +59,13 @@ std::string fault_in(const File& file, const std::string& name) {
   return fmt::format("it has {} bytes where its header declares {}", file.size(), *declared);
 }
 
-std::string sha256_of(const File& file) {
+std::string sha256_of(const File& file, const Progress& progress) {
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
                                                                         EVP_MD_CTX_free);
   check(context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) == 1);
   std::vector<std::byte> buffer(1 << 20);
   for (uint64_t offset = 0, size = file.size(); offset < size; offset += buffer.size()) {
-    throw_if_interrupted();
+    progress.throw_if_cancelled();
     const auto piece = std::span(buffer).first(std::min<uint64_t>(buffer.size(), size - offset));
     file.read_at(offset, piece);
     check(EVP_DigestUpdate(context.get(), piece.data(), piece.size()) == 1);

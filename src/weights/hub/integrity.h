@@ -3,6 +3,7 @@
 #include <string>
 
 #include "limn/core/file.h"
+#include "limn/core/progress.h"
 
 namespace limn::hub {
 
@@ -11,6 +12,6 @@ namespace limn::hub {
 std::string fault_in(const File& file, const std::string& name);
 
 /// In lower-case hexadecimal.
-std::string sha256_of(const File& file);
+std::string sha256_of(const File& file, const Progress& progress);
 
 }  // namespace limn::hub

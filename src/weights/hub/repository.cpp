@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "limn/process/interrupt.h"
-#include "limn/process/log.h"
 #include "shards.h"
 #include "text.h"
 
@@ -24,16 +22,16 @@ bool says_absent(const Answer& answer) {
 
 }  // namespace
 
-Repository::Repository(ModelName name, Sleep sleep)
+Repository::Repository(ModelName name, Progress& progress, Sleep sleep)
     : name_(std::move(name)),
-      client_{settings_from_environment(), std::move(sleep)},
+      client_{settings_from_environment(), progress, std::move(sleep)},
       cache_(client_.settings.cache, name_.repository) {}
 
 template <class Action>
 auto Repository::naming_the_failure(const std::string& lead, const Action& action) const {
   try {
     return action();
-  } catch (const Interrupted&) {
+  } catch (const Cancelled&) {
     throw;
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format(
@@ -55,30 +53,29 @@ std::vector<Path> Repository::cached_weights() {
   return {};
 }
 
-std::vector<Path> Repository::weights(Progress& progress) {
+std::vector<Path> Repository::weights() {
   if (std::vector<Path> cached = cached_weights(); !cached.empty()) return cached;
   wanted_ = kWeightsFile;
   return naming_the_failure(name_.repository + " is not a file or folder here, and limn ", [&] {
     const auto lock = lock_for_download();
     // Whoever held the lock has probably done the work.
     std::vector<Path> cached = cached_weights();
-    return cached.empty() ? download_weights(progress) : cached;
+    return cached.empty() ? download_weights() : cached;
   });
 }
 
-std::vector<Path> Repository::download_weights(Progress& progress) {
-  log_info(
-      fmt::format("downloading {} into {}", name_.repository, client_.settings.cache.string()));
+std::vector<Path> Repository::download_weights() {
+  client_.progress.log(LogLevel::kInfo, fmt::format("downloading {} into {}", name_.repository,
+                                                    client_.settings.cache.string()));
   if (is_hex(name_.revision, kCommitDigits)) commit_ = name_.revision;
-  WeightFiles found = find_weight_files([&](const auto& file) { return fetch(file, progress); });
+  WeightFiles found = find_weight_files([&](const auto& file) { return fetch(file); });
   if (found.paths.empty()) {
     throw Error(fmt::format(
         "the server has {}; check the name, and that the model is published as safetensors",
         found.missing));
   }
   // The revision leads to a snapshot only once that is of use.
-  Progress silent;
-  fetch(kConfigFile, silent);
+  fetch(kConfigFile);
   cache_.set_commit(name_.revision, commit_, made_up_commit_);
   return std::move(found.paths);
 }
@@ -92,21 +89,20 @@ std::optional<Path> Repository::find(const std::string& file) {
   wanted_ = file;
   return naming_the_failure("", [&] {
     const auto lock = lock_for_download();
-    Progress silent;
-    return fetch(file, silent);
+    return fetch(file);
   });
 }
 
 std::unique_ptr<File> Repository::lock_for_download() const {
-  if (!offline()) return cache_.lock();
+  if (!offline()) return cache_.lock(client_.progress);
   throw Error(fmt::format("{} has no whole copy and HF_HUB_OFFLINE is set; unset it for one run",
                           client_.settings.cache.string()));
 }
 
-std::optional<Path> Repository::fetch(const std::string& file, Progress& progress) {
+std::optional<Path> Repository::fetch(const std::string& file) {
   wanted_ = file;
   if (!commit_.empty() && knows(file)) return cache_.find(commit_, file);
-  const Answer answer = ask_in_commit(file, progress);
+  const Answer answer = ask_in_commit(file);
   if (commit_.empty()) commit_ = answer.commit;
   if (answer.sha256.empty()) {
     // A proxy's 404 may pass, so only the hub's own is remembered.
@@ -122,13 +118,13 @@ std::optional<Path> Repository::fetch(const std::string& file, Progress& progres
 }
 
 /// The answer has the file, or says that there is none.
-Answer Repository::ask_in_commit(const std::string& file, Progress& progress) {
+Answer Repository::ask_in_commit(const std::string& file) {
   const bool pinned = !commit_.empty() && !made_up_commit_;
-  Answer answer = ask(pinned ? commit_ : name_.revision, file, progress);
+  Answer answer = ask(pinned ? commit_ : name_.revision, file);
   // Some mirrors serve only branches, which will do while the branch is still at the commit.
   const bool by_branch = pinned && commit_ != name_.revision && answer.sha256.empty() &&
                          answer.error_code != kNoSuchFile;
-  if (by_branch) answer = ask(name_.revision, file, progress);
+  if (by_branch) answer = ask(name_.revision, file);
   if (answer.sha256.empty() && !says_absent(answer)) throw Error(explain_refusal(answer));
   const bool in_doubt = !answer.commit.empty() || (by_branch && !answer.sha256.empty());
   if (pinned && in_doubt && answer.commit != commit_) {
@@ -140,9 +136,9 @@ Answer Repository::ask_in_commit(const std::string& file, Progress& progress) {
   return answer;
 }
 
-Answer Repository::ask(const std::string& revision, const std::string& file, Progress& progress) {
-  if (!token_) token_ = find_token(client_.settings);
-  return download(url_of(revision, file), token_->value, cache_, client_, progress);
+Answer Repository::ask(const std::string& revision, const std::string& file) {
+  if (!token_) token_ = find_token(client_.settings, client_.progress);
+  return download(url_of(revision, file), token_->value, cache_, client_);
 }
 
 std::string Repository::explain_refusal(const Answer& answer) const {

@@ -15,23 +15,23 @@ namespace limn::hub {
 /// comes from that one.
 class Repository {
  public:
-  Repository(ModelName name, Sleep sleep);
+  Repository(ModelName name, Progress& progress, Sleep sleep);
 
   bool offline() const { return client_.settings.offline; }
   /// Empty unless the cache has all of them.
   std::vector<Path> cached_weights();
   /// One of these two must have found the weights before the others are called.
-  std::vector<Path> weights(Progress& progress);
+  std::vector<Path> weights();
 
   std::optional<Path> find(const std::string& file);
   bool knows(const std::string& file) const;
 
  private:
   std::unique_ptr<File> lock_for_download() const;
-  std::vector<Path> download_weights(Progress& progress);
-  std::optional<Path> fetch(const std::string& file, Progress& progress);
-  Answer ask_in_commit(const std::string& file, Progress& progress);
-  Answer ask(const std::string& revision, const std::string& file, Progress& progress);
+  std::vector<Path> download_weights();
+  std::optional<Path> fetch(const std::string& file);
+  Answer ask_in_commit(const std::string& file);
+  Answer ask(const std::string& revision, const std::string& file);
   std::string explain_refusal(const Answer& answer) const;
   std::string url_of(const std::string& revision, const std::string& file) const;
   template <class Action>

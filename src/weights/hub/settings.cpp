@@ -9,7 +9,6 @@
 #include <cstdlib>
 
 #include "limn/core/error.h"
-#include "limn/process/log.h"
 #include "text.h"
 
 namespace limn::hub {
@@ -62,7 +61,7 @@ Settings settings_from_environment() {
       .offline = switch_variable("HF_HUB_OFFLINE")};
 }
 
-Token find_token(const Settings& settings) {
+Token find_token(const Settings& settings, Progress& progress) {
   if (switch_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
   const auto token_in = [](std::string text, const std::string& source) {
     // A line break would end the header that carries the token.
@@ -78,7 +77,7 @@ Token find_token(const Settings& settings) {
     return token_in(read_file(settings.token_file), settings.token_file);
   } catch (const Error& error) {
     // In a shared HF_HOME the file is often another user's, and public models need no token.
-    log_warning(fmt::format("going on without a token: {}", error.what()));
+    progress.log(LogLevel::kWarning, fmt::format("going on without a token: {}", error.what()));
     return {};
   }
 }

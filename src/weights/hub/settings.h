@@ -3,6 +3,7 @@
 #include <string>
 
 #include "limn/core/file.h"
+#include "limn/core/progress.h"
 
 namespace limn::hub {
 
@@ -25,6 +26,6 @@ struct Token {
 };
 
 /// HF_TOKEN, or else the token that `hf auth login` saved.
-Token find_token(const Settings& settings);
+Token find_token(const Settings& settings, Progress& progress);
 
 }  // namespace limn::hub

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "limn/core/error.h"
-#include "limn/process/interrupt.h"
 #include "repository.h"
 #include "shards.h"
 
@@ -32,10 +31,13 @@ std::vector<Path> weights_in(const Path& folder) {
 
 }  // namespace
 
-void sleep_unless_interrupted(std::chrono::seconds time) {
+void sleep_unless_cancelled(std::chrono::seconds time, const Progress& progress) {
   const auto end = std::chrono::steady_clock::now() + time;
-  for (throw_if_interrupted(); std::chrono::steady_clock::now() < end; throw_if_interrupted())
+  progress.throw_if_cancelled();
+  while (std::chrono::steady_clock::now() < end) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    progress.throw_if_cancelled();
+  }
 }
 
 Snapshot::Snapshot(const std::string& name, Progress& progress, const Sleep& sleep) : name_(name) {
@@ -50,8 +52,8 @@ Snapshot::Snapshot(const std::string& name, Progress& progress, const Sleep& sle
     if (path.filename() == kWeightsFile) folder_ = path.parent_path();
     weights_ = {path};
   } else if (const std::optional<hub::ModelName> parsed = hub::parse_model_name(name)) {
-    repository_ = std::make_unique<hub::Repository>(*parsed, sleep);
-    weights_ = repository_->weights(progress);
+    repository_ = std::make_unique<hub::Repository>(*parsed, progress, sleep);
+    weights_ = repository_->weights();
   } else {
     throw Error(fmt::format(
         "cannot read the weights file '{}': {}; ``cnn_model`` takes a file, a folder, a "
@@ -75,7 +77,8 @@ bool needs_download(const std::string& name) {
   std::error_code ignored;
   const std::optional<hub::ModelName> parsed = hub::parse_model_name(name);
   if (!parsed || fs::exists(name, ignored)) return false;
-  hub::Repository repository(*parsed, sleep_unless_interrupted);
+  Progress silent;
+  hub::Repository repository(*parsed, silent, sleep_unless_cancelled);
   return !repository.offline() && repository.cached_weights().empty();
 }
 

@@ -1,4 +1,4 @@
-#include "limn/core/activity.h"
+#include "limn/process/activity.h"
 
 #include <atomic>
 
