@@ -3,15 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <cctype>
-#include <utility>
+#include <charconv>
+#include <cmath>
 
 #include "config_file.h"
-#include "flag_values.h"
 #include "limn/core/error.h"
 #include "output.h"
 #include "spelling.h"
@@ -21,8 +20,9 @@ namespace {
 
 constexpr size_t kHelpColumn = 34;
 constexpr size_t kHelpWidth = 100;
+const std::vector<std::string> kSwitchValues{"0", "1", "false", "true"};
 
-/// "-1", "-4e-4" and "-" are values.
+/// Words such as "-1", "-4e-4" and "-" are values, although they start with a dash.
 bool looks_like_flag(const std::string& word) {
   const size_t dashes = word.find_first_not_of('-');
   return (dashes == 1 || dashes == 2) && std::isalpha(static_cast<unsigned char>(word[dashes]));
@@ -41,81 +41,114 @@ size_t edit_distance(const std::string& a, const std::string& b) {
   return row.back();
 }
 
-std::string wrapped(std::string text) {
-  constexpr size_t kRoom = kHelpWidth - kHelpColumn;
-  for (size_t start = 0; text.size() - start > kRoom;) {
-    const size_t space = text.rfind(' ', start + kRoom);
-    if (space == std::string::npos || space < start) break;
-    text[space] = '\n';
-    start = space + 1;
-  }
-  return text;
+/// Returns NaN unless all of `text` is a number. Counts are read this way too, because Lua let
+/// NeuralTalk2's users write "-max_iters 1e5".
+double to_number(const std::string& text) {
+  const char* end = text.data() + text.size();
+  double value = NAN;
+  return std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), end, value).ptr == end
+             ? value
+             : NAN;
 }
+
+// Each `store` receives values that have passed the validators.
+void store(std::vector<std::string>* list, const CLI::results_t& values) { *list = values; }
+void store(std::string* text, const CLI::results_t& values) { *text = values.back(); }
+void store(bool* on, const CLI::results_t& values) {
+  *on = values.back() == "1" || values.back() == "true";
+}
+template <class Number>
+void store(Number* number, const CLI::results_t& values) {
+  *number = static_cast<Number>(to_number(values.back()));
+}
+
+void add_validators(CLI::Option& option, const Flag& flag) {
+  // CLI11's own messages read like "Value 0 not in range 1.000000 to 2147483647.000000".
+  const auto require = [&](const auto& validator, const std::string& wanted) {
+    option.check([validator, wanted, &flag](const std::string& text) {
+      if (validator(text).empty()) return std::string();
+      throw UsageError(fmt::format("--{} must be {}, not '{}'", flag.name, wanted, text));
+    });
+  };
+  if (!flag.choices.empty())
+    require(CLI::IsMember(flag.choices), fmt::format("one of {}", fmt::join(flag.choices, ", ")));
+  if (std::holds_alternative<bool*>(flag.target)) require(CLI::IsMember(kSwitchValues), "0 or 1");
+  const bool whole = std::holds_alternative<int64_t*>(flag.target);
+  if (!whole && !std::holds_alternative<double*>(flag.target)) return;
+  // CLI::Number would accept "nan", which then passes every range.
+  const auto is_number = [whole](const std::string& text) -> std::string {
+    const double value = to_number(text);
+    return std::isfinite(value) && (!whole || value == std::floor(value)) ? "" : "no";
+  };
+  require(is_number, whole ? "a whole number" : "a number");
+  require(CLI::Range(flag.lowest, HUGE_VAL), fmt::format("at least {}", flag.lowest));
+  require(CLI::Range(-HUGE_VAL, flag.highest), fmt::format("at most {}", flag.highest));
+}
+
+std::string as_text(bool* on) { return *on ? "1" : "0"; }
+std::string as_text(std::vector<std::string>* list) {
+  return fmt::format("{}", fmt::join(*list, " "));
+}
+std::string as_text(auto* value) { return fmt::format("{}", *value); }
 
 std::string help_of(const Flag& flag) {
   std::string help = spell_flags(flag.help);
   if (!flag.choices.empty()) help += fmt::format(" [{}]", fmt::join(flag.choices, ", "));
-  for (const std::string& alias : flag.aliases) help += fmt::format(" (also --{})", alias);
-  const std::string value = value_text(flag);
-  if (flag.is_required) {
-    help += " (required)";
-  } else if (!value.empty() && help.find("(default") == std::string::npos) {
-    help += fmt::format(" (default {})", value);
+  if (!flag.other_name.empty()) help += fmt::format(" (also --{})", flag.other_name);
+  if (flag.is_required) return help + " (required)";
+  const std::string value = std::visit([](auto* target) { return as_text(target); }, flag.target);
+  const bool states_default = help.find("(default") != std::string::npos;
+  return value.empty() || states_default ? help : fmt::format("{} (default {})", help, value);
+}
+
+/// Shell completion reads the help, so a flag's entry must look the same in every version of CLI11.
+class HelpFormatter : public CLI::Formatter {
+  std::string make_option(const CLI::Option* option, bool is_positional) const override {
+    const std::string name = make_option_name(option, is_positional) + make_option_opts(option);
+    const std::string new_line = fmt::format("\n{:{}}", "", kHelpColumn);
+    std::string entry = fmt::format("  {:{}}", name, kHelpColumn - 2);
+    if (entry.back() != ' ') entry += new_line;
+    std::string_view help = option->get_description();
+    while (help.size() > kHelpWidth - kHelpColumn) {
+      const size_t space = help.rfind(' ', kHelpWidth - kHelpColumn);
+      if (space == std::string_view::npos) break;
+      entry.append(help.substr(0, space)).append(new_line);
+      help.remove_prefix(space + 1);
+    }
+    return entry.append(help).append("\n");
   }
-  return wrapped(help);
+};
+
+std::string spelling_of(const Flag& flag) { return (flag.is_positional ? "" : "--") + flag.name; }
+
+bool is_list(const Flag& flag) {
+  return std::holds_alternative<std::vector<std::string>*>(flag.target);
 }
 
 void declare(CLI::App& app, Flag& flag) {
-  const auto receive = [&flag](const CLI::results_t& values) {
-    assign(flag, values, "--" + flag.name);
+  constexpr std::array kPlaceholders{"[0|1]", "N", "X", "TEXT", "TEXT..."};  // In Target's order.
+  const CLI::callback_t receive = [&flag](const CLI::results_t& values) {
+    std::visit([&](auto* target) { store(target, values); }, flag.target);
+    flag.was_given = true;
     return true;
   };
-  CLI::Option* option = app.add_option((flag.is_positional ? "" : "--") + flag.name,
-                                       CLI::callback_t(receive), help_of(flag));
-  option->group(flag.group)->option_text(value_placeholder(flag));
-  if (flag.is_repeated) {
-    option->take_all();
-  } else if (is_list(flag)) {
-    option->expected(1, -1)->allow_extra_args()->take_all();
-  } else {
-    option->take_last();
-  }
+  CLI::Option* option = app.add_option(spelling_of(flag), receive, help_of(flag));
+  option->group(flag.group)->take_all();
+  option->option_text(flag.is_repeated ? "TEXT" : kPlaceholders.at(flag.target.index()));
+  if (is_list(flag) && !flag.is_repeated) option->expected(1, -1)->allow_extra_args();
+  add_validators(*option, flag);
+}
+
+/// Gives a --config entry to its option, so that it is validated as if it had been typed.
+void apply_config_entry(const ConfigEntry& entry, const Flag& flag, CLI::App& app) {
+  if (flag.name == "config") throw UsageError("one config file cannot name another");
+  if (flag.was_given) return;
+  if (!is_list(flag) && entry.values.size() != 1)
+    throw UsageError(fmt::format("{} takes one value, not {}", flag.name, entry.values.size()));
+  app.get_option(spelling_of(flag))->add_result(entry.values)->run_callback();
 }
 
 }  // namespace
-
-Flag& Flag::alias(std::string other_name) {
-  aliases.push_back(std::move(other_name));
-  return *this;
-}
-
-Flag& Flag::one_of(std::vector<std::string> values) {
-  choices = std::move(values);
-  return *this;
-}
-
-Flag& Flag::at_least(double value) { return between(value, highest); }
-
-Flag& Flag::between(double low, double high) {
-  lowest = low;
-  highest = high;
-  return *this;
-}
-
-Flag& Flag::required() {
-  is_required = true;
-  return *this;
-}
-
-Flag& Flag::positional() {
-  is_positional = true;
-  return *this;
-}
-
-Flag& Flag::repeated() {
-  is_repeated = true;
-  return *this;
-}
 
 Flags::Flags(std::string command, std::string description)
     : command_(std::move(command)), description_(std::move(description)) {
@@ -123,11 +156,8 @@ Flags::Flags(std::string command, std::string description)
       "A TOML file of flags, or the name of a recipe; the command line wins over it");
 }
 
-void Flags::group(std::string title) { group_ = std::move(title); }
-
 Flag& Flags::add(std::string name, Flag::Target target, std::string help) {
-  return *flags_.emplace_back(
-      std::make_unique<Flag>(Flag{std::move(name), target, std::move(help), group_}));
+  return flags_.emplace_back(Flag{std::move(name), target, std::move(help), group_});
 }
 
 void Flags::example(const std::string& command_line) {
@@ -136,25 +166,37 @@ void Flags::example(const std::string& command_line) {
 
 bool Flags::parse(const std::vector<std::string>& arguments) {
   CLI::App app(description_, "limn " + command_);
-  app.footer(examples_)->get_formatter()->column_width(kHelpColumn);
-  for (const auto& flag : flags_) declare(app, *flag);
+  app.formatter(std::make_shared<HelpFormatter>());
+  for (Flag& flag : flags_) declare(app, flag);
 
   std::vector<std::string> words = canonical(arguments);
-  std::ranges::reverse(words);  // As CLI11 wants them.
+  std::ranges::reverse(words);  // CLI11 takes its arguments from the back.
   try {
     app.parse(words);
   } catch (const CLI::CallForHelp&) {
-    print_line(app.help());
+    // As a footer, the examples would be reflowed by newer versions of CLI11.
+    print_line(app.help() + examples_);
     return false;
   } catch (const CLI::ParseError& error) {
     throw UsageError(fmt::format("{}; see 'limn {} --help'", error.what(), command_));
   }
 
-  if (given("config")) apply_config(config_file_);
-  for (const auto& flag : flags_) {
-    if (!flag->is_required || flag->was_given) continue;
-    throw UsageError(fmt::format("{0}{1} is required; see 'limn {2} --help'",
-                                 flag->is_positional ? "" : "--", flag->name, command_));
+  for (Flag& flag : flags_) flag.was_typed = flag.was_given;
+  const auto entries =
+      given("config") ? read_config_file(config_file_) : std::vector<ConfigEntry>();
+  for (const ConfigEntry& entry : entries) {
+    try {
+      const Flag* flag = find(entry.name);
+      if (flag == nullptr) reject_unknown(entry.name);
+      apply_config_entry(entry, *flag, app);
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("{}, line {}: {}", config_file_, entry.line, error.what()));
+    }
+  }
+  for (const Flag& flag : flags_) {
+    if (flag.is_required && !flag.was_given)
+      throw UsageError(
+          fmt::format("{} is required; see 'limn {} --help'", spelling_of(flag), command_));
   }
   return true;
 }
@@ -165,13 +207,13 @@ bool Flags::given(const std::string& name) const {
 }
 
 bool Flags::from_config(const std::string& name) const {
-  return given(name) && find(name)->is_from_config;
+  return given(name) && !find(name)->was_typed;
 }
 
-Flag* Flags::find(std::string name) const {
+const Flag* Flags::find(std::string name) const {
   std::ranges::replace(name, '-', '_');
-  for (const auto& flag : flags_) {
-    if (flag->name == name || std::ranges::count(flag->aliases, name) > 0) return flag.get();
+  for (const Flag& flag : flags_) {
+    if (flag.name == name || (!name.empty() && flag.other_name == name)) return &flag;
   }
   return nullptr;
 }
@@ -195,14 +237,14 @@ std::vector<std::string> Flags::canonical(const std::vector<std::string>& argume
     const std::string name = word.substr(start, equals - start);
     if (name == "help" || name == "h") return {"--help"};
     const Flag* flag = find(name);
-    if (flag == nullptr || flag->is_positional) reject_unknown(name, "");
+    if (flag == nullptr || flag->is_positional) reject_unknown(name);
 
     words.push_back("--" + flag->name);
     const bool more = next != arguments.end();
     if (equals != std::string::npos) {
       words.push_back(word.substr(equals + 1));
     } else if (std::holds_alternative<bool*>(flag->target)) {
-      words.push_back(more && parse_switch(*next).has_value() ? *next++ : "1");
+      words.push_back(more && std::ranges::count(kSwitchValues, *next) > 0 ? *next++ : "1");
     } else if (more && !looks_like_flag(*next)) {
       words.push_back(*next++);
     } else {
@@ -212,25 +254,13 @@ std::vector<std::string> Flags::canonical(const std::vector<std::string>& argume
   return words;
 }
 
-void Flags::reject_unknown(const std::string& name, const std::string& where) const {
-  const auto distance = [&](const auto& flag) { return edit_distance(name, flag->name); };
-  const auto& nearest = *std::ranges::min_element(flags_, {}, distance);
+void Flags::reject_unknown(const std::string& name) const {
+  const auto distance = [&](const Flag& flag) { return edit_distance(name, flag.name); };
+  const Flag& nearest = *std::ranges::min_element(flags_, {}, distance);
   const std::string hint = distance(nearest) <= 1 + name.size() / 5
-                               ? fmt::format("did you mean --{}?", nearest->name)
+                               ? fmt::format("did you mean --{}?", nearest.name)
                                : fmt::format("see 'limn {} --help'", command_);
-  throw UsageError(fmt::format("{}{} has no flag --{}; {}", where, command_, name, hint));
-}
-
-void Flags::apply_config(const std::string& file) {
-  for (const ConfigEntry& entry : read_config_file(file)) {
-    const std::string where = fmt::format("{}, line {}: ", file, entry.line);
-    Flag* flag = find(entry.name);
-    if (flag == nullptr) reject_unknown(entry.name, where);
-    if (flag->name == "config") throw UsageError(where + "one config file cannot name another");
-    if (flag->was_given) continue;
-    assign(*flag, entry.values, where + flag->name);
-    flag->is_from_config = true;
-  }
+  throw UsageError(fmt::format("{} has no flag --{}; {}", command_, name, hint));
 }
 
 }  // namespace limn::cli

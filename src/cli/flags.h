@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <deque>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -19,7 +20,7 @@ struct Flag {
   Target target;  ///< Holds the default until the command line is parsed.
   std::string help;
   std::string group;
-  std::vector<std::string> aliases;
+  std::string other_name;
   std::vector<std::string> choices;
   double lowest = -kLargest;
   double highest = kLargest;
@@ -27,17 +28,24 @@ struct Flag {
   bool is_positional = false;
   bool is_repeated = false;
   bool was_given = false;  ///< On the command line or in --config.
-  bool is_from_config = false;
+  bool was_typed = false;  ///< On the command line.
 
-  Flag& alias(std::string other_name);
-  Flag& one_of(std::vector<std::string> values);
-  Flag& at_least(double value);
-  Flag& between(double low, double high);
-  Flag& required();
+  Flag& alias(std::string other) { return set(other_name, std::move(other)); }
+  Flag& one_of(std::vector<std::string> values) { return set(choices, std::move(values)); }
+  Flag& at_least(double value) { return set(lowest, value); }
+  Flag& between(double low, double high) { return at_least(low).set(highest, high); }
+  Flag& required() { return set(is_required, true); }
   /// Takes the words that belong to no other flag.
-  Flag& positional();
-  /// For a list: takes one word each time that it is given.
-  Flag& repeated();
+  Flag& positional() { return set(is_positional, true); }
+  /// Makes a list take one word each time that the flag is given.
+  Flag& repeated() { return set(is_repeated, true); }
+
+ private:
+  template <class Value>
+  Flag& set(Value& field, Value value) {
+    field = std::move(value);
+    return *this;
+  }
 };
 
 /// One command's flags, in every spelling that limn accepts, with --config and --help.
@@ -48,29 +56,28 @@ class Flags {
   Flags& operator=(const Flags&) = delete;
 
   /// Starts a section of the help text.
-  void group(std::string title);
+  void group(std::string title) { group_ = std::move(title); }
   /// `name` is written with underscores and no dashes.
   Flag& add(std::string name, Flag::Target target, std::string help);
   /// Shown at the end of the help text.
   void example(const std::string& command_line);
 
-  /// Fills the targets, or throws a UsageError. False if it printed the help instead.
+  /// Fills the targets, or throws a UsageError. Returns false if it printed the help instead.
   bool parse(const std::vector<std::string>& arguments);
   bool given(const std::string& name) const;
   bool from_config(const std::string& name) const;
 
  private:
-  Flag* find(std::string name) const;
+  const Flag* find(std::string name) const;
   std::vector<std::string> canonical(const std::vector<std::string>& arguments) const;
-  [[noreturn]] void reject_unknown(const std::string& name, const std::string& where) const;
-  void apply_config(const std::string& file);
+  [[noreturn]] void reject_unknown(const std::string& name) const;
 
   std::string command_;
   std::string description_;
   std::string group_ = "Options";
   std::string examples_;
   std::string config_file_;
-  std::vector<std::unique_ptr<Flag>> flags_;
+  std::deque<Flag> flags_;  ///< A deque keeps the references that `add` returns valid.
 };
 
 }  // namespace limn::cli
