@@ -14,8 +14,7 @@ dependencies:
   - git
   - ninja
   - pkg-config
-  # Later versions lay out the help in another way, which shell completion cannot read.
-  - cli11=2.4
+  - cli11
   - fmt
   - giflib
   - hdf5=*=nompi*
@@ -34,6 +33,7 @@ dependencies:
   - onednn=*=omp*
   - openmpi
   - openssl
+  - protozero
   # Older builds bring a copy of fmt that clashes with the one above.
   - spdlog>=1.12
   - tomlplusplus

@@ -24,6 +24,11 @@ pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# protozero is only headers, and has no CMake package.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+add_library(limn_protozero INTERFACE)
+target_include_directories(limn_protozero SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
 # libcsv is one file of C. Where the system lacks it, as conda-forge does, its makers' is built.
 find_file(CSV_HEADER csv.h)
 find_library(CSV_LIBRARY csv)

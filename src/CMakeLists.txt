@@ -27,7 +27,7 @@ limn_library(image FOLDERS src/image USES core LINKS JPEG::JPEG PNG::PNG GIF::GI
 target_include_directories(limn_image PRIVATE image)
 target_include_directories(limn_image SYSTEM PRIVATE ${heif_INCLUDE_DIRS})
 limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers USES text
-             LINKS ${json} CURL::libcurl OpenSSL::Crypto)
+             LINKS ${json} CURL::libcurl OpenSSL::Crypto limn_protozero)
 limn_library(metrics FOLDERS src/text/metrics USES text process)
 limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics
              LINKS ${json} HDF5::HDF5 PkgConfig::lzf PkgConfig::utf8proc limn_iconv limn_csv Threads::Threads)
@@ -38,7 +38,7 @@ limn_library(train FOLDERS src/train USES decoding data weights cluster LINKS ${
 limn_library(doctor FOLDERS src/doctor USES train LINKS ${json} ${CMAKE_DL_LIBS})
 limn_library(bench FOLDERS src/bench USES train)
 limn_library(report FOLDERS src/report USES data decoding weights
-             LINKS ${json} OpenSSL::Crypto)
+             LINKS ${json} OpenSSL::Crypto limn_protozero)
 # The pages' style and script are built into the program.
 file(READ report/assets/page.css style)
 file(READ report/assets/gallery.js gallery_script)

@@ -4,14 +4,12 @@
 
 #include <bit>
 #include <chrono>
-
-#include "limn/weights/protobuf.h"
+#include <protozero/pbf_writer.hpp>
 
 namespace limn {
 namespace {
 
-using protobuf::bytes_field;
-using protobuf::integer_field;
+using Message = protozero::pbf_writer;
 
 // Field numbers from TensorFlow's event.proto and summary.proto.
 enum EventField : uint32_t { kWallTime = 1, kStep, kFileVersion, kSummary = 5, kSessionLog = 7 };
@@ -45,22 +43,35 @@ std::string bytes_of(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof number};
 }
 
-std::string event_at(int64_t step, const std::string& what) {
-  return protobuf::double_field(kWallTime, now()) + integer_field(kStep, step) + what;
+/// Serialises an Event, to which `fill` adds the payload.
+template <class Fill>
+std::string event_at(int64_t step, const Fill& fill) {
+  std::string bytes;
+  Message event(bytes);
+  event.add_double(kWallTime, now());
+  event.add_int64(kStep, step);
+  fill(event);
+  return bytes;
 }
 
 }  // namespace
 
 EventFile::EventFile(const Path& folder, int64_t first_step)
     : file_(new_file_in(folder), File::Mode::kReplace) {
-  append(event_at(first_step, bytes_field(kFileVersion, "brain.Event:2")));
-  append(event_at(first_step, bytes_field(kSessionLog, integer_field(kSessionStatus, kStart))));
+  append(event_at(first_step,
+                  [](Message& event) { event.add_string(kFileVersion, "brain.Event:2"); }));
+  append(event_at(first_step, [](Message& event) {
+    Message(event, kSessionLog).add_enum(kSessionStatus, kStart);
+  }));
 }
 
 void EventFile::add_scalar(const std::string& tag, int64_t step, double value) {
-  const std::string entry =
-      bytes_field(kTag, tag) + protobuf::float_field(kSimpleValue, static_cast<float>(value));
-  append(event_at(step, bytes_field(kSummary, bytes_field(kSummaryValue, entry))));
+  append(event_at(step, [&](Message& event) {
+    Message summary(event, kSummary);
+    Message entry(summary, kSummaryValue);
+    entry.add_string(kTag, tag);
+    entry.add_float(kSimpleValue, static_cast<float>(value));
+  }));
 }
 
 void EventFile::append(const std::string& event) {
