@@ -18,23 +18,23 @@ constexpr size_t kNoLimit = size_t{1} << 60;
 
 struct Group {
   Path folder;
-  bool unified = false;  ///< Of version 2.
-  bool own = false;      ///< The lowest that can be seen.
+  bool unified = false;  ///< Whether this is cgroup version 2.
+  bool own = false;      ///< Whether this is the innermost visible group.
 };
 
 bool lists(const std::string& list, const std::string& name) {
   return (',' + list + ',').find(',' + name + ',') != std::string::npos;
 }
 
-/// Where the hierarchy is mounted, and the path of `group` from there. A container often has only
-/// its own part of the hierarchy mounted.
+/// Returns the hierarchy's mount point, and the path of `group` below it. A container often has
+/// only its own part of the hierarchy mounted.
 std::pair<Path, Path> locate(const Path& root, const std::string& controller, bool unified,
                              const Path& group) {
   std::pair<Path, Path> found{Path("sys/fs/cgroup") / (unified ? "" : controller),
                               group.relative_path()};
   std::ifstream lines(root / "proc/self/mountinfo");
   for (std::string line; std::getline(lines, line);) {
-    // It reads "<3 numbers> <top> <mount point> ... - <type> <source> <options>".
+    // A line reads "<3 numbers> <top> <mount point> ... - <type> <source> <options>".
     std::istringstream words(line);
     const std::vector<std::string> fields(std::istream_iterator<std::string>(words), {});
     if (fields.size() < 10 || fields.end()[-3] != (unified ? "cgroup2" : "cgroup")) continue;
@@ -52,7 +52,7 @@ std::vector<Group> groups_of(const Path& root, const std::string& controller) {
   std::vector<Group> groups;
   std::ifstream lines(root / "proc/self/cgroup");
   for (std::string line; std::getline(lines, line);) {
-    // It reads "<number>:<controllers, with commas>:<group>".
+    // A line reads "<number>:<controllers, with commas>:<group>".
     const size_t first = line.find(':') + 1;
     const size_t second = line.find(':', first);
     const bool unified = line.starts_with("0::");
@@ -69,7 +69,7 @@ std::vector<Group> groups_of(const Path& root, const std::string& controller) {
   return groups;
 }
 
-/// `otherwise` if the file is missing or says "max".
+/// Returns `otherwise` if the file is missing or says "max".
 size_t read_number(const Path& file, size_t otherwise) {
   size_t number = 0;
   return std::ifstream(file) >> number ? number : otherwise;
@@ -80,7 +80,8 @@ void add_memory_limits(const Group& group, std::vector<MemoryGroup>& limits) {
   std::map<std::string, size_t> counts{{"hierarchical_memory_limit", kNoLimit}};
   std::ifstream lines(folder / "memory.stat");
   for (std::string name; lines >> name;) lines >> counts[name];
-  // The counts "file" and "cache" will not do. They include tmpfs and shared memory, which stay.
+  // The counters "file" and "cache" would overstate what can be reclaimed, because they include
+  // tmpfs and shared memory.
   const size_t caches =
       group.unified ? counts["active_file"] + counts["inactive_file"] + counts["slab_reclaimable"]
                     : counts["total_active_file"] + counts["total_inactive_file"];
@@ -114,7 +115,7 @@ std::vector<MemoryGroup> memory_groups(const Path& root) {
 std::optional<int> cores_in_quota(const Path& root) {
   std::optional<int> least;
   for (const Group& group : groups_of(root, "cpu")) {
-    // No quota is "max" in the one version, and -1 in the other.
+    // The absence of a quota is written as "max" in version 2, and as -1 in version 1.
     int64_t quota = 0;
     int64_t period = 0;
     if (group.unified) {

@@ -42,7 +42,8 @@ int open_file(const Path& path, File::Mode mode) {
   return descriptor;
 }
 
-/// Makes a rename survive a power cut. Some file systems refuse, which costs only that.
+/// Syncs the folder, so that a rename in it survives a power cut. Some file systems refuse, which
+/// is not worth failing for.
 void sync_folder(const Path& folder) {
   const int descriptor = ::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
@@ -109,7 +110,7 @@ void File::start_sync(uint64_t offset, uint64_t bytes) {
 }
 
 bool File::try_lock() {
-  // Some cluster file systems have no locks. Running unguarded there beats not running.
+  // Some cluster file systems have no locks. It is better to run without one than not at all.
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 

@@ -11,7 +11,7 @@
 namespace limn {
 namespace {
 
-/// From a file of lines such as "MemAvailable:  123 kB".
+/// Reads one value from a file of lines such as "MemAvailable:  123 kB".
 std::optional<size_t> read_field(const Path& file, std::string_view name) {
   std::ifstream lines(file);
   for (std::string line; std::getline(lines, line);) {

@@ -26,11 +26,11 @@ fs::file_type type_of(const Path& file) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(Path folder, std::string flag)
-    : folder_(std::move(folder)), flag_(std::move(flag)) {
+OutputFolder::OutputFolder(Path folder, std::string setting)
+    : folder_(std::move(folder)), setting_(std::move(setting)) {
   const fs::file_type type = type_of(folder_ / kManifest);
   if (type == fs::file_type::not_found) return;
-  if (type == fs::file_type::symlink) refuse_to_replace(folder_ / kManifest, flag_);
+  if (type == fs::file_type::symlink) refuse_to_replace(folder_ / kManifest, setting_);
   std::istringstream lines(read_file(folder_ / kManifest));
   for (std::string line; std::getline(lines, line);) entries_.insert(line);
 }
@@ -51,12 +51,12 @@ bool OutputFolder::may_replace(const Path& name) const {
 }
 
 void OutputFolder::require_replaceable(const Path& name) const {
-  if (!may_replace(name)) refuse_to_replace(folder_ / name, flag_);
+  if (!may_replace(name)) refuse_to_replace(folder_ / name, setting_);
 }
 
 void OutputFolder::write(const Path& name, std::string_view contents) {
   require_replaceable(name);
-  // The entry comes first, so that a kill never leaves a file of limn's unlisted.
+  // The manifest is written first, so that a kill never leaves one of limn's files unlisted.
   claim(name, contents);
   make_folder((folder_ / name).parent_path());
   AtomicFile output(folder_ / name);
@@ -73,11 +73,11 @@ void OutputFolder::claim(const Path& name, std::string_view contents) {
   manifest_->write_at(manifest_->size(), std::as_bytes(std::span(entry)));
 }
 
-void refuse_to_replace(const Path& file, std::string_view flag) {
+void refuse_to_replace(const Path& file, std::string_view setting) {
   const bool is_link = type_of(file) == fs::file_type::symlink;
   throw Error(fmt::format(
       "{} {}, so it is left as it is; move it away, or choose another {}", file.string(),
-      is_link ? "is a symbolic link" : "exists and is not as limn wrote it", flag));
+      is_link ? "is a symbolic link" : "exists and is not as limn wrote it", setting));
 }
 
 }  // namespace limn

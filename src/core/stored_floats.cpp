@@ -28,7 +28,8 @@ void StoredFloats::require_unchanged() const {
 }
 
 const float* StoredFloats::map() {
-  // The memory plan leaves room for the values once, and ulimit -v would count them twice.
+  // Under ulimit -v a mapping would count in addition to the buffer that the memory plan has
+  // reserved for these values.
   rlimit addresses{};
   if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) return nullptr;
   if (offset_ % alignof(float) != 0) return nullptr;

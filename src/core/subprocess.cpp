@@ -38,9 +38,9 @@ int spawn(std::vector<std::string>& command, int socket, const Path& log, pid_t&
 
 }  // namespace
 
-Subprocess::Subprocess(std::vector<std::string> command, std::chrono::seconds patience,
+Subprocess::Subprocess(std::vector<std::string> command, std::chrono::seconds timeout,
                        const Progress& progress)
-    : name_(command.front()), patience_(patience), progress_(progress) {
+    : name_(command.front()), timeout_(timeout), progress_(progress) {
   // Unlike a pipe, a socket can be written to without the risk of SIGPIPE.
   std::array<int, 2> ends{-1, -1};
   const int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0
@@ -84,16 +84,16 @@ std::string Subprocess::read_line() {
 }
 
 void Subprocess::wait_for(short event) const {
-  const auto deadline = std::chrono::steady_clock::now() + patience_;
+  const auto deadline = std::chrono::steady_clock::now() + timeout_;
   for (pollfd watched{socket_, event, 0}; poll(&watched, 1, 100) <= 0;) {
     progress_.throw_if_cancelled();
     if (std::chrono::steady_clock::now() < deadline) continue;
-    fail(fmt::format("gave no answer in {} seconds", patience_.count()));
+    fail(fmt::format("gave no answer in {} seconds", timeout_.count()));
   }
 }
 
 void Subprocess::fail(std::string_view what) const {
-  // Ctrl-C reaches the child too.
+  // Ctrl-C also ends the child, which must then be reported as a cancellation and not as a failure.
   progress_.throw_if_cancelled();
   const std::string log = read_start(File(folder_.path() / kLogName, File::Mode::kRead), 300);
   const std::string first_line = log.substr(0, log.find('\n'));

@@ -32,7 +32,8 @@ Augmentation parse_augmentation(const std::string& list) {
 }
 
 bool mentions_a_side(std::string_view caption) {
-  // Beginnings of words, so "leftmost" counts and "bright" does not. A false alarm costs one flip.
+  // These match the start of a word, so "leftmost" counts and "bright" does not. A false match only
+  // means that one image is not flipped.
   constexpr std::array<std::string_view, 14> kSides{
       "left",   "right",   "link",  "recht",   "gauche", "droit", "izquierd",
       "derech", "sinistr", "destr", "esquerd", "direit", "左",    "右"};
@@ -50,7 +51,8 @@ bool mentions_a_side(std::string_view caption) {
 }
 
 Distortion draw_distortion(Random& random) {
-  // Laia's spreads, but for the shear: its own slants handwriting by half a radian.
+  // These spreads are those of Laia, the handwriting recogniser, except for the shear: Laia's would
+  // slant handwriting by half a radian.
   constexpr std::array kSpreads{0.12F, 0.1F, 0.1F, 0.02F, 0.02F};
   std::array<float, kSpreads.size()> draws{};
   random.fill_normal(draws, 1);

@@ -83,7 +83,8 @@ Header read_header(std::string_view bytes) {
   return header;
 }
 
-/// Takes pixel `index` of `stored`. `y` counts rows as they are stored. Runs may go past the edge.
+/// Copies pixel `index` of `stored` to (x, y), where `y` counts rows in the file's order. A run may
+/// go past the edge of the image.
 void paint(Raster& raster, const Header& header, int64_t x, int64_t y, std::string_view stored,
            int64_t index) {
   if (x >= raster.width || y >= raster.height) return;
@@ -108,7 +109,8 @@ void decode_rows(ByteReader in, const Header& header, Raster& raster) {
     for (int64_t x = 0; x < header.width; ++x)
       paint(raster, header, x, y, rows.substr(y * stride), x);
   }
-  // Most programs leave alpha at zero, and do not mean a picture that cannot be seen.
+  // Most programs leave alpha at zero without meaning a transparent picture, so alpha that is zero
+  // everywhere is ignored.
   if (!raster.has_alpha) return;
   for (size_t i = 3; i < raster.samples.size(); i += 4) {
     if (raster.samples[i] != 0) return;

@@ -59,7 +59,7 @@ class Decoder {
     return rows;
   }
 
-  /// Returns the index of its transparent colour.
+  /// Moves to the first frame, and returns the palette index of its transparent colour.
   int find_first_frame() {
     GraphicsControlBlock control{.TransparentColor = NO_TRANSPARENT_COLOR};
     for (GifRecordType type = UNDEFINED_RECORD_TYPE; type != IMAGE_DESC_RECORD_TYPE;) {

@@ -75,13 +75,14 @@ Raster decode_heif(std::string_view bytes) {
   // A grid of tiles states its size a second time, and only libheif sees that one.
   HEIF(context_set_maximum_image_size_limit)(file.get(), std::max({width, height, 1024}) + 64);
 
-  // libheif applies the container's turns and mirrors, which EXIF's orientation only repeats.
+  // libheif applies the container's rotation and mirroring. EXIF's orientation only repeats them,
+  // so it is ignored.
   Raster raster{.has_alpha = HEIF(image_handle_has_alpha_channel)(primary) != 0};
   raster.premultiplied =
       raster.has_alpha && HEIF(image_handle_is_premultiplied_alpha)(primary) != 0;
   const heif_chroma layout =
       raster.has_alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
-  // Otherwise later versions leave a grid's missing tiles blank.
+  // Without strict decoding, later versions of libheif leave a grid's missing tiles blank.
   const auto options = owned(HEIF(decoding_options_alloc)(), HEIF(decoding_options_free));
   options->strict_decoding = 1;
   heif_image* decoded = nullptr;

@@ -110,21 +110,22 @@ bool is_web_image(std::string_view bytes) try {
   const auto had = [](const Image& image, std::string_view conversion) {
     return std::ranges::count(image.conversions, conversion) > 0;
   };
-  // Browsers turn a JPEG and apply its profile, unless it is CMYK, which has Adobe's marker.
+  // Browsers apply a JPEG's orientation and profile as limn does, unless the file is CMYK. Only a
+  // file with Adobe's marker has to be decoded to find that out.
   if (format == "JPEG") return !has("Adobe") || !had(decode_image(bytes), "CMYK");
-  // They would play an animation, apply PNG's gamma, and let the page show through.
+  // A browser would play an animation, apply PNG's gamma and show the page through alpha.
   if (format != "PNG" && format != "WebP") return false;
   if (has("acTL") || has("ANMF") || has("gAMA") || has("cICP")) return false;
   const Image image = decode_image(bytes);
   return !had(image, "alpha") && !had(image, "16-bit") && !had(image, "turned");
 } catch (const Error&) {
-  return true;  // Nothing better can be made of it, and a browser may show a part.
+  return true;  // limn cannot decode it, and a browser may show a part.
 }
 
 Image read_image(const Path& file) {
   require_readable_file(file);
   const File opened(file, File::Mode::kRead);
-  // The first bytes come first, so that a stray video is never read into memory.
+  // The signature is checked first, so that a stray video is never read into memory.
   decodable_format(read_start(opened, kSignatureBytes));
   require_sane_length(opened.size());
   return decode_image(read_start(opened, kMaxImageFileBytes));

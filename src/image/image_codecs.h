@@ -14,10 +14,10 @@ namespace limn {
 
 /// Throws if a header declares more than limn reads.
 void require_sane_size(int64_t width, int64_t height, std::string_view subject = "it");
-/// A black image of such a size.
+/// Returns a black image of this size.
 Image blank_image(int64_t width, int64_t height);
 
-/// The name of the format that the file starts as, or nothing.
+/// Returns the name of the format whose signature the file starts with, or an empty string.
 std::string_view format_of(const File& file);
 
 constexpr size_t kPaletteBytes = 768;
@@ -61,7 +61,7 @@ int exif_orientation(std::string_view exif);
 /// Sample `index` of a row whose samples have up to 16 bits each, the highest bit first.
 uint32_t packed_sample(std::string_view row, int64_t index, int bits);
 
-/// Of a file with several frames or pages, these give the first.
+/// If a file has several frames or pages, these decode the first.
 Raster decode_jpeg(std::string_view bytes);
 Raster decode_png(std::string_view bytes);
 Raster decode_webp(std::string_view bytes);

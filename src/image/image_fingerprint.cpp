@@ -11,7 +11,8 @@ namespace {
 constexpr int kCells = 3;
 /// Resizing or compressing a picture again moves a cell's mean by fewer grey levels than this.
 constexpr int kTolerance = 4;
-/// Blank pages and dark frames all have much the same thumbnail, so theirs proves nothing.
+/// Blank pages and dark frames all have much the same thumbnail, so a match between thumbnails with
+/// less contrast than this proves nothing.
 constexpr int kLeastContrast = 4 * kTolerance;
 
 /// Sums `value` over one cell of a line. A pixel that the cell's edge cuts counts in part, so that

@@ -21,13 +21,14 @@ constexpr auto kImageEndings = std::to_array<std::string_view>(
 bool is_image(const fs::directory_entry& entry) {
   std::error_code broken_link;
   const std::string name = entry.path().filename();
-  // macOS leaves its own notes on a file under such a name.
+  // macOS stores a file's metadata in an AppleDouble file, which has the same name after "._".
   if (name.starts_with("._")) return false;
   if (has_image_ending(name)) return true;
   if (name.ends_with(".txt") || !entry.is_regular_file(broken_link)) return false;
   if (::access(entry.path().c_str(), R_OK) != 0) return false;
   const std::string_view format = format_of(File(entry, File::Mode::kRead));
-  // Cameras' raw files and maps' overviews start as TIFF does, and lie beside the real pictures.
+  // Cameras' raw files and maps' overviews have TIFF's signature and lie beside the real pictures,
+  // so a TIFF with an unknown extension is left out.
   return format == "TIFF" ? !entry.path().has_extension() : !format.empty();
 }
 

@@ -27,7 +27,8 @@ class Failures : public jpeg_error_mgr {
     emit_message = escape_if_pixels_are_lost;
   }
 
-  /// A failure jumps out of `calls`, so no local variable there may need its destructor.
+  /// libjpeg leaves `calls` by longjmp on an error, so no local variable there may have a
+  /// destructor.
   template <class Calls>
   void guard(const Calls& calls) {
     if (setjmp(landing_) != 0) {
@@ -37,7 +38,8 @@ class Failures : public jpeg_error_mgr {
     calls();
   }
 
-  /// Each scan of a progressive file may go over the whole picture, and take only a few bytes.
+  /// Limits the number of scans, because in a progressive file a scan of a few bytes can cost a
+  /// pass over the whole picture.
   static void escape_after_too_many_scans(j_common_ptr codec) {
     if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number <= kMaxJpegScans) return;
     auto* self = static_cast<Failures*>(codec->err);
@@ -53,7 +55,8 @@ class Failures : public jpeg_error_mgr {
     std::longjmp(self->landing_, 1);
   }
 
-  /// libjpeg only warns of these, and paints the rest grey. Its other warnings are harmless.
+  /// libjpeg only warns of truncated or corrupt data, and paints the rest grey, so those warnings
+  /// become errors. Its other warnings are harmless.
   static void escape_if_pixels_are_lost(j_common_ptr codec, int /*level*/) {
     const int code = codec->err->msg_code;
     if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
@@ -144,7 +147,7 @@ std::string encode_jpeg(const Image& image) {
     }
     jpeg_finish_compress(&encoder);
   });
-  // Not owned any earlier: until it finishes, libjpeg may move the buffer without saying so.
+  // The buffer gets its owner only now, because libjpeg may reallocate it until it finishes.
   const std::unique_ptr<unsigned char, void (*)(void*)> owner(bytes, std::free);
   return {reinterpret_cast<const char*>(bytes), size};
 }

@@ -11,7 +11,8 @@
 namespace limn {
 namespace {
 
-/// libpng's full interface: the simple one applies gamma curves, which Pillow does not.
+/// Uses libpng's full interface, because the simplified one applies gamma curves and Pillow does
+/// not.
 class Decoder {
  public:
   explicit Decoder(std::string_view bytes)
@@ -23,8 +24,8 @@ class Decoder {
       throw std::bad_alloc();
     }
     png_set_read_fn(png_, this, supply);
-    // The size is checked later, with a clearer message. Texts are of no use here, and
-    // may be compressed bombs.
+    // The size is checked later, with a clearer message. Text chunks are skipped, since they are
+    // not needed and may be decompression bombs.
     png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
@@ -77,7 +78,8 @@ class Decoder {
     }
   }
 
-  /// A failure jumps out of `calls`, so no local variable there may need its destructor.
+  /// libpng leaves `calls` by longjmp on an error, so no local variable there may have a
+  /// destructor.
   template <class Calls>
   void guard(const Calls& calls) {
     if (setjmp(png_jmpbuf(png_)) != 0) throw Error(failure_);

@@ -1,4 +1,4 @@
-// From a file's samples to what a viewer shows: 8 bits, sRGB, on white, and upright.
+// Converts a file's samples to what a viewer shows: 8 bits, sRGB, on white, and upright.
 #include <libexif/exif-data.h>
 
 #include <algorithm>
@@ -131,7 +131,7 @@ uint32_t packed_sample(std::string_view row, int64_t index, int bits) {
 }
 
 int exif_orientation(std::string_view exif) {
-  // libexif wants JPEG's prefix, which PNG leaves out and WebP may.
+  // libexif expects JPEG's "Exif" prefix, which PNG never has and WebP may lack.
   std::string block(exif);
   if (!exif.starts_with("Exif")) block.insert(0, "Exif\0\0", 6);
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(exif_data_new(),

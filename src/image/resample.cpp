@@ -14,7 +14,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Writes a vector of bytes, each the weighted sum of those that lie `stride` apart from `in` on.
+/// Writes one SIMD vector of bytes. Each is a weighted sum of input bytes, which start at `in` and
+/// lie `stride` apart.
 template <class Sums>
 HWY_INLINE void weigh(Sums sums, const uint8_t* in, size_t stride, const Window& window,
                       uint8_t* out) {
@@ -29,7 +30,8 @@ HWY_INLINE void weigh(Sums sums, const uint8_t* in, size_t stride, const Window&
 
 }  // namespace
 
-/// A pixel is taken as four bytes, so both lines are copies with one to spare.
+/// A pixel is loaded and stored as four bytes, so both rows are copied into buffers that have a
+/// byte to spare.
 void across(const Image& image, std::span<const Window> windows, Image& result) {
   const hn::CappedTag<int32_t, 4> pixel;
   const size_t old_line = size_t{3} * image.width;

@@ -1,5 +1,5 @@
-// The loops over pixels that preparing an image spends its time in, in the processor's widest
-// vectors.
+// The inner loops of image preprocessing, vectorised with Highway for the widest instructions that
+// the processor has.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +18,11 @@ struct Window {
   std::vector<int32_t> weights;
 };
 
-/// `result` has a window's column, or row, for each window.
+/// Each window produces one column of `result`, or one row when resampling down.
 void resample_across(const Image& image, std::span<const Window> windows, Image& result);
 void resample_down(const Image& image, std::span<const Window> windows, Image& result);
 
-/// To [3, height, width].
+/// Converts interleaved RGB to planes of [3, height, width].
 void split_into_planes(const Image& image, uint8_t* planes);
 
 }  // namespace limn

@@ -57,7 +57,8 @@ Image resize_down(const Image& image, int height) {
 
 Image resize(const Image& image, int width, int height) {
   if (image.width == width && image.height == height) return image;
-  // Pillow 13's choice of order. Earlier versions go across first, and can differ by one level.
+  // The order of the two passes is Pillow 13's. Earlier versions always resize the width first, and
+  // can differ by one grey level.
   if (image.height - height > std::max(0, 2 * (image.width - width))) {
     return resize_across(resize_down(image, height), width);
   }

@@ -24,7 +24,7 @@ class Decoder {
     tiff_.reset(TIFFClientOpenExt("header", "rm", this, read, read, seek, close, size, nullptr,
                                   nullptr, options));
     TIFFOpenOptionsFree(options);
-    // What libtiff says of a file that it does open is about tags that it can do without.
+    // If libtiff opens the file, its errors so far were about tags that it can do without.
     if (tiff_) failure_.clear();
     check(tiff_ != nullptr);
     ran_out_ = false;
@@ -191,7 +191,7 @@ class Decoder {
     return text.data();
   }
 
-  /// These two return 1, since libtiff otherwise prints the message.
+  /// Both handlers return 1, since libtiff otherwise prints the message.
   static int note_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
                         va_list values) {
     if (from(self).failure_.empty()) from(self).failure_ = text_of(format, values);

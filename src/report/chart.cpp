@@ -9,7 +9,7 @@
 namespace limn::html {
 namespace {
 
-// In the SVG's own units.
+// These lengths are in the SVG's own units.
 constexpr double kWidth = 480;
 constexpr double kHeight = 240;
 constexpr double kLeft = 44;
@@ -39,7 +39,7 @@ std::vector<Point> thinned(const Curve& curve) {
   return points;
 }
 
-/// Covers a range in about five round steps.
+/// An axis that covers a range with about five ticks at round numbers.
 class Axis {
  public:
   Axis(double low, double high, double least_step) {

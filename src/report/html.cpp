@@ -60,7 +60,8 @@ std::string header(const PageHead& head) {
   return text + "</header>\n";
 }
 
-/// A second guard: the browser runs no script but this one, and fetches nothing from a network.
+/// The Content Security Policy backs up escaping: the browser runs no script but this one, and
+/// fetches nothing from a network.
 std::string security_policy(std::string_view script) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(script.data()), script.size(), digest.data());

@@ -9,11 +9,11 @@
 
 namespace limn::html {
 
-/// For an element's text, or an attribute in double quotes.
+/// Escapes text for an element's content, or for an attribute in double quotes.
 std::string escape(std::string_view text);
 
 std::string cards(const std::vector<Card>& cards);
-/// As SVG. Empty if it has no points.
+/// Renders a chart as SVG. The result is empty if the chart has no points.
 std::string chart(const Chart& chart);
 
 struct Extras {
@@ -23,7 +23,8 @@ struct Extras {
 
 /// Whether the file is a page that limn wrote.
 bool is_own_page(const Path& file);
-/// Somebody else's file of that name, such as NeuralTalk2's own viewer, is moved aside first.
+/// If limn did not write the existing file, as with NeuralTalk2's own viewer, it is moved aside
+/// first.
 void write_page(const Path& file, const PageHead& head, std::string_view body,
                 const Extras& extras);
 

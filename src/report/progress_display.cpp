@@ -19,7 +19,7 @@ namespace limn {
 namespace {
 
 constexpr double kRedrawSeconds = 0.1;
-/// A shorter task leaves nothing in the log.
+/// A task that is shorter than this leaves nothing in the log.
 constexpr double kQuietSeconds = 10;
 constexpr double kLongestSilenceSeconds = 60;
 /// The rate forgets older work, so that it follows a change of pace such as fine-tuning.
@@ -47,7 +47,7 @@ std::string fit(std::string_view text, int columns) {
   return line;
 }
 
-/// One task's figures, and their wording.
+/// Tracks one task's progress and rate, and formats them.
 class Meter {
  public:
   Meter(const Progress::Task& task, double now)
@@ -69,7 +69,7 @@ class Meter {
     updated_ = now;
   }
 
-  /// Keeps the time that a nested task took out of this one's rate.
+  /// Excludes the time that a nested task took from this task's rate.
   void skip(double seconds) { updated_ += seconds; }
   double age(double now) const { return now - started_; }
 
@@ -82,7 +82,8 @@ class Meter {
     if (!has_total()) return fit(plain_line(), columns);
     const std::string head = fmt::format("{} {:3}% ", title_, percent());
     const std::string tail = details();
-    // The bar says least, so it gives way first; in steps, or it would jitter with the figures.
+    // On a narrow terminal the bar shrinks first. It does so in steps, or its width would jitter as
+    // the figures change.
     const int room = columns - static_cast<int>(head.size() + tail.size() + 3);
     const int width = std::min(room / kNarrowestBar * kNarrowestBar, kWidestBar);
     if (width <= 0) return fit(head + tail, columns);
@@ -176,7 +177,7 @@ class Display : public ProcessProgress {
       due = now + kRedrawSeconds;
     } else {
       console_.log(meter.plain_line());
-      // Lines thin out, so that a run of days leaves a log that can still be read.
+      // Log lines become rarer as a task ages, so that a run of days leaves a readable log.
       due = now + std::clamp(meter.age(now) / 2, kQuietSeconds, kLongestSilenceSeconds);
     }
   }

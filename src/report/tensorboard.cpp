@@ -28,7 +28,7 @@ Path new_file_in(const Path& folder) {
   return folder / fmt::format("events.out.tfevents.{:.6f}.limn", now());
 }
 
-/// CRC-32C, scrambled as TFRecord wants it.
+/// Computes the masked CRC-32C that the TFRecord format uses.
 uint32_t masked_checksum(std::string_view bytes) {
   uint32_t crc = ~0U;
   for (const unsigned char byte : bytes) {

@@ -18,7 +18,7 @@ constexpr const char* kPage = "index.html";
 
 std::string copy_name(size_t index) { return fmt::format("imgs/img{}.jpg", index + 1); }
 
-/// From `folder`, with every byte that could mean something in an address encoded.
+/// Returns the URL of `file` relative to `folder`, with every special byte percent-encoded.
 std::string address_of(const Path& file, const Path& folder) {
   std::error_code ignored;
   if (!is_regular_file(file, ignored)) return "";
@@ -73,7 +73,8 @@ void VisFolder::write_json(std::span<const VisEntry> entries, bool with_file_nam
   folder_.write(kJson, vis_json(entries, with_file_names) + "\n");
 }
 
-/// Nothing shows whether limn or its user put a picture there, so none is replaced or deleted.
+/// Without a manifest, limn cannot tell its own copies from the user's pictures, so they are moved
+/// and never replaced or deleted.
 void VisFolder::move_unlisted_copies_aside() const {
   const Path copies = folder_.path() / "imgs";
   Path aside;

@@ -81,7 +81,7 @@ void SafetensorsReader::parse_header(const std::string& header, uint64_t data_st
       throw Error(fmt::format("{} has a damaged header: the shape of {} does not match its bytes",
                               path().string(), name));
     }
-    // The other sizes of an empty tensor could be anything.
+    // An empty tensor is left out, because its size in bytes puts no bound on its other dimensions.
     if (end > begin) add(name, StoredArray{Shape(dims), *element, data_start + begin});
   }
 }

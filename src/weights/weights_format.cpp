@@ -40,9 +40,9 @@ WeightsFormat weights_format(const Path& path) {
   const File file(path, File::Mode::kRead);
   const std::string bytes = read_start(file, 32);
   const std::string_view start = bytes;
-  // The header's length is under 2^32, and JSON follows it.
+  // A safetensors file starts with a 64-bit length, which is under 2^32, and then JSON.
   if (start.size() > 8 && start.substr(4, 5) == "\0\0\0\0{"sv) return WeightsFormat::kSafetensors;
-  // A table or an object, and its number, which is 1 for the first.
+  // A Torch7 file starts with the type of a table or an object, and then the reference number 1.
   if (start.starts_with("\3\0\0\0\1\0\0\0"sv) || start.starts_with("\4\0\0\0\1\0\0\0"sv)) {
     return WeightsFormat::kTorch7;
   }

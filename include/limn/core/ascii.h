@@ -1,4 +1,4 @@
-// For names and keywords. Captions go through text/, which knows Unicode.
+// ASCII helpers for names and keywords. Captions go through text/, which knows Unicode.
 #pragma once
 
 #include <string>

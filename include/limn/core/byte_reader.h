@@ -10,7 +10,7 @@ namespace limn {
 
 inline constexpr const char* kCutShort = "the file is cut short";
 
-/// Takes bytes and little-endian numbers in order, and throws at the end.
+/// Reads bytes and little-endian numbers in order. Reading past the end throws an Error.
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes, uint64_t start = 0) : unread_(bytes) { take(start); }

@@ -30,18 +30,18 @@ class File {
   int descriptor() const { return descriptor_; }
   uint64_t size() const;
 
-  /// Both move all the bytes or throw, and may be called from several threads.
+  /// Both calls transfer every byte or throw. Several threads may call them at once.
   void read_at(uint64_t offset, std::span<std::byte> out) const;
   void write_at(uint64_t offset, std::span<const std::byte> bytes);
   void resize(uint64_t size);
   void sync();
-  /// Sends a part on its way to the disk, so that a later `sync` has little to wait for.
+  /// Starts writing a range back to the disk, so that a later `sync` has little to wait for.
   void start_sync(uint64_t offset, uint64_t bytes);
-  /// Takes an exclusive lock that ends with this object or the process. False if another has it.
+  /// Locks the file until this object or the process ends. Returns false if it is already locked.
   bool try_lock();
   void unlock();
-  /// False once the path has been removed or leads to another file. A lock on such a file keeps
-  /// nobody out.
+  /// Returns false once the path has been removed or names another file. A lock on such a file no
+  /// longer excludes anybody who opens the path.
   bool still_at_path() const;
 
  private:
@@ -53,7 +53,7 @@ class File {
 /// never harms the previous version. Without a commit the partial file is removed.
 class AtomicFile {
  public:
-  /// Throws if another is building the same file, since the two would mix their bytes.
+  /// Throws if another writer is building the same file, since the two would mix their bytes.
   explicit AtomicFile(Path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -62,7 +62,7 @@ class AtomicFile {
   /// The partial file. A library that wants a name may write to its `path()`.
   File& file() { return partial_; }
   void commit();
-  /// Survives a kill, but perhaps not a power cut.
+  /// Commits without fsync. The result survives a killed process, but perhaps not a power cut.
   void commit_unsynced();
 
  private:
@@ -85,12 +85,12 @@ class TemporaryFolder {
   Path path_;
 };
 
-/// Reads to the end, so pipes work too.
+/// Reads until end of file without asking for the size, so that pipes work too.
 std::string read_file(const Path& path);
-/// Up to `count` bytes, for telling what a file is. Empty for a pipe.
+/// Reads up to `count` bytes from the start, to identify a format. Returns nothing for a pipe.
 std::string read_start(const File& file, size_t count);
 void write_file_atomically(const Path& path, std::string_view contents);
-/// A path or other word as it must be typed in a shell, for advice that is to be pasted.
+/// Quotes a path or other word for a shell, so that a user can paste a suggested command.
 std::string shell_quoted(const std::string& word);
 /// Makes a folder and its parents. An empty path is the current folder.
 void make_folder(const Path& folder);

@@ -9,14 +9,14 @@
 
 namespace limn {
 
-/// An input was written to while it was in use. All that was read before is sound.
+/// An input file was modified while in use. Everything that was read before that is valid.
 class FileChanged : public Error {
  public:
   explicit FileChanged(const Path& file);
 };
 
-/// Notices when files that are being read get other contents, as from cp. Their times alone would
-/// not do, because jobs touch files to save them from being purged.
+/// Detects that files are overwritten, as by cp, while they are being read. Timestamps alone are
+/// not enough, because cluster jobs touch files to save them from being purged.
 class FileWatch {
  public:
   /// `file` stays open, so it may be renamed or deleted. `others` must stay at their paths.
@@ -24,10 +24,10 @@ class FileWatch {
 
   /// A hash of the files' identities, sizes and change times when the watch began.
   uint64_t first_stamp() const { return first_stamp_; }
-  /// Throws FileChanged if a file's size, or a sample of its blocks, is not what it was. It reads
-  /// nothing while the times stand still. Any thread may call it.
+  /// Throws FileChanged if a file's size or a sample of its blocks has changed. The blocks are read
+  /// only after a timestamp has changed. Any thread may call this.
   void require_unchanged() const;
-  /// Whether `require_unchanged` has seen a time move, so that a small edit cannot be ruled out.
+  /// Whether `require_unchanged` has seen a new timestamp. A small edit may then have gone unseen.
   bool was_touched() const { return checked_stamp_ != first_stamp_; }
 
  private:

@@ -1,5 +1,5 @@
-// IEEE's 16-bit floats. Both ways go by the factor between the two formats' exponents, which also
-// gets the subnormal numbers right.
+// Conversions between fp32 and IEEE fp16. Both shift the bits and multiply by 2^112 or 2^-112, the
+// difference of the exponent biases, which also handles subnormal numbers.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ inline float from_half(uint16_t bits) {
   return (bits & 0x8000U) != 0 ? -value : value;
 }
 
-/// To the nearest. A finite number stays finite.
+/// Rounds to the nearest fp16 value. A finite number that is too large saturates.
 inline uint16_t to_half(float value) {
   constexpr float kLargest = 65504;
   const uint32_t sign = std::signbit(value) ? 0x8000U : 0;

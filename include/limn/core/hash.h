@@ -15,7 +15,7 @@ uint64_t hash_text(std::string_view text, uint64_t seed = 0);
 /// Sixteen hexadecimal digits.
 std::string to_hex(uint64_t hash);
 
-/// Gives `hash_bytes` of all that it was fed, however that was cut into pieces.
+/// Computes `hash_bytes` incrementally. The result does not depend on how the input is split.
 class Hasher {
  public:
   Hasher();

@@ -1,4 +1,4 @@
-// How much of anything limn reads. Each is far above what real files have: docs/data.md.
+// Limits on untrusted input. Each is far above what real files need; docs/data.md lists them.
 #pragma once
 
 #include <cstddef>

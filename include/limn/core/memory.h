@@ -22,12 +22,12 @@ struct HostMemory {
 
   /// How much more this process may take before it meets the first of those limits.
   size_t free() const { return share_of_free({&groups, 1}); }
-  /// The same if several processes are about to take equal parts of each limit that they share.
-  /// `processes` has the `groups` of each one on this machine, this one among them.
+  /// As `free`, when several processes are about to take equal parts of each limit that they share.
+  /// `processes` holds the `groups` of every such process on this machine, this one included.
   size_t share_of_free(std::span<const std::vector<MemoryGroup>> processes) const;
 };
 
-/// From /proc and /sys under `root`.
+/// Reads the figures from /proc and /sys under `root`.
 HostMemory read_host_memory(const Path& root = "/");
 
 }  // namespace limn

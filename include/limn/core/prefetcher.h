@@ -11,7 +11,7 @@
 
 namespace limn {
 
-/// Enough to keep a fast disk, or a slow network, busy.
+/// This many loader threads keep a fast disk, or a slow network, busy.
 constexpr int kLoaderThreads = 4;
 
 /// Calls `make(0)`, `make(1)` and so on, on threads of its own, a little ahead of `next`.
@@ -25,7 +25,7 @@ class Prefetcher {
     }
   }
 
-  /// Throws whatever making this item threw. It may be called `count` times.
+  /// Returns the next item, or throws what `make` threw for it. Call it at most `count` times.
   Item next() {
     std::unique_lock lock(mutex_);
     made_.wait(lock, [&] { return ready_.contains(taken_); });
@@ -59,7 +59,7 @@ class Prefetcher {
   int64_t begun_ = 0;
   int64_t taken_ = 0;
   std::map<int64_t, std::future<Item>> ready_;
-  std::vector<std::jthread> threads_;  // Last, so that they stop before the rest goes.
+  std::vector<std::jthread> threads_;  // Declared last, so that they are joined first.
 };
 
 }  // namespace limn

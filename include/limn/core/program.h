@@ -7,9 +7,9 @@
 
 namespace limn {
 
-// Each looks where the build leaves such a file, and where an installation has it.
+// These search beside the executable, as in a build folder, and then in the installed layout.
 
-/// `variable`, if it is set, names the module in their place.
+/// If the environment variable `variable` is set, it gives the module's path instead.
 std::optional<Path> find_module(std::string_view file, const char* variable);
 std::optional<Path> find_recipe_folder();
 

@@ -8,19 +8,19 @@
 
 namespace limn {
 
-/// fp32 values that are left in their file, which may be renamed or deleted meanwhile but not
-/// written to.
+/// An fp32 array that is read from its file on demand. The file may be renamed or deleted while
+/// this object lives, but must not be written to.
 class StoredFloats {
  public:
   StoredFloats(std::shared_ptr<const File> file, uint64_t offset, int64_t count);
 
-  /// Keeps no page resident.
+  /// Copies values out without mapping the file, so that the process's resident size does not grow.
   void read(int64_t first, std::span<float> values) const;
-  /// Compares the values at both ends with what they were, which catches a copy of another file
-  /// over this one. The file's time would not do: jobs touch files to save them from being purged.
+  /// Throws if the values at either end have changed, which catches another file being copied over
+  /// this one. Timestamps would mislead: cluster jobs touch files to save them from being purged.
   void require_unchanged() const;
 
-  /// Null if they cannot be mapped.
+  /// Memory-maps the values. Returns null if they cannot be mapped.
   const float* map();
   bool mapped() const { return mapping_ != nullptr; }
   void unmap() { mapping_.reset(); }

@@ -10,12 +10,12 @@
 
 namespace limn {
 
-/// Another program, spoken to a line at a time. No shell is involved, and it ends with this object.
-/// If it ends first, or is silent for longer than `patience`, the Error has its last words.
+/// A child process that exchanges lines of text. No shell is involved, and it ends with this
+/// object. If it exits early or is silent for `timeout`, the Error quotes its standard error.
 class Subprocess {
  public:
   /// `progress` may cancel a wait.
-  Subprocess(std::vector<std::string> command, std::chrono::seconds patience,
+  Subprocess(std::vector<std::string> command, std::chrono::seconds timeout,
              const Progress& progress);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
@@ -29,7 +29,7 @@ class Subprocess {
   [[noreturn]] void fail(std::string_view what) const;
 
   std::string name_;
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   const Progress& progress_;
   TemporaryFolder folder_;
   int socket_ = -1;

@@ -22,7 +22,7 @@ std::string to_string(Split split);
 /// "restval" is train; "dev", "valid" and "validation" are val.
 std::optional<Split> parse_split(std::string_view name);
 
-/// What the user has said about the files. Whatever is empty is worked out, or is UTF-8.
+/// How to read the files. An empty column name is detected, and an empty encoding means UTF-8.
 struct ReadOptions {
   std::string image_column;
   std::string caption_column;
@@ -38,7 +38,7 @@ struct CaptionedImage {
   std::vector<std::string> prompts;   ///< One for each caption, or none at all.
   /// A subfolder that may hold the file: "val2014" for COCO's captions_val2014.json.
   std::string folder_hint;
-  /// If the record names several pictures, each but the first has the first one's path here.
+  /// When a record names several pictures, each one after the first has the first one's path here.
   std::string companion_of;
   /// Why the record cannot be used; empty if it can. Bad records keep their place in the list,
   /// because NeuralTalk2's split depends on the position of every record.
@@ -54,11 +54,11 @@ struct Skipped {
 
 struct CaptionSet {
   std::vector<CaptionedImage> images;
-  /// What makes no record, and so takes no part in the split: a table's bad lines, and a folder's
-  /// images without captions.
+  /// Input that yields no record and so takes no part in the split: a table's bad lines, and a
+  /// folder's images without captions.
   std::vector<Skipped> strays;
   Path root;              ///< The folder that the images' paths start from.
-  std::string tokenizer;  ///< As a prepared file names it; else empty.
+  std::string tokenizer;  ///< The tokenizer that a prepared file names. Otherwise empty.
 };
 
 /// Reads files and folders of any supported layout, and joins them in order. Paths start from
@@ -67,14 +67,16 @@ struct CaptionSet {
 CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& options = {},
                               const std::optional<Path>& images_root = {});
 
-/// `path` or, if it lacks an ending, the picture of that name. Both are relative to `root`.
+/// Returns `path` or, if it has no extension, the picture with that stem. Both are relative to
+/// `root`.
 std::optional<Path> find_picture(const Path& root, const Path& path);
 /// Whether a name is an address such as https://... or s3://..., and not a path.
 bool is_url(std::string_view name);
-/// Names an archive or a shard in the folder, and says how to open it. Empty if there is none.
+/// If the folder holds an archive or a shard, returns a message that names it and says how to
+/// unpack it. Otherwise returns an empty string.
 std::string describe_shard(const Path& folder);
 
-/// A split list: one file name on each line.
+/// Reads a split list, which has one file name on each line.
 std::vector<std::string> read_name_list(const Path& file, const std::string& encoding = "");
 
 }  // namespace limn

@@ -1,5 +1,5 @@
-// Integer arrays in HDF5 files. The library finds and describes them; where it can be done, the
-// bytes move by plain reads and writes, which are faster and need no lock.
+// Integer arrays in HDF5 files. The HDF5 library locates and describes them. Where the layout
+// allows it, the bytes move by plain reads and writes, which are faster and need no lock.
 #pragma once
 
 #include <cstdint>
@@ -28,22 +28,22 @@ class Hdf5Array {
 
   /// "/labels in data.h5", for messages.
   const std::string& description() const;
-  /// At least one dimension.
+  /// The shape has at least one dimension.
   const std::vector<int64_t>& shape() const;
   /// "(8, 3, 256, 256)", for messages.
   std::string shape_text() const;
-  /// How many rows are unpacked to read one. More than 1 only if it is compressed.
+  /// How many rows must be decompressed to read one. It is 1 unless the array is compressed.
   int64_t rows_packed_together() const;
   /// False for a virtual data set, external storage or an external link.
   bool is_self_contained() const;
-  /// Where its elements start, if they are one plain run of the file.
+  /// The byte offset of the elements, if they are stored contiguously and uncompressed.
   std::optional<uint64_t> offset() const;
   /// Watches the file, and any others that hold the elements.
   const FileWatch& watch() const;
 
-  /// From any integer type. A value too large for the result becomes the largest that fits.
+  /// Reads rows of any integer type. A value that is too large for the result saturates.
   std::vector<int64_t> read_rows(int64_t first, int64_t count) const;
-  /// From any integer type. Throws at a value outside 0 to 255.
+  /// Reads one row of any integer type as bytes. Throws at a value outside 0 to 255.
   void read_row(int64_t row, std::span<uint8_t> bytes) const;
 
  private:
@@ -62,11 +62,11 @@ class Hdf5Writer {
   ~Hdf5Writer();
 
   void append_to_stream(std::span<const uint8_t> bytes);
-  /// Makes an array of all that was appended. It comes before any `add`.
+  /// Turns everything that was appended into an array. Call it before any `add`.
   void end_stream(const std::string& name, const std::vector<int64_t>& shape);
   void add(const std::string& name, const std::vector<int64_t>& shape,
            std::span<const uint32_t> values);
-  /// The file is not valid before this.
+  /// Writes HDF5's metadata. The file is not valid until this has been called.
   void finish();
 
  private:

@@ -6,8 +6,8 @@
 
 namespace limn {
 
-/// A pair for timing: random pixels, and five captions an image whose lengths and word frequencies
-/// are like COCO's. Every image is in the train split.
+/// A prepared data set for benchmarks. It has random pixels, and five captions an image whose
+/// lengths and word frequencies are like COCO's. Every image is in the train split.
 struct NoiseSet {
   int64_t image_count = 1024;
   int64_t image_size = 256;

@@ -1,4 +1,5 @@
-// Captions and image files to the HDF5 and JSON pair that `Dataset` reads.
+// Turns captions and image files into the prepared data set, the HDF5 and JSON files that `Dataset`
+// reads.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,8 @@
 
 namespace limn {
 
-/// Lists win over the caption files' own splits, and those win over the counts.
+/// How images are assigned to splits. The lists take precedence over the caption files' own splits,
+/// and those over the counts.
 struct SplitRule {
   std::map<Split, Path> lists;
   /// Below 1, these two are fractions of the images.

@@ -15,13 +15,15 @@ struct Augmentation {
   bool distort = false;
 };
 
-/// "none", or some of crop, flip and distort with commas between. Throws a UsageError.
+/// Parses "none", or a comma-separated list of crop, flip and distort. Throws a UsageError.
 Augmentation parse_augmentation(const std::string& list);
 
-/// Whether a mirror image would make it false. It knows English and a few other languages.
+/// Whether the caption says left or right, so that flipping the image would make it false. The
+/// check knows English and a few other languages.
 bool mentions_a_side(std::string_view caption);
 
-/// From an output pixel to where it is taken from, both measured from the centre in sides.
+/// An affine map from an output pixel to its position in the input. Both are measured from the
+/// image's centre, in units of its side.
 struct Distortion {
   double xx = 1;
   double xy = 0;
@@ -31,12 +33,12 @@ struct Distortion {
   double shift_y = 0;
 };
 
-/// Scale, shear, rotation and shift, each applied half of the time.
+/// Draws a random scale, shear, rotation and shift, each of which is applied half of the time.
 Distortion draw_distortion(Random& random);
 
-// Both change [3, size, size] in place.
+// Both functions change `planes`, which is [3, size, size], in place.
 void flip(std::span<uint8_t> planes, int size);
-/// Bilinear. The edges are repeated outwards.
+/// Samples bilinearly. Positions outside the image take the nearest edge pixel.
 void distort(std::span<uint8_t> planes, int size, const Distortion& how);
 
 }  // namespace limn

@@ -16,12 +16,13 @@ struct ImageFingerprint {
   uint64_t decoded = 0;
   /// The hash of the square planes that a model reads.
   uint64_t resized = 0;
-  /// The mean of each ninth of each plane, which survives resizing and compressing again.
+  /// A 3 x 3 thumbnail of each colour plane, which changes little under resizing and recompression.
   std::array<uint8_t, 27> thumbnail{};
 
   auto operator<=>(const ImageFingerprint&) const = default;
 
-  /// Whether the two could be one picture, saved twice. Alone this is too weak to go by.
+  /// Whether the thumbnails are close enough for one picture saved twice. Different pictures can
+  /// pass too, so a caller needs other evidence as well.
   bool looks_like(const ImageFingerprint& other) const;
 };
 

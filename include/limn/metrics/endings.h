@@ -4,7 +4,7 @@
 
 namespace limn {
 
-/// Whether its last word is an English one that needs another after it: "a dog on a".
+/// Whether the caption ends in an English word that needs another after it, as "a dog on a" does.
 bool ends_dangling(std::string_view caption);
 
 }  // namespace limn

@@ -1,5 +1,5 @@
-// METEOR 1.5 needs its authors' tables of paraphrases and synonyms, so it comes from their program
-// or not at all.
+// METEOR 1.5 needs its authors' tables of paraphrases and synonyms, so limn runs their program and
+// has no implementation of its own.
 #pragma once
 
 #include <span>

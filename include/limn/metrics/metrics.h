@@ -15,16 +15,18 @@ struct ScoredCaption {
   std::vector<std::string> references;
 };
 
-/// By the official scorer's keys: Bleu_1 to Bleu_4, METEOR, ROUGE_L and CIDEr (which is CIDEr-D).
+/// Scores under the official scorer's keys: Bleu_1 to Bleu_4, METEOR, ROUGE_L and CIDEr (which is
+/// CIDEr-D).
 using Metrics = std::map<std::string, double>;
 
 struct Scores {
   Metrics metrics;
-  std::vector<double> cider;  ///< Of each image. The metric is their mean.
+  std::vector<double> cider;  ///< Each image's CIDEr. The metric is their mean.
 };
 
-/// With the word tokenizer, as the official COCO scorer does. CIDEr weighs n-grams by how many of
-/// the scored images have them in their references, or else how many of `corpus`.
+/// Scores the captions; with the word tokenizer the results equal the official COCO scorer's.
+/// CIDEr's document frequencies come from `corpus`, or from the scored images' references if that
+/// is empty.
 Scores score_captions(std::span<const ScoredCaption> captions,
                       TokenizerKind tokenizer = TokenizerKind::kWord,
                       std::span<const std::vector<std::string>> corpus = {});
@@ -32,9 +34,9 @@ Scores score_captions(std::span<const ScoredCaption> captions,
 /// "Bleu_1 0.608  Bleu_2 0.424 ..."
 std::string to_string(const Metrics& metrics);
 
-/// What a score must be quoted with.
+/// The conditions that a score was measured under, which are printed with it.
 struct ScoreBasis {
-  std::string split;  ///< Or a folder. Empty if it is not known.
+  std::string split;  ///< A split's or a folder's name. Empty if it is not known.
   int64_t images = 0;
   std::string decoding;  ///< Empty if it is not known.
   TokenizerKind tokenizer = TokenizerKind::kWord;

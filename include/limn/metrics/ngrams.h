@@ -7,8 +7,7 @@
 
 namespace limn {
 
-/// Words as numbers from 0. Any numbering serves, a vocabulary's for one, if all sentences share
-/// it.
+/// A sentence as word indices from 0. Any numbering will do if all sentences share it.
 using Sentence = std::vector<int32_t>;
 
 inline constexpr int kMaxOrder = 4;
@@ -33,7 +32,7 @@ struct NGramCount {
   int count = 0;
 };
 
-/// Each different n-gram of every order, sorted.
+/// Counts the distinct n-grams of every order. The result is sorted by n-gram.
 std::vector<NGramCount> count_ngrams(const Sentence& sentence);
 /// As `count_ngrams`, with the highest count that any one of `sentences` has.
 std::vector<NGramCount> highest_counts(std::span<const Sentence> sentences);

@@ -1,4 +1,4 @@
-// The metrics on sentences that are already tokenised. Every `references` has at least one.
+// The metrics on sentences that are already tokenised. `references` must never be empty.
 #pragma once
 
 #include <array>
@@ -41,7 +41,7 @@ class DocumentFrequencies {
 /// One image's CIDEr-D (Vedantam et al., 2015), from 0 to 10.
 double cider_d(const Sentence& candidate, std::span<const Sentence> references,
                const DocumentFrequencies& frequencies);
-/// The same for each of several.
+/// Scores several candidates against the same references.
 std::vector<double> cider_d_of_each(std::span<const Sentence> candidates,
                                     std::span<const Sentence> references,
                                     const DocumentFrequencies& frequencies);

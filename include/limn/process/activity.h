@@ -1,5 +1,5 @@
-// Long work says that it is getting on, so that a watchdog can tell it from a hang. Polling for
-// signals does so, which covers every long loop.
+// A heartbeat that lets a watchdog tell slow work from a hang. `throw_if_interrupted` calls
+// `note_activity`, which covers every long loop.
 #pragma once
 
 #include <cstdint>

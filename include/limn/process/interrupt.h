@@ -19,7 +19,7 @@ class Interrupted : public Cancelled {
 
 /// Installs the program's signal handlers, SIGBUS's too. A second SIGINT ends the process at once.
 void catch_interrupts();
-/// The first signal that has arrived, or 0.
+/// Returns the number of the first signal that has arrived, or 0 if none has.
 int pending_interrupt();
 void throw_if_interrupted();
 

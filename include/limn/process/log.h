@@ -1,4 +1,4 @@
-// Everything that limn says on standard error, short of a fatal error, goes through here.
+// The program's log. Everything on standard error, except a fatal error, goes through it.
 #pragma once
 
 #include <string>
@@ -9,15 +9,15 @@ namespace limn {
 
 void log_info(std::string_view message);
 void log_warning(std::string_view message);
-/// The LogSink that leads to those two.
+/// A LogSink that forwards to `log_info` or `log_warning`.
 void log_message(LogLevel level, std::string_view message);
 
 /// Sets how every message is rewritten before a user sees it. Call it before any thread starts.
 void set_message_filter(std::string (*filter)(std::string_view));
 std::string filter_message(std::string_view message);
 
-/// For all of a job's processes but one, before any thread starts. This one then says only what the
-/// others cannot know, under its `name`.
+/// Silences this process's log, so that only one of a job's ranks prints the messages that all
+/// share. `log_own_warning` still prints, prefixed by `name`. Call this before any thread starts.
 void silence_log(std::string_view name);
 void log_own_warning(std::string_view message);
 

@@ -1,5 +1,5 @@
-// The two HTML pages. Each is one file that opens from the disk and fetches nothing but pictures
-// beside it. Every text here may hold anything, and is shown as text.
+// The two HTML pages. Each is one file that opens from the disk and fetches nothing but the
+// pictures beside it. Every string is escaped, so it may hold any text.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ namespace limn {
 
 struct Card {
   std::string name;
-  std::string picture;  ///< Its address, or empty.
+  std::string picture;  ///< The picture's URL, or empty.
   std::string caption;
   std::vector<std::string> references;
   std::optional<double> cider;
@@ -49,11 +49,11 @@ struct TrainingPage {
   std::map<std::string, std::string> settings;
 };
 
-/// With a search box, and a choice of orders.
+/// Writes a page of cards that can be searched and sorted.
 void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards);
 void write_training_page(const Path& file, const TrainingPage& page);
 
-/// An address that holds a small copy of the picture itself.
+/// Returns a data: URL that holds a thumbnail of the picture.
 std::string inline_picture(const Image& image);
 
 }  // namespace limn

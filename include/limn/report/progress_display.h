@@ -8,10 +8,11 @@
 
 namespace limn {
 
-/// On standard error: a bar with the rate and the time left for a terminal, plain lines for a file.
+/// Makes a Progress that writes to standard error. A terminal gets a bar with the rate and the time
+/// left, and a file gets plain lines.
 std::unique_ptr<Progress> make_progress_display();
 
-/// All that a display knows of the world.
+/// The clock and the output that a display uses, which tests replace.
 struct ProgressConsole {
   std::function<double()> seconds;  ///< A clock that never goes back.
   std::function<int()> columns;     ///< The terminal's present width, or 0 for a file.

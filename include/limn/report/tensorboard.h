@@ -7,10 +7,10 @@
 
 namespace limn {
 
-/// A new TensorBoard event file in a folder, which may have those of earlier parts of the run.
+/// Writes a new TensorBoard event file. Its folder may hold the files of earlier parts of the run.
 class EventFile {
  public:
-  /// TensorBoard forgets what the earlier files have from `first_step` on.
+  /// Tells TensorBoard to discard what the earlier files recorded from `first_step` on.
   EventFile(const Path& folder, int64_t first_step);
 
   void add_scalar(const std::string& tag, int64_t step, double value);

@@ -18,9 +18,10 @@ struct VisEntry {
   std::string caption;
   std::string file_name;
   Path original;  ///< Where the picture's file should be.
-  /// The stored pixels, for when it is not there. May be empty.
+  /// Returns the prepared data set's pixels, for when the original is missing. May be empty.
   std::function<Image()> stored_image;
-  bool counted = false;  ///< The id is only its place in a folder, so its file must name it.
+  /// The id is only the image's position in a folder, so the file name must identify it.
+  bool counted = false;
   std::vector<std::string> references;
   std::optional<double> cider;
   AttentionMaps attention;
@@ -36,9 +37,10 @@ class VisFolder {
 
   Path page() const;
   void write_json(std::span<const VisEntry> entries, bool with_file_names);
-  /// Copies none, with a warning, if any copy would replace a file that is not limn's.
+  /// Copies the pictures into imgs/. If any copy would replace a file that limn did not write, it
+  /// warns and copies nothing.
   void write_images(std::span<const VisEntry> entries);
-  /// Without the copies, the page points at the original files.
+  /// If `write_images` has made no copies, the page points at the original files.
   void write_page(const PageHead& head, std::span<const VisEntry> entries);
 
  private:

@@ -8,28 +8,30 @@
 
 namespace limn {
 
-/// How captions are cut up. It is chosen when the data is prepared, and kept with the vocabulary.
+/// How captions are split into tokens. The kind is chosen when the data is prepared, and is stored
+/// with the vocabulary.
 enum class TokenizerKind : uint8_t {
   kWord,          ///< NeuralTalk2's rule for training, and the official scorer's for the metrics.
   kChar,          ///< For scripts without spaces.
-  kPretokenized,  ///< At white space, and nothing else is touched.
+  kPretokenized,  ///< Splits at white space and changes nothing else.
 };
 
 const std::vector<std::string>& tokenizer_names();
 std::string to_string(TokenizerKind tokenizer);
 std::optional<TokenizerKind> parse_tokenizer(std::string_view name);
 
-/// What a model learns. Words and characters are in lower case and without punctuation, all in
-/// Unicode's sense, which for ASCII text is NeuralTalk2's. The gap between two characters is a
-/// token too. Throws on invalid UTF-8.
+/// Splits a caption into the tokens that a model learns. Word and character tokens are lower-cased
+/// and lose their punctuation by Unicode's rules, which equal NeuralTalk2's for ASCII text. For the
+/// character tokenizer, a space is a token too. Throws on invalid UTF-8.
 std::vector<std::string> training_words(std::string_view caption,
                                         TokenizerKind tokenizer = TokenizerKind::kWord);
 
-/// What the metrics compare.
+/// Splits a caption into the tokens that the metrics compare.
 std::vector<std::string> scoring_words(std::string_view caption, TokenizerKind tokenizer);
 
 bool is_utf8(std::string_view text);
-/// The same for texts that differ only in case or Unicode form. Invalid text stays as it is.
+/// Applies Unicode case folding and normalisation, so that texts which differ only in those compare
+/// equal. Invalid UTF-8 is returned as it is.
 std::string folded_text(std::string_view text);
 
 /// Whether the text is mostly in a script that puts no spaces between words.

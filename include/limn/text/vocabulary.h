@@ -27,7 +27,8 @@ class Vocabulary {
   const std::vector<std::string>& words() const { return words_; }
   std::optional<int32_t> find(const std::string& word) const;
   TokenizerKind tokenizer() const { return tokenizer_; }
-  /// Words are joined by spaces. Characters are joined by nothing, so UNK among them is U+FFFD.
+  /// Joins word tokens with spaces, and character tokens with nothing. Among characters, UNK is
+  /// written as U+FFFD.
   std::string decode(std::span<const int32_t> indices) const;
 
  private:

@@ -1,4 +1,4 @@
-// From the words of all captions to a vocabulary.
+// Builds a vocabulary from the word counts of all captions.
 #pragma once
 
 #include <cstdint>
@@ -13,17 +13,17 @@ using WordCounts = std::unordered_map<std::string, int64_t>;
 
 struct WordChoice {
   Vocabulary vocabulary;
-  /// For every word that was counted.
+  /// The vocabulary index of every spelling that was counted. A rare word has UNK's index.
   std::unordered_map<std::string, int32_t> index_of;
   double unknown_rate = 0;  ///< The share of all words that became UNK.
 };
 
-/// The words that occur more than `threshold` times, commonest first and ties in byte order, then
-/// UNK if any word was left out. Unless the text is pretokenized, spellings that fold to the same
-/// count as one word, which is written in its commonest spelling.
+/// Keeps the words that occur more than `threshold` times, commonest first and ties in byte order,
+/// and appends UNK if any word was left out. Unless the text is pretokenized, spellings with the
+/// same `word_key` count as one word, which is written in its commonest spelling.
 WordChoice choose_words(const WordCounts& counts, int64_t threshold, TokenizerKind tokenizer);
 
-/// What the spellings of one word have in common.
+/// Returns a key that all the spellings of one word share.
 std::string word_key(const std::string& spelling, TokenizerKind tokenizer);
 
 /// With more UNK than this, a model lacks many of the words that its pictures need.

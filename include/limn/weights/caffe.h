@@ -10,7 +10,8 @@ namespace limn {
 
 struct CaffeLayer {
   std::string name;
-  /// As they are declared. The older formats pad every shape to four dimensions with leading 1s.
+  /// The blobs have their declared shapes, which the older formats pad to four dimensions with
+  /// leading 1s.
   std::vector<StoredArray> blobs;
 };
 

@@ -14,7 +14,7 @@ struct NeuralTalkModel {
   /// The CNN's layers with weights, in order. They read RGB, and the last is the projection.
   std::vector<StoredLayer> cnn;
   StoredArray embedding;
-  /// Both have Torch's order of gates: input, forget, output, candidate.
+  /// Both layers have Torch's order of gates: input, forget, output, candidate.
   StoredLayer input_to_gates;
   StoredLayer hidden_to_gates;
   StoredLayer output;

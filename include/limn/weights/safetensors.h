@@ -12,7 +12,7 @@ namespace limn {
 
 using SafetensorsMetadata = std::map<std::string, std::string>;
 
-/// Has the floating-point tensors of up to four dimensions, which are all that limn has a use for.
+/// Lists the file's floating-point tensors of up to four dimensions. limn has no use for others.
 class SafetensorsReader : public TensorFile {
  public:
   /// Checks that every tensor lies inside the file.

@@ -36,8 +36,9 @@ class Snapshot {
   /// One file, or the shards that model.safetensors.index.json lists.
   const std::vector<Path>& weights() const { return weights_; }
 
-  /// Another of the model's files, downloaded if need be. Nothing if the model has no such file.
-  /// Throws if that cannot be found out, so that a failure never passes for absence.
+  /// Returns the path of another of the model's files, downloading it if need be, or nothing if the
+  /// model has no such file. Throws if that cannot be found out, so that a failure is never
+  /// mistaken for absence.
   std::optional<Path> find(const std::string& file) const;
   /// Whether `find` can answer without the network.
   bool knows(const std::string& file) const;
@@ -45,7 +46,8 @@ class Snapshot {
  private:
   std::string name_;
   std::vector<Path> weights_;
-  std::optional<Path> folder_;  ///< Of a local model, unless its weights are a file on its own.
+  /// A local model's folder. It is unset for a weights file on its own.
+  std::optional<Path> folder_;
   std::unique_ptr<hub::Repository> repository_;
 };
 

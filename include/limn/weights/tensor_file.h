@@ -39,18 +39,20 @@ class TensorFile {
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
 
   void add(const std::string& name, const StoredArray& array);
-  /// As `prefix` + "weight" and `prefix` + "bias".
+  /// Adds the layer's two arrays as `prefix` + "weight" and `prefix` + "bias".
   void add(const std::string& prefix, const StoredLayer& layer);
-  /// Cuts each run of `block * order.size()` elements into blocks, and from now on reads those in
-  /// `order`. The tensor then lives in memory.
+  /// Permutes a tensor, for example to reorder an LSTM's gates. Each run of `block * order.size()`
+  /// elements is cut into blocks, which later reads return in `order`. The tensor is then held in
+  /// memory.
   void reorder(const std::string& name, int64_t block, const std::vector<int>& order);
 
-  /// A tensor's elements from `first` on, converted to fp32.
+  /// Reads a tensor's elements from index `first` on, converted to fp32.
   void read(const std::string& name, int64_t first, std::span<float> values) const;
   /// Gives all of a tensor to `visit`, a piece at a time.
   void read_in_pieces(const std::string& name,
                       const std::function<void(std::span<const float>)>& visit) const;
-  /// A tensor that is to stay in the file. Null unless it lies there as fp32.
+  /// Returns a handle that reads or maps the tensor on demand, or null unless the file stores it as
+  /// fp32.
   std::unique_ptr<StoredFloats> leave(const std::string& name) const;
   /// Throws if a tensor holds a NaN or an infinity.
   void require_finite(const std::string& name) const;
@@ -64,7 +66,8 @@ class TensorFile {
 
 enum class WeightsFormat : uint8_t { kSafetensors, kTorch7, kCaffe };
 
-/// By the first bytes. Throws for what is none of those, and says what it is if it can.
+/// Detects the format from the file's first bytes. For any other file it throws an Error that says
+/// what the file seems to be.
 WeightsFormat weights_format(const Path& path);
 
 /// Whether `dims` elements of `width` bytes make exactly `bytes`, without overflowing on the way.

@@ -16,7 +16,8 @@ namespace limn::torch7 {
 
 struct Object;
 
-/// Every accessor gives nil or nothing for a value of another kind, so they can be chained.
+/// A Lua value. Every accessor returns nil, null or an empty result for a value of another type, so
+/// calls can be chained without checks.
 class Value {
  public:
   Value() = default;
@@ -27,14 +28,15 @@ class Value {
   const double* number() const { return std::get_if<double>(&held_); }
   const std::string* text() const { return std::get_if<std::string>(&held_); }
   const Object* object() const;
-  /// "nn.Linear"; empty for a plain table.
+  /// A name such as "nn.Linear". It is empty for a plain table.
   std::string_view class_name() const;
 
   const std::vector<std::pair<Value, Value>>& fields() const;
   const Value& operator[](std::string_view key) const;
   /// The values at the keys 1, 2 and so on.
   std::vector<Value> list() const;
-  /// A contiguous floating-point tensor that has elements, in four dimensions or fewer.
+  /// Locates the tensor's data, if it is contiguous, floating-point, not empty and of at most four
+  /// dimensions.
   std::optional<StoredArray> array() const;
 
  private:

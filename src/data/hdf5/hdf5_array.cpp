@@ -17,7 +17,8 @@ namespace {
 using hdf5::check;
 using hdf5::Handle;
 
-/// Takes a File because opening that has already given the clearer message for a wrong path.
+/// This takes an open File, because opening one gives a clearer message than HDF5's for a wrong
+/// path.
 Handle open_library_file(const File& file) {
   const std::string context =
       fmt::format("{} is not a whole HDF5 file; copy it again, or remove it and run 'limn prepro'",
@@ -78,7 +79,8 @@ int64_t check_chunks(hid_t array, size_t width, const std::string& context) {
   return filters > 0 ? static_cast<int64_t>(sizes[0]) : 1;
 }
 
-/// Where the elements lie, if that is one plain run of `file`. A link may lead to another file.
+/// Returns the offset of the elements if they are contiguous in `file` itself. An external link may
+/// lead to another file.
 std::optional<uint64_t> plain_offset(hid_t array, const Path& file) {
   const haddr_t offset = H5Dget_offset(array);
   if (hdf5::file_of(array) != file || offset == HADDR_UNDEF || H5Dget_storage_size(array) == 0)
@@ -104,7 +106,8 @@ struct Hdf5Array::State {
     return elements;
   }
 
-  /// Takes the lock before it names `T`'s library type, which is a call into the library too.
+  /// This takes the lock before it names HDF5's type for `T`, because that macro calls into HDF5
+  /// too.
   template <class T>
   void read_through_library(int64_t first, int64_t count, T* out) const {
     const auto held = hdf5::lock();

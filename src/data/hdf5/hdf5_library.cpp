@@ -13,8 +13,8 @@
 namespace limn::hdf5 {
 namespace {
 
-/// h5py's own compression, which the library does not come with. Its third setting is a chunk's
-/// size. Returns the new size, or 0 for a failure.
+/// Decompresses LZF, h5py's own filter, which HDF5 does not come with. The filter's third setting
+/// is a chunk's size. Returns the new size, or 0 for a failure.
 size_t unpack_lzf(unsigned flags, size_t count, const unsigned* settings, size_t bytes,
                   size_t* room, void** buffer) {
   if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3 || settings[2] > kMaxHdf5ChunkBytes) return 0;

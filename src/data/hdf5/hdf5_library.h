@@ -8,8 +8,8 @@
 
 namespace limn::hdf5 {
 
-/// Held around all calls, since many builds of the library are not thread-safe. It also keeps the
-/// library from printing its errors.
+/// This lock is held around every HDF5 call, since many builds of the library are not thread-safe.
+/// Taking it also keeps the library from printing its errors.
 [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
 
 /// Throws `context`, followed by the library's reason for its last failure.
@@ -31,14 +31,14 @@ class Handle {
   ~Handle();
 
   operator hid_t() const { return id_; }
-  /// As the destructor, but a failure throws.
+  /// Closes the handle as the destructor does, but throws on failure.
   void close(std::string_view context);
 
  private:
   hid_t id_;
 };
 
-/// File access without locks, which many cluster file systems refuse.
+/// A file access property list that turns off locking, which many cluster file systems refuse.
 Handle unlocked_access(std::string_view context);
 
 }  // namespace limn::hdf5

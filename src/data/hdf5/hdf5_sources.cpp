@@ -122,8 +122,8 @@ class SourceFinder {
     if (unmapped > 0) refuse("it is a virtual data set, and a part of it has no source");
   }
 
-  /// A mapping without an end shrinks the array to the sources that exist, so it has no zeros. In
-  /// its names, %b counts those sources from 0.
+  /// An unlimited mapping shrinks the array to the sources that exist, so none can be read as
+  /// zeros. In its file and array names, %b stands for a source's number, from 0.
   void visit_endless(const std::string& file, const std::string& name, const Path& owner,
                      int depth) {
     const auto numbered = [](std::string text, int block) {

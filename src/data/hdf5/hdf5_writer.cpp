@@ -30,7 +30,7 @@ struct Hdf5Writer::State {
         context("cannot write " + file.path().string()),
         library_file(create_library_file(file.path(), context)) {}
 
-  /// Sets aside an array's place without touching it, and returns its offset.
+  /// Allocates an array's space in the file without writing to it, and returns its offset.
   uint64_t declare(const std::string& name, const std::vector<int64_t>& shape, hid_t type) const {
     const std::vector<hsize_t> sizes(shape.begin(), shape.end());
     const Handle space(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr),
@@ -55,7 +55,8 @@ struct Hdf5Writer::State {
 Hdf5Writer::Hdf5Writer(File& file) {
   const auto held = hdf5::lock();
   state_ = std::make_unique<State>(file);
-  // Claims the records' disk space now, so that a full disk fails our write and not the library's.
+  // The disk space for HDF5's metadata is claimed now, so that a full disk fails this write and not
+  // one inside the library.
   file.write_at(file.size(), std::vector<std::byte>(kRecordBytes - file.size()));
 }
 

@@ -13,14 +13,15 @@ namespace limn {
 namespace {
 
 constexpr double kMaxUnknownRate = 0.9;
-/// The defaults lose less than this of the words, and cut less than this of the captions.
+/// The default settings turn less than this share of the words into UNK, and truncate less than
+/// this share of the captions.
 constexpr int64_t kLossLimitPercent = 5;
 /// NeuralTalk2's defaults, which meet both limits on COCO.
 constexpr int64_t kUsualThreshold = 5;
 constexpr int64_t kUsualWords = 16;
 constexpr int64_t kUsualCharacters = 64;
 
-/// Empty if the caption can be used.
+/// Returns why the caption cannot be used, or an empty string if it can.
 std::string fault_of(const std::string& caption, TokenizerKind tokenizer) {
   try {
     return training_words(caption, tokenizer).empty()
@@ -152,7 +153,7 @@ int64_t write_labels(Hdf5Writer& writer, std::span<const CaptionedImage> images,
     for (const std::string& caption : image.captions) {
       std::vector<std::string> words = training_words(caption, choice.vocabulary.tokenizer());
       if (std::ssize(words) > max_length) words.resize(max_length);
-      // From 1, because 0 is the padding.
+      // Labels count from 1, because 0 is the padding.
       for (const std::string& word : words) labels.push_back(1 + choice.index_of.at(word));
       lengths.push_back(words.size());
       labels.resize(lengths.size() * max_length);

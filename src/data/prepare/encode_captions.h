@@ -1,4 +1,4 @@
-// Raw captions to a vocabulary and the label arrays.
+// Turns raw captions into a vocabulary and the label arrays.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,8 @@ namespace limn {
 /// Removes the captions that have no words or are not UTF-8.
 void drop_bad_captions(CaptionedImage& image, TokenizerKind tokenizer, SkipList& skipped);
 
-/// `given`, or else characters if most captions have no spaces between words, or else words.
+/// Returns `given` if it is set. Otherwise it chooses characters if most captions have no spaces
+/// between words, and words if they do.
 TokenizerKind choose_tokenizer(std::span<const CaptionedImage> images,
                                std::optional<TokenizerKind> given);
 
@@ -25,9 +26,9 @@ struct Encoding {
   int64_t cut_captions = 0;
 };
 
-/// Whatever the settings leave open is NeuralTalk2's value, moved only as far as it takes to lose
-/// under 5% of the words and cut under 5% of the captions. Throws if a given threshold leaves
-/// nothing to learn.
+/// Chooses the vocabulary and the maximum length. A setting that is not given starts at
+/// NeuralTalk2's default, and moves only until under 5% of the words are UNK and under 5% of the
+/// captions are truncated. Throws if a given threshold leaves nothing to learn.
 Encoding choose_encoding(std::span<const CaptionedImage> images, const PrepareSettings& settings);
 void report_encoding(const Encoding& encoding, int64_t captions, const PrepareSettings& settings);
 

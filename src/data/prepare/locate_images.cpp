@@ -52,8 +52,9 @@ std::string folder_of(const Path& path) {
   return folded_text(path.parent_path().filename().native());
 }
 
-/// What stays of a name through the usual accidents: another folder, ending, case or Unicode form,
-/// spaces or %20, and zeros or a prefix before a number, as in COCO_val2014_000000000042.
+/// Reduces a file name to a key that ignores the usual mismatches: the folder, the extension, case,
+/// Unicode form, spaces or %20, and zeros or a prefix before a number, as in
+/// COCO_val2014_000000000042.
 std::string loose_name(const Path& path) {
   std::string name = folded_text(without_ending(path).filename().native());
   for (size_t at = 0; (at = name.find("%20", at)) != std::string::npos;) name.erase(at, 3);
@@ -64,7 +65,7 @@ std::string loose_name(const Path& path) {
   return zeros > 5 ? name.substr(digits + zeros) : name.erase(digits, zeros);
 }
 
-/// The pictures below the root, for finding out why a name leads to none.
+/// An index of the pictures below the root, which is used to explain why a path was not found.
 class NearNames {
  public:
   explicit NearNames(const Path& root) : root_(root) {
@@ -84,18 +85,19 @@ class NearNames {
     }
   }
 
-  /// Returns the cause, or mends `path` and returns nothing if only one file can be meant.
+  /// Returns why `path` was not found. If only one file can be meant, it corrects `path` instead
+  /// and returns an empty string.
   std::string explain(std::string& path) {
     if (is_url(path)) {
       return "it is a URL, and limn downloads no pictures; fetch them, for example with "
              "img2dataset "
-             "``output_format`` files, and give that folder as ``images_root`` without "
+             "--output_format files, and give that folder as ``images_root`` without "
              "``captions``";
     }
     // Label Studio serves a local file as /data/local-files/?d=photos/a.jpg.
     const size_t query = path.find("/?d=");
     const Path name = path.substr(query == std::string::npos ? 0 : query + 4);
-    // Many folders may each have a 0.png, so the one of the right name is asked first.
+    // Many folders may each have a 0.png, so a folder with the right name is tried first.
     const std::vector<std::string>& beside = files_[folder_of(name) / Path(loose_name(name))];
     const std::vector<std::string>& near = beside.empty() ? files_[loose_name(name)] : beside;
     const bool lacks_ending = !has_image_ending(path);
@@ -107,7 +109,8 @@ class NearNames {
       const std::vector<std::string> parts =
           parts_of(lacks_ending ? without_ending(file) : Path(file));
       const size_t shared = std::ranges::mismatch(parts, wanted).in1 - parts.begin();
-      // The path's own folder is here, so a file in another one is not what it means.
+      // The folder that the path names exists here, so a file in another folder is not what it
+      // means.
       if (shared == 1 && parts.size() > 1 && folders_.contains(folder_of(name))) continue;
       if (shared < longest || (!is_whole_path(path) && parts != wanted)) continue;
       if (shared > std::exchange(longest, shared)) best.clear();
@@ -135,7 +138,8 @@ class NearNames {
   }
 
  private:
-  /// Last first, and alike in case and Unicode form, which Windows and macOS do not tell apart.
+  /// Splits a path into components, last first. They are folded, because Windows and macOS ignore
+  /// case and Unicode form.
   static std::vector<std::string> parts_of(const Path& path) {
     std::vector<std::string> parts;
     for (const Path& part : path.lexically_normal())
@@ -148,7 +152,8 @@ class NearNames {
   std::unordered_map<std::string, std::vector<std::string>> files_;
 };
 
-/// A folder in, beside or above the root or the captions that has each of a sample of the images.
+/// Looks in, beside and above the root and the captions for a folder that holds a sample of the
+/// images.
 std::optional<Path> better_root(const Images& images, const PrepareSettings& settings) {
   std::vector<Path> roots;
   for (const Path& start :
@@ -194,7 +199,7 @@ void locate_images(Images& images, const PrepareSettings& settings, SkipList& sk
     causes[i] = near_names->explain(paths[i]);
   }
   if (!causes.empty()) {
-    // A mended name is only a guess if another name leads to the same file.
+    // A corrected path is only a guess if another record leads to the same file.
     std::unordered_map<std::string_view, std::set<std::string_view>> names;
     for (const auto& entry : causes) names[paths[entry.first]];
     for (size_t i = 0; i < images.size(); ++i) {

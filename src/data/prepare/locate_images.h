@@ -7,8 +7,8 @@
 
 namespace limn {
 
-/// Makes each `file_path` lead from the root to its file, and drops the images that have none, with
-/// the cause. Throws if that is all of them.
+/// Makes each `file_path` relative to the root. An image whose file is not found is dropped and
+/// reported with the cause. Throws if no image is left.
 void locate_images(std::vector<CaptionedImage>& images, const PrepareSettings& settings,
                    SkipList& skipped);
 

@@ -44,7 +44,8 @@ void drop_bad_records(Images& images, TokenizerKind tokenizer, SkipList& skipped
   drop_images_with_problems(images, skipped);
 }
 
-/// A path is an id that survives any reordering, and that the original captions know the image by.
+/// An image's path serves as its id, because it survives reordering and the original captions use
+/// it too.
 void assign_ids(Images& images) {
   std::unordered_map<std::string, const CaptionedImage*> owners;
   for (CaptionedImage& image : images) {
@@ -59,7 +60,7 @@ void assign_ids(Images& images) {
   }
 }
 
-/// All that can be checked without decoding an image.
+/// Reads the captions and applies every check that needs no image to be decoded.
 Images select_images(PrepareSettings& settings, SkipList& skipped) {
   CaptionSet set =
       read_caption_files(settings.caption_files, settings.reading, settings.images_root);
@@ -134,8 +135,8 @@ PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
   SkipList skipped;
   Images images = select_images(settings, skipped);
   require_replaceable_outputs(settings, images);
-  // Chosen now so that a hopeless threshold fails before the slow part, and again if images drop
-  // out.
+  // The encoding is chosen now, so that a hopeless threshold fails before the slow decoding. It is
+  // chosen again if images drop out.
   Encoding encoding = choose_encoding(images, settings);
 
   make_folder(settings.output_h5.parent_path());

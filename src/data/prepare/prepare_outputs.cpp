@@ -18,14 +18,14 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kHdf5Signature = "\x89HDF\r\n\x1A\n";
 
-/// Also for files that do not exist yet.
+/// Compares two paths, which need not exist yet.
 bool same_file(const Path& first, const Path& second) {
   std::error_code error;
   const Path resolved = fs::weakly_canonical(fs::absolute(first), error);
   return !error && resolved == fs::weakly_canonical(fs::absolute(second), error);
 }
 
-/// Every name that preparing writes to.
+/// Lists every path that `prepare` writes to.
 std::vector<Path> written_paths(const PrepareSettings& settings) {
   return {settings.output_h5, settings.output_h5.string() + ".partial", settings.output_json,
           settings.output_json.string() + ".partial"};
@@ -62,7 +62,7 @@ bool is_limns_json(const Path& file) {
 }
 
 template <class Recognizer>
-void require_own(const Path& file, const char* flag, const Recognizer& is_limns) {
+void require_own(const Path& file, const char* setting, const Recognizer& is_limns) {
   std::error_code absent;
   const fs::file_status status = fs::symlink_status(file, absent);
   if (!fs::exists(status)) return;
@@ -71,12 +71,12 @@ void require_own(const Path& file, const char* flag, const Recognizer& is_limns)
   } catch (const Error&) {
     throw_if_interrupted();
   }
-  refuse_to_replace(file, flag);
+  refuse_to_replace(file, setting);
 }
 
 /// A killed run leaves a partial file, of which only the start can be recognised.
-void require_own_partial(const Path& file, const char* flag, std::string_view opening) {
-  require_own(file.string() + ".partial", flag, [&](const Path& partial) {
+void require_own_partial(const Path& file, const char* setting, std::string_view opening) {
+  require_own(file.string() + ".partial", setting, [&](const Path& partial) {
     const std::string start = read_start(File(partial, File::Mode::kRead), opening.size());
     return opening.starts_with(start) || start.find_first_not_of('\0') == std::string::npos;
   });

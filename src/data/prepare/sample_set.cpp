@@ -62,7 +62,8 @@ int64_t write_sample_set(const SampleSet& set, Progress& progress) {
   OutputFolder folder(set.folder, "``output_dir``");
   require_own(folder, kCaptions);
   for (int64_t id = 1; id <= set.image_count; ++id) require_own(folder, picture_path(id));
-  // Old captions go before new pictures come, so that a stopped run leaves none that are wrong.
+  // The old captions are removed before any picture is replaced, so that an interrupted run leaves
+  // no wrong captions.
   std::filesystem::remove(set.captions_file());
 
   std::unordered_set<uint64_t> drawn;

@@ -36,7 +36,7 @@ struct Place {
   double y;
 };
 
-/// Two places, and how a shape in each stands to one in the other.
+/// The positions of two shapes, and the words that relate each to the other.
 struct Pairing {
   std::array<Place, 2> places;
   std::array<std::string_view, 2> relations;
@@ -53,7 +53,8 @@ constexpr std::array kColours{Colour{"red", {235, 50, 45}}, Colour{"green", {45,
 // a fresh network's output, and the decoder learns to ignore the picture before they can emerge.
 constexpr Rgb kBackground{124, 116, 104};
 
-// As large as lets two shapes stay apart and inside the picture, so that 32 pixels can show them.
+// These are the largest sizes that keep two shapes apart and inside the picture, so that 32 pixels
+// can show them.
 constexpr std::array kSizes{Size{"small", 0.16}, Size{"large", 0.22}};
 constexpr double kJitter = 0.015;
 constexpr Place kLeft{"on the left", 0.255, 0.5};

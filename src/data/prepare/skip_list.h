@@ -10,7 +10,7 @@
 
 namespace limn {
 
-/// What preparation could not use. Each entry is logged as it is found.
+/// Collects the input that preparation could not use, and logs each entry as it is found.
 class SkipList {
  public:
   void add(std::string file, std::string reason) {

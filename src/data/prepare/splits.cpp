@@ -57,7 +57,7 @@ void shuffle_as_neuraltalk(std::vector<CaptionedImage>& images) {
 
 bool is_fraction(double amount) { return amount > 0 && amount < 1; }
 
-/// A place between 0 and 1 that depends on the image's name alone.
+/// Hashes the image's name to a position between 0 and 1.
 double place_of(const CaptionedImage& image) {
   const std::string name = !image.file_path.empty()
                                ? Path(image.file_path).lexically_normal().string()
@@ -65,8 +65,9 @@ double place_of(const CaptionedImage& image) {
   return static_cast<double>(hash_text(name) >> 11) * 0x1p-53;
 }
 
-/// Val takes the lowest places and test the highest, so that neither's size moves the other's
-/// images. The images end up in the order of their places, whatever order the rows had.
+/// The val split takes the lowest positions and the test split the highest, so that resizing one
+/// moves none of the other's images. The images end up sorted by position, whatever order the rows
+/// had.
 void hold_out_fractions(std::vector<CaptionedImage>& images, double val, double test) {
   std::multimap<double, CaptionedImage> by_place;
   for (CaptionedImage& image : images) {
@@ -77,7 +78,7 @@ void hold_out_fractions(std::vector<CaptionedImage>& images, double val, double 
   }
   std::ranges::move(by_place | std::views::values, images.begin());
 
-  // Among a handful of images none may fall in a split, which then takes the nearest.
+  // With only a handful of images a split may get none. It then takes the nearest one.
   const auto fill = [](auto&& in_order, Split split) {
     const auto nearest =
         std::ranges::find_if(in_order, [](const auto& image) { return image.problem.empty(); });
@@ -100,7 +101,8 @@ void split_by_amounts(std::vector<CaptionedImage>& images, const SplitRule& rule
   } else {
     shuffle_as_neuraltalk(images);
   }
-  // A fraction counts as 0 here. A count beside one takes from the same end as a fraction would.
+  // A fraction was handled above and truncates to 0 here. A count that is given beside a fraction
+  // takes its images from the same end as a fraction would.
   auto val = static_cast<int64_t>(*rule.num_val);
   auto test = static_cast<int64_t>(rule.num_test);
   for (int64_t i = 0; i < count; ++i) {

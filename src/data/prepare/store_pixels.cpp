@@ -15,7 +15,7 @@ constexpr int64_t kImagesPerGroup = 16;
 constexpr int64_t kBytesPerGroup = 4 << 20;
 
 struct Group {
-  std::vector<uint8_t> planes;  ///< Of the images that could be decoded.
+  std::vector<uint8_t> planes;  ///< The pixels of the images that could be decoded.
   std::vector<ImageFingerprint> fingerprints;
   std::vector<std::string_view> conversions;
 };

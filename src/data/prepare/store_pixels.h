@@ -11,8 +11,8 @@
 namespace limn {
 
 struct StoredPixels {
-  std::vector<ImageFingerprint> fingerprints;  ///< Of the images that were stored.
-  std::map<std::string, int64_t> conversions;  ///< How many images had each.
+  std::vector<ImageFingerprint> fingerprints;  ///< One for each stored image.
+  std::map<std::string, int64_t> conversions;  ///< How many images needed each conversion.
 };
 
 /// Decodes the images on all threads and streams them to the file in order. One that fails gets a

@@ -15,10 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Makes one record of all that name the same image, in the place of the first.
-class Joiner {
+/// Merges the records that name the same image, and keeps the position of the first.
+class RecordMerger {
  public:
-  /// NeuralTalk2 keeps apart whole records that have one file and different ids.
+  /// `is_whole` says that the record has all of its image's captions. As in NeuralTalk2, such
+  /// records stay separate if they have the same file but different ids.
   void add(CaptionedImage record, bool is_whole) {
     const std::string id =
         record.id && (is_whole || record.file_path.empty()) ? to_string(*record.id) : "";
@@ -62,7 +63,7 @@ class Joiner {
   bool ids_number_rows_ = false;  ///< An image has several ids, or an id several images.
 };
 
-/// Hugging Face's name for the captions of the folder that they are in.
+/// Finds the metadata file that holds a folder's captions in Hugging Face's ImageFolder layout.
 std::optional<Path> metadata_in(const Path& folder) {
   for (const char* name : {"metadata.jsonl", "metadata.csv"}) {
     if (std::error_code ignored; exists(folder / name, ignored)) return folder / name;
@@ -72,12 +73,13 @@ std::optional<Path> metadata_in(const Path& folder) {
 
 struct Source {
   Path path;
-  Path folder;  ///< Its own, from which its paths start.
-  Path prefix;  ///< What goes before its paths when they start from --images_root.
+  Path folder;  ///< The folder that the source's image paths are relative to.
+  Path prefix;  ///< What goes before those paths when they are relative to `images_root`.
   std::optional<Split> split;
 };
 
-/// A folder stands for its metadata file, or else those of its splits, or else its sidecars.
+/// Expands a path into caption sources. A folder means its metadata file, or else those of its
+/// split subfolders, or else the text files beside its pictures.
 std::vector<Source> sources_in(const Path& path, bool is_alone) {
   const Path parent = path.parent_path();
   if (std::error_code ignored; !is_directory(path, ignored)) {
@@ -110,7 +112,7 @@ bool is_inside(const Path& folder, const Path& base) {
   return path.empty() || *path.begin() != "..";
 }
 
-/// Without --images_root, paths are kept relative to the innermost folder that holds every source.
+/// Without `images_root`, paths are kept relative to the innermost folder that holds every source.
 Path common_root(std::span<const Path> paths, std::span<const Source> sources) {
   const auto is_folder = [](const Path& path) { return fs::is_directory(path); };
   if (std::ranges::any_of(paths, is_folder)) return paths.size() == 1 ? paths[0] : "";
@@ -147,12 +149,12 @@ std::optional<Path> own_folder(const Source& source, std::span<const Source> sou
 std::vector<CaptionedImage> read_source(const Path& source, const ReadOptions& options,
                                         CaptionSet& set, bool& are_whole) {
   Rows rows = read_rows(source, options);
-  Joiner joiner;
+  RecordMerger merger;
   read_records(rows, {options}, [&](CaptionedImage image, bool is_whole) {
     are_whole = is_whole;
-    joiner.add(std::move(image), is_whole);
+    merger.add(std::move(image), is_whole);
   });
-  std::vector<CaptionedImage> images = joiner.take();
+  std::vector<CaptionedImage> images = merger.take();
   if (std::ranges::none_of(images, &std::string::empty, &CaptionedImage::problem)) {
     const std::string reason = !images.empty()        ? images[0].problem
                                : !rows.strays.empty() ? rows.strays.back().reason
@@ -160,7 +162,7 @@ std::vector<CaptionedImage> read_source(const Path& source, const ReadOptions& o
     throw Error(fmt::format("{} has no usable captions: {}", source.string(), reason));
   }
   std::ranges::move(rows.strays, std::back_inserter(set.strays));
-  if (set.tokenizer.empty()) set.tokenizer = rows.facts["tokenizer"];
+  if (set.tokenizer.empty()) set.tokenizer = rows.metadata["tokenizer"];
   return images;
 }
 
@@ -211,7 +213,7 @@ CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& op
   if (sources.empty()) return {};
   CaptionSet set{.root = images_root.value_or("")};
   if (set.root.empty()) set.root = common_root(paths, sources);
-  Joiner joiner;
+  RecordMerger merger;
   std::unordered_map<std::string, std::string> folder_of_id;
   bool folders_share_ids = false;
   for (const Source& source : sources) {
@@ -233,10 +235,10 @@ CaptionSet read_caption_files(std::span<const Path> paths, const ReadOptions& op
         if (!path->empty() && !prefix.empty() && !is_url(*path)) *path = prefix / *path;
       }
       if (!image.split) image.split = source.split;
-      joiner.add(std::move(image), are_whole);
+      merger.add(std::move(image), are_whole);
     }
   }
-  set.images = joiner.take(folders_share_ids);
+  set.images = merger.take(folders_share_ids);
   refuse_one_caption(set, paths[0]);
   return set;
 }

@@ -54,7 +54,8 @@ std::string bare_name(std::string_view name) {
 FieldName meaning_of(std::string_view name) {
   if (const FieldName whole = look_up(name); whole.meaning != kOther) return whole;
   if (const size_t dot = name.rfind('.'); dot != kNowhere) {
-    // A nested field goes by its last key, unless that says little: "answer.text", "mask.path".
+    // A nested field is classified by its last key, unless that key is generic, as in "answer.text"
+    // and "mask.path".
     const std::string_view key = name.substr(dot + 1);
     const FieldName last = key == "user" ? FieldName{kPrompt} : meaning_of(key);
     if (last.meaning == kText || (last.meaning == kImage && !key.starts_with("im"))) {

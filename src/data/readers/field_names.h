@@ -9,7 +9,8 @@
 
 namespace limn {
 
-/// From kRemark on, these are names for captions, each surer than the one before.
+/// What a field's name suggests that it holds. The values from kRemark on suggest a caption, each
+/// more strongly than the one before.
 enum class Meaning : uint8_t {
   kOther,
   kImage,
@@ -33,22 +34,25 @@ struct FieldName {
 constexpr int kCompoundRank = 99;
 
 FieldName meaning_of(std::string_view name);
-/// In lower case, without spaces, ASCII punctuation or a final number: "Caption #2" is "caption".
+/// Normalises a field's name to lower case, without spaces, ASCII punctuation or a final number.
+/// "Caption #2" becomes "caption".
 std::string bare_name(std::string_view name);
 
-/// What spreadsheets, R and Python write for no value.
+/// Whether the text is what a spreadsheet, R or Python writes for a missing value.
 bool is_missing(std::string_view text);
 bool has_letters(std::string_view text);
-/// Has letters, and is not mostly digits, as dates and codes are.
+/// Whether the text has letters and, unlike a date or a code, is not mostly digits.
 bool is_wordy(std::string_view text);
 bool is_question(std::string_view text);
-/// Three words or more, or their like in a script without spaces. Few names and dates are.
+/// Whether the text has three words or more, or a like length in a script without spaces. Few names
+/// and dates do.
 bool is_sentence(std::string_view text);
-/// "dog.jpg", or Flickr's "dog#3".
+/// Whether the text looks like "dog.jpg", or like Flickr's "dog#3".
 bool is_image_name(std::string_view text);
 /// "dog.jpg#3" and "dog.jpg#en#3" give "dog.jpg". Other names stay as they are.
 std::string_view without_caption_number(std::string_view name);
-/// A spreadsheet may write the number 42 as 42.0, while 007 is a name.
+/// Converts a cell to an id. A spreadsheet may write the number 42 as 42.0, whereas 007 stays a
+/// string.
 ImageId to_id(std::string_view text);
 
 }  // namespace limn

@@ -27,7 +27,8 @@ json parse(std::string_view text, const std::string& source,
     throw Error(source +
                 " has a key twice, which would lose one of its values; put them in a list");
   } catch (const json::exception& error) {
-    // The library starts with a code in brackets, and quotes what it last read, at any length.
+    // The JSON library's message starts with a code in brackets and ends with the text that it last
+    // read, which may be very long. Both are cut off.
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find("] ") + 2);
     throw Error(fmt::format("{} is not valid JSON: {}", source,
@@ -47,7 +48,7 @@ void add_record(Rows& rows, json record, int64_t number = 0) {
     record.erase("input");
   }
   if (record.is_structured()) return add_json(rows, "", record);
-  rows.blame("is not an object");
+  rows.mark_bad("is not an object");
 }
 
 void read_lines(std::string_view text, Rows& rows) {
@@ -85,7 +86,7 @@ void read_coco(const json& images, json& annotations, Rows& rows) {
     const auto [first, is_new] = seen.emplace(id, &image);
     if (!is_new && *first->second == image) continue;
     add_record(rows, image);
-    if (id.empty() || !is_new) rows.blame(id.empty() ? "has no id" : "repeats the id " + id);
+    if (id.empty() || !is_new) rows.mark_bad(id.empty() ? "has no id" : "repeats the id " + id);
     if (id.empty() || !is_new || !by_image.contains(id)) continue;
     add_json(rows, "annotations", by_image[id]);
     unused -= by_image[id].size();
@@ -99,7 +100,7 @@ void read_coco(const json& images, json& annotations, Rows& rows) {
   const size_t start = stem.find("captions_");
   if (start == std::string::npos) return;
   const std::string rest = stem.substr(stem.find('_', start) + 1);
-  rows.facts["folder"] = rest.substr(0, rest.find('_'));
+  rows.metadata["folder"] = rest.substr(0, rest.find('_'));
 }
 
 bool holds_objects(const json& list) {
@@ -124,16 +125,17 @@ bool has_caption_key(const json& record) {
   });
 }
 
-/// The keys under which a wrapper has its records, beside facts and lists of other things.
+/// Returns the keys under which a wrapping object holds its records. It may also hold metadata and
+/// lists of other things.
 std::vector<std::string> lists_of_records(const json& root) {
   std::vector<std::string> sure;
   std::vector<std::string> possible;
-  const bool has_facts = !std::ranges::all_of(root, &json::is_structured);
+  const bool has_metadata = !std::ranges::all_of(root, &json::is_structured);
   for (const auto& [key, list] : root.items()) {
     if (!holds_objects(list)) continue;
     if (std::ranges::any_of(list, names_its_image)) sure.push_back(key);
     // Records that name no image may instead be the captions of the image that the key names.
-    if (has_facts || key == "data" || parse_split(key) ||
+    if (has_metadata || key == "data" || parse_split(key) ||
         meaning_of(key).meaning != Meaning::kOther)
       possible.push_back(key);
   }
@@ -167,7 +169,8 @@ void read_object(json& root, Rows& rows) {
       root.contains("images") || root.contains("conversations") ||
       (has_objects && root.front().contains("0")) ||
       (has_caption_key(root) && (has_objects || names_its_image(root) || root.contains("id")));
-  // Lists side by side are columns, while one list belongs to a single record.
+  // Several lists of one length are the columns of a table, whereas one list belongs to a single
+  // record.
   std::multiset<size_t> sizes;
   for (const json& value : root) {
     if (value.is_array() && value.size() > 1 && !holds_objects(value)) sizes.insert(value.size());
@@ -211,9 +214,9 @@ void read_json(std::string_view text, Rows& rows) {
   json root = parse(text, rows.source,
                     first_line.starts_with('[') ? take_record : json::parser_callback_t());
   if (!root.is_object() || std::ranges::all_of(root, &json::is_number)) return;
-  const json& facts = root.contains("val_basis") ? root["val_basis"] : root;
+  const json& metadata = root.contains("val_basis") ? root["val_basis"] : root;
   for (const char* key : {"tokenizer", "split", "decoding"}) {
-    if (facts.contains(key) && facts[key].is_string()) rows.facts[key] = facts[key];
+    if (metadata.contains(key) && metadata[key].is_string()) rows.metadata[key] = metadata[key];
   }
   if (root.contains("images") && root["images"].is_array() && root.contains("annotations") &&
       root["annotations"].is_array())

@@ -1,4 +1,4 @@
-// Nested values to flat fields.
+// Flattens nested JSON values into fields.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -19,7 +19,7 @@ bool is_list_of_texts(const json& value) {
   return value.is_array() && !value.empty() && std::ranges::all_of(value, &json::is_string);
 }
 
-/// A turn of a conversation, in LLaVA's or LLaMA-Factory's keys.
+/// Whether the value is one turn of a conversation, with LLaVA's or LLaMA-Factory's keys.
 bool is_turn(const json& value) {
   return (value.contains("from") && value.contains("value")) ||
          (value.contains("role") && value.contains("content"));
@@ -54,7 +54,7 @@ void flatten(Rows& rows, const std::string& name, const json& value, uint32_t ob
       add(inner(is_answer ? "answer" : "prompt"),
           turn.contains("value") ? turn["value"] : turn["content"], false, object);
     }
-    if (answers > 1) rows.blame(fmt::format("has {} turns, and limn learns from one", answers));
+    if (answers > 1) rows.mark_bad(fmt::format("has {} turns, and limn learns from one", answers));
   } else if (value.is_array()) {
     if (value.empty()) rows.fields[rows.field(name)].is_list = true;
     listed = true;
@@ -68,7 +68,8 @@ void flatten(Rows& rows, const std::string& name, const json& value, uint32_t ob
   }
 }
 
-/// Python has other quotes and more escapes than JSON, and NumPy leaves out the commas.
+/// Rewrites a list that Python or NumPy printed as JSON. Python has other quotes and more escapes,
+/// and NumPy leaves out the commas.
 std::string python_as_json(std::string_view cell) {
   std::string text;
   char quote = 0;

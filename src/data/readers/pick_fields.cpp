@@ -16,7 +16,7 @@ using enum Meaning;
 
 constexpr size_t kFieldsShown = 50;
 
-/// Karpathy's "filepath" is a folder, beside his "filename".
+/// In Karpathy's split files "filepath" is a folder, and "filename" has the file's name.
 constexpr std::array kFolderNames{"folder", "directory", "dir", "filepath"};
 
 /// What is known of a field from its name and its first values.
@@ -32,10 +32,10 @@ struct Field : FieldName {
     return 2 * std::ranges::count_if(sample, test) > std::ssize(sample);
   }
 };
-/// How well a field suits a role, from 0 for not at all.
+/// Scores how well a field suits a role. 0 means not at all.
 using Score = std::function<int(const Field&)>;
 
-/// Values that end as images' names do outweigh any name, and local files outweigh URLs.
+/// Values with an image's extension outweigh any field name, and local files outweigh URLs.
 int image_score(const Field& field) {
   const int name = field.meaning == kImage ? 90 - field.rank : field.meaning == kId ? 2 : 1;
   if (field.mostly(is_url))
@@ -47,8 +47,9 @@ int image_score(const Field& field) {
                                                             : 0;
 }
 
-/// Sentences count for about as much as a likely name, so the two together win and either alone
-/// ties. Beside a prompt, a field without such a name may be anything, such as a sampler's name.
+/// Holding sentences counts about as much as having a caption-like name, so a field with both wins
+/// and fields with one each tie. If there is a prompt, a field needs such a name, since the others
+/// may hold anything, such as a sampler's name.
 int caption_score(const Field& field, bool has_prompt) {
   if (field.is_file || (field.meaning < kRemark && field.meaning != kOther)) return 0;
   const bool is_prose = field.mostly(is_sentence);
@@ -62,7 +63,8 @@ int caption_score(const Field& field, bool has_prompt) {
   return is_prose ? 4 : has_prompt ? 0 : 3;
 }
 
-/// A file of predictions often has people's captions too, and under a better name.
+/// A file of predictions often holds the references too, under a more caption-like name, so here
+/// the contents count for more than the name.
 int prediction_score(const Field& field, bool has_prompt) {
   // Runners-up, such as "n_best.caption", do not rival the caption itself.
   if (field.name.starts_with("n_best.")) return 0;
@@ -74,7 +76,7 @@ int prediction_score(const Field& field, bool has_prompt) {
 int split_score(const Field& field) {
   std::set<std::optional<Split>> splits;
   for (const std::string_view value : field.sample) splits.insert(parse_split(value));
-  // A column of classes may have a train among them.
+  // A column of class labels may have "train" among them, so every value must name a split.
   const bool fits =
       !splits.contains(std::nullopt) && splits.size() > (field.meaning == kSplit ? 0 : 1);
   return field.family == "split" ? 2 : fits ? 1 : 0;
@@ -105,19 +107,20 @@ class Picker {
   }
 
   std::vector<Role> pick() {
-    obey(Role::kImage, request_.image_column);
-    obey(Role::kCaption, request_.prediction_column);
+    assign_named(Role::kImage, request_.image_column);
+    assign_named(Role::kCaption, request_.prediction_column);
     if (request_.for_predictions)
       choose(Role::kCaption, [](const Field& f) {
         return f.meaning == kPrediction && (f.family == "prediction" || f.mostly(is_sentence));
       });
-    obey(Role::kCaption, request_.caption_column);
-    if (request_.prompt_column != "none") obey(Role::kPrompt, request_.prompt_column);
+    assign_named(Role::kCaption, request_.caption_column);
+    if (request_.prompt_column != "none") assign_named(Role::kPrompt, request_.prompt_column);
     assign(Role::kFlag, [](const Field& f) { return f.meaning == kFlag; });
     assign(Role::kSplit, split_score);
     pick_image();
     pick_captions();
-    // The prompt belongs to the answer, if there is one that is not the caption.
+    // If an answer field was not chosen as the caption, the prompt belongs to that answer and is
+    // left out.
     if (request_.prompt_column.empty() && !request_.for_predictions && !any(Role::kNone, kAnswer))
       choose(Role::kPrompt, [](const Field& f) {
         return !f.is_text || f.meaning != kPrompt ? 0 : f.rank == kCompoundRank ? 1 : 2;
@@ -154,8 +157,9 @@ class Picker {
     return std::ranges::count(fields_, role, &Field::role);
   }
 
-  /// Two fields of the role that some row has both of, and that are not numbered alike. Else empty.
-  std::string rivals(Role role) const {
+  /// Names two fields of the role that occur in one row and are not numbered variants of each
+  /// other. Returns an empty string if there are none.
+  std::string conflict_in(Role role) const {
     for (size_t row = 0; row < rows_.rows.size(); ++row) {
       const Field* seen = nullptr;
       for (const Rows::Value& value : rows_.values_of(row)) {
@@ -170,7 +174,7 @@ class Picker {
   }
 
   void choose(Role role, const Score& score) {
-    const std::string two = assign(role, score) > 1 ? rivals(role) : "";
+    const std::string two = assign(role, score) > 1 ? conflict_in(role) : "";
     if (!two.empty()) refuse(two + " could both be meant", role);
   }
 
@@ -180,13 +184,14 @@ class Picker {
          std::span(fields_).first(rows_.is_table ? 0 : std::min(fields_.size(), kFieldsShown))) {
       if (field.role != Role::kNone || fits(field) == 0) continue;
       field.role = role;
-      if (!rivals(role).empty()) field.role = Role::kNone;
+      if (!conflict_in(role).empty()) field.role = Role::kNone;
     }
   }
 
-  /// A flag names a field whole, by its number, without its own number, or by its last or first
-  /// key.
-  void obey(Role role, const std::string& name) {
+  /// Gives the role to the field that the user named. In order of preference, `name` is the field's
+  /// full name, its column number, its name without a final number, or the last or first key of a
+  /// nested name.
+  void assign_named(Role role, const std::string& name) {
     if (name.empty()) return;
     const bool is_numbered = name.back() >= '0' && name.back() <= '9';
     choose(role, [&](const Field& field) {
@@ -202,13 +207,13 @@ class Picker {
   }
 
   [[noreturn]] void refuse(const std::string& reason, Role role) const {
-    const char* flag = role == Role::kImage       ? "image"
-                       : role == Role::kPrompt    ? "prompt"
-                       : request_.for_predictions ? "prediction"
-                                                  : "caption";
+    const char* setting = role == Role::kImage       ? "image"
+                          : role == Role::kPrompt    ? "prompt"
+                          : request_.for_predictions ? "prediction"
+                                                     : "caption";
     std::string text =
         fmt::format("{}: {}; choose a field with ``{}_column``. Here is a sample of each:",
-                    rows_.source.string(), reason, flag);
+                    rows_.source.string(), reason, setting);
     for (const Field& field : std::span(fields_).first(std::min(fields_.size(), kFieldsShown))) {
       text += fmt::format("\n  {:<20.60} {:.70}", escape_controls(field.name),
                           field.sample.empty() ? "(empty)" : escape_controls(field.sample[0]));
@@ -241,7 +246,8 @@ class Picker {
       return f.meaning != kId || f.sample.empty() ? 0 : (is_own ? 200 : 100) - f.rank;
     });
     if (any(Role::kId)) return;
-    // What is left, but for the captions and pandas' index, may be names without their endings.
+    // No field is a file or an id. Any other, except the captions and pandas' index, may hold file
+    // names without extensions.
     const bool is_pair = rows_.is_table && (!rows_.has_names || fields_.size() == 2);
     choose(Role::kImage, [&](const Field& f) {
       if (f.meaning != kOther || f.mostly(is_sentence) || f.sample.empty()) return 0;
@@ -259,7 +265,7 @@ class Picker {
       if (rows_.may_be_cut) return field.is_text ? 1 : 0;
       return (request_.for_predictions ? prediction_score : caption_score)(field, has_prompt);
     });
-    // Pictures that were made from prompts may have nothing else beside them.
+    // A set of generated pictures may have only their prompts, which then serve as the captions.
     if (std::ranges::count(fields_, Role::kNone, &Field::role) == 1)
       assign(Role::kCaption,
              [](const Field& f) { return f.family == "prompt" && !f.mostly(is_question); });

@@ -24,9 +24,10 @@ PredictionFile read_predictions(const Path& file, const ReadOptions& options,
                                 const std::string& column) {
   Rows rows = read_prediction_rows(file, options);
   if (!rows.strays.empty() && !rows.unit.empty()) throw Error(rows.strays[0].reason);
-  PredictionFile result{{}, rows.facts["split"], rows.facts["decoding"], rows.facts["tokenizer"]};
+  PredictionFile result{
+      {}, rows.metadata["split"], rows.metadata["decoding"], rows.metadata["tokenizer"]};
   read_records(rows, {options, true, column}, [&](const CaptionedImage& image, bool) {
-    // limn's eval says so when its ids only count a folder's pictures.
+    // limn's eval writes a "counted" field when its ids are only positions in a folder.
     const bool has_id = image.id && (image.file_path.empty() || !rows.index_of.contains("counted"));
     const std::string name = has_id ? to_string(*image.id) : image.file_path;
     if (!image.problem.empty())

@@ -13,8 +13,9 @@
 namespace limn {
 namespace {
 
-/// The file's name counts only when the content shows no layout, so that a stray first line in a
-/// JSON file is reported as a syntax error. An image's name may start with a bracket too.
+/// The file's extension counts only when the contents show no layout, so that a stray first line in
+/// a JSON file is reported as a syntax error. A leading bracket is not enough, since an image's
+/// name may start with one.
 bool is_json(std::string_view text, const Path& file) {
   return text.starts_with('{') ||
          (text.starts_with('[') &&
@@ -29,7 +30,8 @@ std::string tidy_path(std::string path) {
   return path;
 }
 
-/// A conversation marks the picture's place in its prompt, which a model's template does itself.
+/// Removes the image placeholder from a conversation's prompt, because a model's template adds its
+/// own.
 std::string tidy_prompt(std::string prompt) {
   for (size_t at = 0; (at = prompt.find("<image>", at)) != std::string::npos;) prompt.erase(at, 7);
   return is_missing(prompt) ? "" : std::string(trim(prompt));
@@ -133,7 +135,7 @@ void read_records(Rows& rows, const Request& request,
         .file_path = parts.files.empty() ? "" : tidy_path(parts.folder / parts.files[0]),
         .id = parts.id,
         .split = parse_split(parts.split),
-        .folder_hint = rows.facts["folder"]};
+        .folder_hint = rows.metadata["folder"]};
     if (!image.split && !parts.split.empty() && !request.for_predictions)
       image.problem = fmt::format("has the split '{:.40}', not train, val or test", parts.split);
     flagged += add_captions(image, parts, rows, request.for_predictions);

@@ -26,16 +26,16 @@ struct Rows {
   enum class Type : uint8_t { kText, kOther, kCell };
   /// A list gives several values of one field.
   struct Value {
-    size_t start = 0;  ///< In `texts`.
+    size_t start = 0;  ///< The value's offset in `texts`.
     uint32_t size = 0;
     uint32_t field = 0;
-    uint32_t object = 0;  ///< Values that stood in one JSON object have the same.
+    uint32_t object = 0;  ///< Values from the same JSON object have the same number.
     Type type = Type::kText;
   };
   struct Row {
     int64_t number = 0;
-    std::deque<Value>::difference_type first = 0;  ///< In `values`.
-    bool runs_on = false;  ///< Its last cell has delimiters without quotes round them.
+    std::deque<Value>::difference_type first = 0;  ///< The index of the row's first value.
+    bool runs_on = false;  ///< The last cell contains delimiters and is not quoted.
   };
 
   Path source;
@@ -48,9 +48,10 @@ struct Rows {
   std::deque<Value> values;
   std::string texts;
   uint32_t objects = 0;
-  std::map<size_t, std::string> faults;  ///< By row, worded to follow "line 7 of captions.csv".
+  /// Each bad row's problem, worded to follow "line 7 of captions.csv".
+  std::map<size_t, std::string> faults;
   std::vector<Skipped> strays;
-  std::map<std::string, std::string> facts;  ///< What the file says of all its rows.
+  std::map<std::string, std::string> metadata;  ///< Metadata that applies to all the rows.
   std::map<std::string, uint32_t> index_of;
 
   uint32_t field(const std::string& name) {
@@ -63,7 +64,7 @@ struct Rows {
     values.push_back({texts.size(), static_cast<uint32_t>(text.size()), field, object, type});
     texts += text;
   }
-  void blame(const std::string& fault) { faults.emplace(rows.size() - 1, fault); }
+  void mark_bad(const std::string& fault) { faults.emplace(rows.size() - 1, fault); }
   std::string place(const Row& row) const {
     return unit.empty() ? "its text file"
                         : unit + " " + std::to_string(row.number) + " of " + source.string();
@@ -75,11 +76,12 @@ struct Rows {
   }
 };
 
-/// JSON and JSON Lines, however their records are wrapped.
+/// Reads JSON and JSON Lines, however their records are wrapped.
 void read_json(std::string_view text, Rows& rows);
-/// CSV, Flickr's token file and their relatives. Adds nothing if the text is none of them.
+/// Reads CSV, Flickr's token file and similar tables. Adds nothing if the text is none of them.
 void read_table(std::string_view text, const ReadOptions& options, Rows& rows);
-/// A row for each picture in the folder, with a field for each ending of the text files beside it.
+/// Adds a row for each picture in the folder, with a field for each extension of the text files
+/// beside it.
 void read_sidecars(const ReadOptions& options, Rows& rows);
 
 /// Adds a JSON value to the last row, with a field for each text or number inside it.

@@ -1,4 +1,4 @@
-// A folder with a text file beside each picture.
+// Reads a folder that has a sidecar, a text file of the same name, beside each picture.
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -134,10 +134,11 @@ void read_sidecars(const ReadOptions& options, Rows& rows) {
       try {
         add_sidecar(rows, rows.field(ending), *file, options.encoding);
       } catch (const Error& error) {
-        // One file in another encoding means that others are, and that all accents are at stake.
+        // An encoding error is fatal. The other files are probably in the same encoding, and their
+        // accents could be misread without an error.
         if (dynamic_cast<const EncodingError*>(&error) || dynamic_cast<const UsageError*>(&error))
           throw;
-        rows.blame(std::string("cannot be read: ") + error.what());
+        rows.mark_bad(std::string("cannot be read: ") + error.what());
       }
     }
     if (!has_row) rows.strays.push_back({name, "there is no .txt file of captions beside it"});

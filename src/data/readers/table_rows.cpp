@@ -14,14 +14,15 @@ namespace limn {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-/// The rarest in captions come first, which settles a tie. A space divides a line only once.
+/// The delimiters that are rarest in captions come first, which settles a tie. A space splits a
+/// line only once.
 constexpr std::string_view kDelimiters = "\t|;, ";
 
 struct Line {
   int64_t number = 0;
   std::string_view source;
-  std::vector<std::string> cells;  ///< Without empty ones at the end.
-  size_t width = 0;                ///< With them.
+  std::vector<std::string> cells;  ///< The cells, without any empty ones at the end.
+  size_t width = 0;                ///< The number of cells, those included.
 
   template <class Test>
   bool has(const Test& test) const {
@@ -40,11 +41,12 @@ class LineReader {
   LineReader& operator=(const LineReader&) = delete;
   ~LineReader() { csv_free(&parser_); }
 
-  /// The next line that has a cell, with any further ones that a quoted cell takes in.
+  /// Reads the next row that is not empty. A quoted cell may span several lines.
   bool next(Line& line) {
     while (!unread_.empty()) {
       line.number = number_;
-      // Flickr's and Kaggle's files leave quotes as they come, so that is how a bad line is read.
+      // Flickr's and Kaggle's files do not escape quotes, so a line that is not valid CSV is parsed
+      // again without quoting.
       if (!parse(line, '"')) parse(line, '\0');
       number_ += 1 + std::ranges::count(line.source, '\n');
       if (line.cells.size() == 1) split_after_name(line);
@@ -85,7 +87,8 @@ class LineReader {
     return true;
   }
 
-  /// A caption that only starts with a quote must not run on into one that only ends with one.
+  /// Whether `part` looks like a new row. This keeps an unbalanced opening quote from swallowing
+  /// the rows up to the next quote.
   bool starts_a_row(std::string_view part, const Line& open) const {
     const size_t end = part.find(parser_.delim_char);
     if (end == kNowhere || end > part.find('"') || open.cells.empty()) return false;
@@ -94,7 +97,8 @@ class LineReader {
                                     std::holds_alternative<int64_t>(to_id(open.cells[0])));
   }
 
-  /// A name that ends as images' names do may have spaces, and shows where a lost tab was.
+  /// Splits a line of one cell after its file name, as when a tab has become spaces. The name may
+  /// itself have spaces, so its extension marks where it ends.
   void split_after_name(Line& line) const {
     std::string text = line.cells[0];
     if (const size_t gap = text.find("\u00A0"); gap < text.find(' ')) text.erase(gap, 1)[gap] = ' ';
@@ -113,11 +117,11 @@ class LineReader {
 struct Layout {
   char delimiter = '\t';
   std::optional<Line> header;
-  Lines body;            ///< Its first lines.
-  int64_t evidence = 0;  ///< That the delimiter is the right one.
+  Lines body;            ///< A sample of the lines after the header.
+  int64_t evidence = 0;  ///< A score for how well the delimiter fits.
 };
 
-/// How many of the image and the caption a line has names for.
+/// Counts the kinds of column, image and caption, that a line would name if it were the header.
 int known_names(const Line& line, const ReadOptions& options) {
   const auto names_image = [&](const std::string& cell) {
     const Meaning meaning = meaning_of(cell).meaning;
@@ -133,8 +137,9 @@ int known_names(const Line& line, const ReadOptions& options) {
   return (line.has(names_image) ? 1 : 0) + (line.has(names_caption) ? 1 : 0);
 }
 
-/// Without file names or a header, only a short name before a caption shows a table. A plain word
-/// that could start a sentence is no such name.
+/// Whether the line is a short name followed by a caption, which is the only sign of a table that
+/// has no file names and no header. A plain word that could start a sentence does not count as a
+/// name.
 bool is_pair(const Line& line, char delimiter) {
   if (line.cells.size() < 2 || !line.has(has_letters)) return false;
   const std::string& name = line.cells[0];
@@ -169,7 +174,7 @@ Layout find_layout(std::string_view text, char delimiter, const ReadOptions& opt
     const auto pairs = std::ranges::count_if(lines, [&](auto& l) { return is_pair(l, delimiter); });
     const bool is_named = names(*start) == 1 && !start->has(is_sentence) && delimiter != ' ';
     if (!is_named && 2 * pairs <= std::ssize(lines)) return layout;
-    // A word above numbers is their name.
+    // A word above a column of numbers is that column's header.
     const bool is_above_numbers = start + 1 != lines.end() && has_letters(start->cells[0]) &&
                                   !has_letters(start[1].cells[0]) && !start->has(is_sentence);
     if (is_named || is_above_numbers) header = start;
@@ -177,7 +182,8 @@ Layout find_layout(std::string_view text, char delimiter, const ReadOptions& opt
   }
   if (header != lines.end()) layout.header = *header;
   layout.body.assign(layout.header ? header + 1 : start, lines.end());
-  // A name may have a comma or a semicolon, but under the wrong delimiter it gets its neighbour's.
+  // A file name may contain a comma or a semicolon, but that more often means that the delimiter is
+  // wrong and two cells have been joined.
   const auto is_plain_name = [](std::string_view cell) {
     return is_image_name(cell) && cell.find_first_of(",;") == kNowhere;
   };
@@ -186,7 +192,7 @@ Layout find_layout(std::string_view text, char delimiter, const ReadOptions& opt
   return layout;
 }
 
-/// The line as it is written from this column on, delimiters and all.
+/// Returns the line's source text from this column on, with its delimiters.
 std::string_view rest_of(const Line& line, size_t column, char delimiter) {
   int64_t delimiters = static_cast<int64_t>(column);
   for (size_t i = 0; i < column; ++i) delimiters += std::ranges::count(line.cells[i], delimiter);
@@ -195,8 +201,9 @@ std::string_view rest_of(const Line& line, size_t column, char delimiter) {
   return rest.substr(0, rest.find_last_not_of(std::string{delimiter, ' '}) + 1);
 }
 
-/// Without a header, a table is as wide as its narrowest lines that are not rare, since commas in
-/// captions only ever add cells. In "a.jpg,A dog, running" the space shows whose the comma is.
+/// Guesses the number of columns of a table without a header. Commas in captions only add cells, so
+/// it is the smallest width that at least a fifth of the lines have. A comma before a space, as in
+/// "a.jpg,A dog, running", belongs to the caption.
 size_t width_of(const Layout& layout) {
   std::map<size_t, size_t> lines_of_width;
   for (const Line& line : layout.body) {
@@ -256,9 +263,9 @@ void read_table(std::string_view text, const ReadOptions& options, Rows& rows) {
       continue;
     rows.start_row(line.number);
     if (line.cells.size() > kMaxColumns) {
-      rows.blame(fmt::format("has more cells than the limit of {}", kMaxColumns));
+      rows.mark_bad(fmt::format("has more cells than the limit of {}", kMaxColumns));
     } else if (line.cells.size() > columns) {
-      rows.blame(
+      rows.mark_bad(
           fmt::format("has {} cells where the table has {}; put a caption in double quotes, and "
                       "name every column",
                       line.cells.size(), columns));

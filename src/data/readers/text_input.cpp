@@ -32,7 +32,7 @@ bool convert(std::string& bytes, const std::string& encoding, std::string& text)
   const std::unique_ptr<void, int (*)(iconv_t)> owner(converter, iconv_close);
   std::array<char, 1 << 16> block;
   char* in = bytes.data();
-  // A last round without input flushes a letter that was waiting for its accent.
+  // A final call without input flushes any letter that iconv holds back for a combining accent.
   for (size_t left = bytes.size(), before = 1; before > 0;) {
     char* out = block.data();
     size_t room = block.size();
@@ -52,7 +52,8 @@ void end_lines_with_lf(std::string& text) {
   std::erase(text, '\0');
 }
 
-/// What to do with an archive, a workbook or the like, going by its first bytes. Else empty.
+/// If the file's first bytes show an archive, a workbook or the like, returns advice on what to do
+/// with it. Otherwise returns an empty string.
 std::string advice_on_container(const Path& file) {
   const std::string start = read_start(File(file, File::Mode::kRead), 262);
   if (start.size() == 262 && start.ends_with("ustar")) {

@@ -1,4 +1,4 @@
-// Text files as editors, shells and spreadsheets save them.
+// Reads text files as editors, shells and spreadsheets save them.
 #pragma once
 
 #include <string>
@@ -19,7 +19,7 @@ struct EncodingError : Error {
 /// byte-order mark says, or else in `encoding` as iconv names it, or else in UTF-8.
 std::string read_text(const Path& file, const std::string& encoding);
 
-/// Of ASCII's white space and the no-break space.
+/// Removes ASCII white space and no-break spaces from both ends.
 std::string_view trim(std::string_view text);
 /// Takes the first line off `text`, and returns it without its ending.
 std::string_view take_line(std::string_view& text);

@@ -8,12 +8,13 @@
 namespace limn {
 namespace {
 
-/// The official scorer's guard against empty counts, which shows in scores near zero.
+/// Adds the official scorer's small constants against empty counts. They are visible in scores near
+/// zero.
 double guarded_ratio(int64_t numerator, int64_t denominator) {
   return (static_cast<double>(numerator) + 1e-15) / (static_cast<double>(denominator) + 1e-9);
 }
 
-/// The length of the reference that is nearest in length; of two, the shorter.
+/// Returns the reference length that is closest to the candidate's. The shorter wins a tie.
 int64_t closest_length(const Sentence& candidate, std::span<const Sentence> references) {
   const auto distance = [&](const Sentence& reference) {
     return std::pair(std::abs(std::ssize(reference) - std::ssize(candidate)), reference.size());

@@ -12,11 +12,12 @@
 namespace limn {
 namespace {
 
-/// It takes some seconds to load its tables, and many more from a slow disk.
-constexpr std::chrono::seconds kPatience{300};
+/// METEOR takes some seconds to load its tables, and many more from a slow disk.
+constexpr std::chrono::seconds kTimeout{300};
 constexpr std::string_view kSeparator = " ||| ";
 
-/// A caption can neither end the line nor start another field.
+/// Formats a caption for METEOR's protocol, so that it can neither end the line nor start another
+/// field.
 std::string field_of(const std::string& caption, TokenizerKind tokenizer) {
   std::string text = fmt::format("{}", fmt::join(scoring_words(caption, tokenizer), " "));
   for (size_t at = 0; (at = text.find("|||", at)) != std::string::npos;) text.erase(at, 1);
@@ -33,7 +34,7 @@ double ask_jar(const Path& jar, std::span<const ScoredCaption> captions, Tokeniz
     command.insert(command.end(), {"en", "-norm"});
   }
   const ProcessProgress progress;
-  Subprocess java(command, kPatience, progress);
+  Subprocess java(command, kTimeout, progress);
   std::string summary = "EVAL";
   for (const ScoredCaption& caption : captions) {
     std::string line = "SCORE";

@@ -14,7 +14,7 @@
 namespace limn {
 namespace {
 
-/// Numbers the words as it meets them.
+/// Gives each word an index when it is first seen.
 class Numbering {
  public:
   explicit Numbering(TokenizerKind tokenizer) : tokenizer_(tokenizer) {}

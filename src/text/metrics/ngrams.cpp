@@ -7,7 +7,7 @@
 namespace limn {
 namespace {
 
-/// Sorts, and makes one entry of each run of equal n-grams.
+/// Sorts the counts, and merges the entries of equal n-grams with `combine`.
 template <typename Combine>
 std::vector<NGramCount> merge_equal(std::vector<NGramCount> entries, Combine combine) {
   std::ranges::sort(entries, {}, &NGramCount::ngram);

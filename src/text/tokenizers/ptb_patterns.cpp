@@ -281,7 +281,8 @@ constexpr std::array kPatterns{fused_words,
 }  // namespace
 
 size_t token_length(std::u32string_view text) {
-  // Most tokens are letters before a space, and then only one pattern can disagree.
+  // This is a fast path. Most tokens are plain letters before a space, and only one pattern can end
+  // such a token earlier.
   if (Scanner plain(text); plain.take_run(is_ascii_letter) && plain.peek() == U' ') {
     Scanner in(text);
     return fused_words(in) && in.position() == plain.position() ? in.token_length()

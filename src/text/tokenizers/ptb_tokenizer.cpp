@@ -10,7 +10,8 @@
 namespace limn {
 namespace {
 
-/// Some patterns read to the next space before they fail, so a long run without one is quadratic.
+/// Tokens are limited in length because some patterns read to the next space before they fail,
+/// which would take quadratic time on a long run without one.
 constexpr size_t kLongestToken = 400;
 
 /// Stanford's tokeniser drops what it does not know, emoji among them, and breaks words there.

@@ -16,7 +16,7 @@ class Scanner {
 
   size_t position() const { return position_; }
   std::u32string_view taken() const { return text_.substr(0, position_); }
-  /// Past the end there are spaces.
+  /// Returns a space for any position past the end.
   char32_t peek(size_t ahead = 0) const {
     return position_ + ahead < text_.size() ? text_[position_ + ahead] : U' ';
   }
@@ -26,7 +26,7 @@ class Scanner {
     return advance_if(characters.find(peek()) != std::u32string_view::npos);
   }
 
-  /// As many as there are, if that is at least `fewest`, and at most `most`.
+  /// Takes up to `most` matching characters, and fails if there are fewer than `fewest`.
   bool take_run(Class matches, size_t fewest = 1, size_t most = std::u32string_view::npos) {
     return take_all([&] {
       size_t count = 0;
@@ -42,12 +42,12 @@ class Scanner {
           ascii, [&](char c) { return advance_if(fold(peek()) == static_cast<char32_t>(c)); });
     });
   }
-  /// The first of `texts` that is there.
+  /// Takes the first of `texts` that matches.
   bool take_any(std::initializer_list<std::string_view> texts) {
     return std::ranges::any_of(texts, [&](std::string_view text) { return take_text(text); });
   }
 
-  /// Runs `steps`, and goes back if they fail.
+  /// Runs `steps`, and restores the position if they fail.
   template <typename Steps>
   bool take_all(Steps steps) {
     const size_t start = position_;
@@ -64,7 +64,8 @@ class Scanner {
     return count > 0;
   }
 
-  /// Ends the token here. What is taken afterwards must follow it, but is not part of it.
+  /// Ends the token here. Whatever is taken afterwards is lookahead: it must match, but is not part
+  /// of the token.
   bool end_token() {
     token_end_ = position_;
     return true;

@@ -84,7 +84,7 @@ std::string folded_text(std::string_view text) {
 }
 
 bool is_unspaced(std::string_view text) {
-  // Thai, Lao and Tibetan; Burmese; Khmer; kana and Chinese characters.
+  // The ranges are Thai, Lao and Tibetan; Burmese; Khmer; and kana and Chinese characters.
   const auto is_of_those = [](char32_t c) {
     return (c >= 0xE00 && c <= 0x109F) || (c >= 0x1780 && c <= 0x17FF) ||
            (c >= 0x3040 && c <= 0x30FF) || (c >= 0x3400 && c <= 0x9FFF);

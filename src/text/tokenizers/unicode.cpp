@@ -13,7 +13,7 @@
 namespace limn::unicode {
 namespace {
 
-/// The character's length in bytes, or a negative number.
+/// Returns the character's length in bytes, or a negative number if it is not valid UTF-8.
 utf8proc_ssize_t read_character(std::string_view text, utf8proc_int32_t& code) {
   return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
                           static_cast<utf8proc_ssize_t>(text.size()), &code);
@@ -45,7 +45,7 @@ std::u32string codes_of(std::string_view text) {
   return codes;
 }
 
-/// `text` is valid, so only memory can run out.
+/// `text` must be valid UTF-8, so that utf8proc can fail only for lack of memory.
 std::string normalized(std::string_view text, int more_options) {
   utf8proc_uint8_t* bytes = nullptr;
   const utf8proc_ssize_t length = utf8proc_map(

@@ -1,4 +1,4 @@
-// The little of Unicode that the tokenisers need.
+// The few Unicode operations that the tokenisers need.
 #pragma once
 
 #include <string>
@@ -9,24 +9,26 @@ namespace limn::unicode {
 
 /// The offset of the first byte that is not part of a UTF-8 character, or npos.
 size_t find_invalid_byte(std::string_view text);
-/// To NFC, so that both spellings of "café" are one word. An invalid byte becomes U+FFFD.
+/// Decodes UTF-8 and normalises it to NFC, so that both spellings of "café" are one word. An
+/// invalid byte becomes U+FFFD.
 std::u32string decode(std::string_view text);
-/// Both give UTF-8.
+/// Both functions return UTF-8.
 std::string encode(std::u32string_view text);
 std::string lower_case(std::u32string_view text);
-/// Case-folded NFKC, the same for "Straße" and "STRASSE", and for "dog" and "ｄｏｇ".
+/// Returns case-folded NFKC, which is equal for "Straße" and "STRASSE", and for "dog" and "ｄｏｇ".
 std::string folded(std::string_view word);
-/// Each letter with the marks that attach to it.
+/// Splits text into grapheme clusters: each letter with the marks that attach to it.
 std::vector<std::u32string_view> graphemes(std::u32string_view text);
 
-/// Includes the accents and vowel signs that attach to a letter.
+/// Accents and vowel signs that attach to a letter count as letters.
 bool is_letter(char32_t c);
 bool is_digit(char32_t c);
 bool is_upper(char32_t c);
 bool is_punctuation(char32_t c);
-/// Hints for breaking and directing lines. Not the joiners, which are part of a word's spelling.
+/// Matches the invisible hints for line breaks and text direction. Joiners do not match, because
+/// they are part of a word's spelling.
 bool is_invisible(char32_t c);
-/// Includes control characters.
+/// Control characters count as spaces.
 bool is_space(char32_t c);
 
 }  // namespace limn::unicode

@@ -9,7 +9,7 @@
 namespace limn {
 namespace {
 
-/// Minus the count first, so that these sort commonest first.
+/// A word with its negated count, so that sorting puts the commonest first.
 using Ranked = std::pair<int64_t, std::string>;
 
 struct Word {

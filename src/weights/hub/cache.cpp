@@ -41,26 +41,27 @@ std::unique_ptr<File> open_for_writing(const Path& model) {
 ModelCache::ModelCache(const Path& root, const std::string& repository)
     : folder_(root / folder_name(repository)) {}
 
-Path ModelCache::made_up_ref(const std::string& revision) const {
+Path ModelCache::placeholder_ref(const std::string& revision) const {
   return ref(revision == kMainRevision ? "unversioned" : revision + ".unversioned");
 }
 
 std::vector<std::string> ModelCache::commits_of(const std::string& revision) const {
   if (is_hex(revision, kCommitDigits)) return {revision};
   std::vector<std::string> commits;
-  for (const Path& file : {ref(revision), made_up_ref(revision)}) {
+  for (const Path& file : {ref(revision), placeholder_ref(revision)}) {
     if (is_file(file)) commits.push_back(trimmed(read_file(file)));
   }
   return commits;
 }
 
-bool ModelCache::is_made_up(const std::string& revision, const std::string& commit) const {
-  return is_file(made_up_ref(revision)) && trimmed(read_file(made_up_ref(revision))) == commit;
+bool ModelCache::is_placeholder(const std::string& revision, const std::string& commit) const {
+  return is_file(placeholder_ref(revision)) &&
+         trimmed(read_file(placeholder_ref(revision))) == commit;
 }
 
 std::optional<Path> ModelCache::find(const std::string& commit, const std::string& file) const {
   Path path = folder_ / "snapshots" / commit / file;
-  if (is_file(path) && fault_in(File(path, File::Mode::kRead), file).empty()) return path;
+  if (is_file(path) && find_corruption(File(path, File::Mode::kRead), file).empty()) return path;
   return std::nullopt;
 }
 
@@ -98,12 +99,12 @@ void ModelCache::mark_absent(const std::string& commit, const std::string& file)
 }
 
 void ModelCache::set_commit(const std::string& revision, const std::string& commit,
-                            bool made_up) const {
+                            bool placeholder) const {
   if (revision == commit) return;
   make_folder(ref(revision).parent_path());
-  if (made_up) write_file_atomically(made_up_ref(revision), commit);
-  // A made-up commit must not displace a real one, whose other files would then be out of reach.
-  if (!made_up || !is_file(ref(revision))) write_file_atomically(ref(revision), commit);
+  if (placeholder) write_file_atomically(placeholder_ref(revision), commit);
+  // A placeholder must not displace a real commit, whose other files would then be out of reach.
+  if (!placeholder || !is_file(ref(revision))) write_file_atomically(ref(revision), commit);
 }
 
 }  // namespace limn::hub

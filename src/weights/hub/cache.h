@@ -21,10 +21,10 @@ class ModelCache {
   ModelCache(const Path& root, const std::string& repository);
 
   const Path& folder() const { return folder_; }
-  /// The commits that `revision` has been seen to stand for, the better first.
+  /// Returns the cached commits of `revision`: the one in refs/ first, and then any placeholder.
   std::vector<std::string> commits_of(const std::string& revision) const;
-  bool is_made_up(const std::string& revision, const std::string& commit) const;
-  /// Nothing if the file is not there, or is not whole.
+  bool is_placeholder(const std::string& revision, const std::string& commit) const;
+  /// Returns nothing if the file is missing or incomplete.
   std::optional<Path> find(const std::string& commit, const std::string& file) const;
   bool is_absent(const std::string& commit, const std::string& file) const;
 
@@ -32,17 +32,17 @@ class ModelCache {
   /// below need the lock.
   [[nodiscard]] std::unique_ptr<File> lock(Progress& progress) const;
   Path blob(const std::string& sha256) const { return folder_ / "blobs" / sha256; }
-  /// Where a download grows. `sha256` is empty when the server has not named it.
+  /// The path of an unfinished download. `sha256` is empty when the server has not named it.
   Path partial(const std::string& sha256) const { return blob(sha256 + ".limn.incomplete"); }
   /// Makes a blob the one that `find` returns.
   Path link(const std::string& commit, const std::string& file, const std::string& sha256) const;
   void mark_absent(const std::string& commit, const std::string& file) const;
-  /// `made_up` says that the server named no commit, and limn chose a name in its place.
-  void set_commit(const std::string& revision, const std::string& commit, bool made_up) const;
+  /// `placeholder` says that the server named no commit, so limn chose a name in its place.
+  void set_commit(const std::string& revision, const std::string& commit, bool placeholder) const;
 
  private:
   Path ref(const std::string& revision) const { return folder_ / "refs" / revision; }
-  Path made_up_ref(const std::string& revision) const;
+  Path placeholder_ref(const std::string& revision) const;
 
   Path folder_;
 };

@@ -19,13 +19,13 @@ using namespace std::chrono_literals;
 constexpr long kOk = 200;
 constexpr long kPartialContent = 206;
 constexpr long kRangeNotSatisfiable = 416;
-// These two are huggingface_hub's.
+// The statuses to retry and the pauses between attempts are huggingface_hub's.
 constexpr std::array kBusyStatuses{408, 429, 500, 502, 503, 504};
 constexpr std::array kBackOff{1s, 2s, 4s, 8s, 8s};
 /// A job that holds GPUs had better end than wait for longer.
 constexpr std::chrono::seconds kLongestWait = 10min;
 
-/// Empty if the server has not named it.
+/// Returns the SHA-256 that the response's headers declare, or an empty string.
 std::string named_sha256(const HttpGet& get) {
   // A file server's ETag can look like a SHA-256 without being one. The hub's own is one.
   std::string tag = get.first_header("X-Linked-Etag");
@@ -44,39 +44,40 @@ class Attempt {
   Attempt& operator=(const Attempt&) = delete;
 
   ~Attempt() {
-    // Only a checksum could show that an old start and a new end belong to the same file.
+    // A partial file without a checksum is not kept, since nothing could show that a later download
+    // continues the same file.
     std::error_code ignored;
     if (partial_ && sha256_.empty()) fs::remove(partial_->path(), ignored);
   }
 
-  /// Nothing if the request must be made again from another offset.
-  std::optional<Answer> run(HttpGet& get) {
+  /// Returns nothing if the request must be made again from another offset.
+  std::optional<Response> run(HttpGet& get) {
     get.perform(
         progress_, [&] { return start(get); }, [&](auto bytes) { append(bytes); });
     if (ask_again_) return std::nullopt;
-    if (partial_) answer_.sha256 = finish();
-    return answer_;
+    if (partial_) response_.sha256 = finish();
+    return response_;
   }
 
  private:
-  /// Whether the response's body is wanted.
+  /// Examines the response's headers, and returns whether its body is wanted.
   bool start(const HttpGet& get) {
     const long status = get.status();
     if (std::ranges::count(kBusyStatuses, status) > 0) {
       throw TransientError(fmt::format("the server answered HTTP {}", status), "try again later",
                            get.retry_after());
     }
-    answer_ = {status, get.header("X-Error-Code"), get.redirected()};
+    response_ = {status, get.header("X-Error-Code"), get.redirected()};
     if (const std::string commit = get.first_header("X-Repo-Commit"); is_hex(commit, kCommitDigits))
-      answer_.commit = commit;
+      response_.commit = commit;
     const bool ranged =
         offset_ > 0 && (status == kPartialContent || status == kRangeNotSatisfiable);
     if (status != kOk && !ranged) return false;
 
     sha256_ = named_sha256(get);
-    // A new commit often leaves the weights as they were.
+    // A new commit often has the same weights, which the cache then holds already.
     if (has_blob()) {
-      answer_.sha256 = sha256_;
+      response_.sha256 = sha256_;
       return false;
     }
     size_ = parse_count(get.first_header("X-Linked-Size"));
@@ -97,7 +98,7 @@ class Attempt {
            sha256_of(File(cache_.blob(sha256_), File::Mode::kRead), progress_) == sha256_;
   }
 
-  /// Opens the partial file. False if the body is not the part that this file lacks.
+  /// Opens the partial file. Returns false if the body is not the part that this file lacks.
   bool place_body(const HttpGet& get, bool ranged) {
     partial_.emplace(cache_.partial(sha256_), File::Mode::kUpdate);
     done_ = sha256_.empty() ? 0 : partial_->size();
@@ -106,7 +107,8 @@ class Attempt {
         get.header("Content-Range").starts_with(fmt::format("bytes {}-", done_))) {
       return true;
     }
-    // The file's name is known only now, so an earlier run's part takes a second request.
+    // The partial file is named by the checksum, which is known only now. Resuming an earlier run's
+    // download therefore takes a second request.
     if (offset_ > 0) done_ = 0;
     partial_->resize(done_);
     offset_ = done_;
@@ -129,7 +131,7 @@ class Attempt {
                            "check the network");
     }
     partial_->sync();
-    if (const std::string fault = fault_in(*partial_, file_); !fault.empty()) discard(fault);
+    if (const std::string fault = find_corruption(*partial_, file_); !fault.empty()) discard(fault);
     std::string sha256 = sha256_of(*partial_, progress_);
     if (!sha256_.empty() && sha256 != sha256_)
       discard("its SHA-256 is not the one that the server named");
@@ -151,7 +153,7 @@ class Attempt {
   uint64_t& offset_;
   Progress& progress_;
 
-  Answer answer_;
+  Response response_;
   std::string sha256_;
   std::optional<uint64_t> size_;
   std::optional<File> partial_;
@@ -179,17 +181,17 @@ void back_off(const TransientError& error, size_t failures, const std::string& f
 
 }  // namespace
 
-// GET and never HEAD, which some mirrors refuse.
-Answer download(const std::string& url, const std::string& token, const ModelCache& cache,
-                const Client& client) {
+// This uses only GET, because some mirrors refuse HEAD.
+Response download(const std::string& url, const std::string& token, const ModelCache& cache,
+                  const Client& client) {
   const std::string file = url.substr(url.rfind('/') + 1);
   uint64_t offset = 0;
   uint64_t furthest = 0;
   for (size_t failures = 0;;) {
     try {
       HttpGet get(url, offset, client.settings, token);
-      if (const auto answer = Attempt(cache, file, offset, client.progress).run(get))
-        return *answer;
+      if (const auto response = Attempt(cache, file, offset, client.progress).run(get))
+        return *response;
     } catch (const TransientError& error) {
       // A large file may break off many times, so only attempts that gain nothing count.
       failures = offset > furthest ? 1 : failures + 1;

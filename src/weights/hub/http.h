@@ -1,4 +1,4 @@
-// One GET through libcurl, which follows the redirects.
+// One HTTP GET by curl_easy_perform. libcurl follows redirects and detects stalls.
 #pragma once
 
 #include <curl/curl.h>
@@ -24,7 +24,7 @@ class TransientError : public Error {
                  std::optional<std::chrono::seconds> wait = {})
       : Error(cause), remedy(std::move(advice)), retry_after(wait) {}
 
-  std::string remedy;  ///< For when the last attempt has failed too.
+  std::string remedy;  ///< Advice for the user if the last attempt fails too.
   std::optional<std::chrono::seconds> retry_after;
 };
 
@@ -41,11 +41,12 @@ class HttpGet {
 
   long status() const;
   bool redirected() const;
-  /// Of the last response. Empty if there is no such header.
+  /// Returns a header of the last response, or an empty string if it has none.
   std::string header(const char* name) const;
-  /// Of the first response that has it. The hub describes a file on its redirect to a file server.
+  /// Returns a header from the first response in the chain of redirects that has it. The hub
+  /// describes a file on its redirect to a file server.
   std::string first_header(const char* name) const;
-  /// How long the server has asked to be left alone.
+  /// How long the server has asked the client to wait before it tries again.
   std::optional<std::chrono::seconds> retry_after() const;
 
  private:

@@ -48,7 +48,7 @@ void check(bool succeeded) {
 
 }  // namespace
 
-std::string fault_in(const File& file, const std::string& name) {
+std::string find_corruption(const File& file, const std::string& name) {
   if (name.ends_with(".json")) {
     return nlohmann::json::accept(read_start(file, kLargestJson)) ? "" : "it is not JSON";
   }

@@ -7,11 +7,11 @@
 
 namespace limn::hub {
 
-/// Why `file` is not a whole safetensors or JSON file, if `name` ends like one. Empty if nothing is
-/// wrong. This catches a proxy's own page, and a cut that no server's header would show.
-std::string fault_in(const File& file, const std::string& name);
+/// Returns why `file` is not a whole safetensors or JSON file, or an empty string. `name` gives the
+/// type. This catches a proxy's own page, and truncation that no HTTP header would show.
+std::string find_corruption(const File& file, const std::string& name);
 
-/// In lower-case hexadecimal.
+/// Returns the file's SHA-256 in lower-case hexadecimal.
 std::string sha256_of(const File& file, const Progress& progress);
 
 }  // namespace limn::hub

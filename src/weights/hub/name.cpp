@@ -10,7 +10,7 @@
 namespace limn::hub {
 namespace {
 
-/// Names have dots too ("vgg16.tv_in1k"), so only these endings mark a file.
+/// Model names have dots too, as in "vgg16.tv_in1k", so only these extensions mark a file.
 bool has_file_ending(const Path& path) {
   constexpr std::array kEndings{".bin", ".ckpt", ".gz",  ".h5",       ".json", ".npz", ".onnx",
                                 ".pkl", ".pt",   ".pth", ".prototxt", ".t7",   ".tar", ".zip"};

@@ -13,7 +13,7 @@ struct ModelName {
   std::string revision;    ///< A branch, a tag or a commit.
 };
 
-/// From `owner/name` or `owner/name@revision`. Nothing if `text` looks more like a path.
+/// Parses `owner/name` or `owner/name@revision`. Returns nothing if `text` looks more like a path.
 std::optional<ModelName> parse_model_name(std::string_view text);
 
 /// Whether `text` can be used as it is in an address and as a file's name.

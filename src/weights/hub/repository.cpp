@@ -15,9 +15,9 @@ constexpr const char* kNoSuchFile = "EntryNotFound";
 
 /// The hub gives a reason for a 404, and a plain web server does not. After a redirect, one without
 /// a reason is a file server's fault.
-bool says_absent(const Answer& answer) {
-  return answer.status == kNotFound &&
-         (answer.error_code == kNoSuchFile || (answer.error_code.empty() && !answer.redirected));
+bool says_absent(const Response& response) {
+  return response.status == kNotFound && (response.error_code == kNoSuchFile ||
+                                          (response.error_code.empty() && !response.redirected));
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Repository::Repository(ModelName name, Progress& progress, Sleep sleep)
       cache_(client_.settings.cache, name_.repository) {}
 
 template <class Action>
-auto Repository::naming_the_failure(const std::string& lead, const Action& action) const {
+auto Repository::with_error_context(const std::string& lead, const Action& action) const {
   try {
     return action();
   } catch (const Cancelled&) {
@@ -47,7 +47,7 @@ std::vector<Path> Repository::cached_weights() {
         find_weight_files([&](const auto& file) { return cache_.find(commit, file); });
     if (found.paths.empty()) continue;
     commit_ = commit;
-    made_up_commit_ = cache_.is_made_up(name_.revision, commit);
+    placeholder_commit_ = cache_.is_placeholder(name_.revision, commit);
     return std::move(found.paths);
   }
   return {};
@@ -56,7 +56,7 @@ std::vector<Path> Repository::cached_weights() {
 std::vector<Path> Repository::weights() {
   if (std::vector<Path> cached = cached_weights(); !cached.empty()) return cached;
   wanted_ = kWeightsFile;
-  return naming_the_failure(name_.repository + " is not a file or folder here, and limn ", [&] {
+  return with_error_context(name_.repository + " is not a file or folder here, and limn ", [&] {
     const auto lock = lock_for_download();
     // Whoever held the lock has probably done the work.
     std::vector<Path> cached = cached_weights();
@@ -74,9 +74,9 @@ std::vector<Path> Repository::download_weights() {
         "the server has {}; check the name, and that the model is published as safetensors",
         found.missing));
   }
-  // The revision leads to a snapshot only once that is of use.
+  // The revision's ref is written last, so that it never leads to an incomplete snapshot.
   fetch(kConfigFile);
-  cache_.set_commit(name_.revision, commit_, made_up_commit_);
+  cache_.set_commit(name_.revision, commit_, placeholder_commit_);
   return std::move(found.paths);
 }
 
@@ -87,7 +87,7 @@ bool Repository::knows(const std::string& file) const {
 std::optional<Path> Repository::find(const std::string& file) {
   if (knows(file)) return cache_.find(commit_, file);
   wanted_ = file;
-  return naming_the_failure("", [&] {
+  return with_error_context("", [&] {
     const auto lock = lock_for_download();
     return fetch(file);
   });
@@ -102,64 +102,64 @@ std::unique_ptr<File> Repository::lock_for_download() const {
 std::optional<Path> Repository::fetch(const std::string& file) {
   wanted_ = file;
   if (!commit_.empty() && knows(file)) return cache_.find(commit_, file);
-  const Answer answer = ask_in_commit(file);
-  if (commit_.empty()) commit_ = answer.commit;
-  if (answer.sha256.empty()) {
-    // A proxy's 404 may pass, so only the hub's own is remembered.
-    if (answer.error_code == kNoSuchFile && !commit_.empty()) cache_.mark_absent(commit_, file);
+  const Response response = request_in_commit(file);
+  if (commit_.empty()) commit_ = response.commit;
+  if (response.sha256.empty()) {
+    // A proxy's 404 may be temporary, so only the hub's own is remembered.
+    if (response.error_code == kNoSuchFile && !commit_.empty()) cache_.mark_absent(commit_, file);
     return std::nullopt;
   }
   if (commit_.empty()) {
     // huggingface_hub finds files only under something that looks like a commit.
-    commit_ = answer.sha256.substr(0, kCommitDigits);
-    made_up_commit_ = true;
+    commit_ = response.sha256.substr(0, kCommitDigits);
+    placeholder_commit_ = true;
   }
-  return cache_.link(commit_, file, answer.sha256);
+  return cache_.link(commit_, file, response.sha256);
 }
 
-/// The answer has the file, or says that there is none.
-Answer Repository::ask_in_commit(const std::string& file) {
-  const bool pinned = !commit_.empty() && !made_up_commit_;
-  Answer answer = ask(pinned ? commit_ : name_.revision, file);
+/// Returns a response that has the file or says that there is none, and throws for any other.
+Response Repository::request_in_commit(const std::string& file) {
+  const bool pinned = !commit_.empty() && !placeholder_commit_;
+  Response response = request(pinned ? commit_ : name_.revision, file);
   // Some mirrors serve only branches, which will do while the branch is still at the commit.
-  const bool by_branch = pinned && commit_ != name_.revision && answer.sha256.empty() &&
-                         answer.error_code != kNoSuchFile;
-  if (by_branch) answer = ask(name_.revision, file);
-  if (answer.sha256.empty() && !says_absent(answer)) throw Error(explain_refusal(answer));
-  const bool in_doubt = !answer.commit.empty() || (by_branch && !answer.sha256.empty());
-  if (pinned && in_doubt && answer.commit != commit_) {
+  const bool by_branch = pinned && commit_ != name_.revision && response.sha256.empty() &&
+                         response.error_code != kNoSuchFile;
+  if (by_branch) response = request(name_.revision, file);
+  if (response.sha256.empty() && !says_absent(response)) throw Error(explain_refusal(response));
+  const bool in_doubt = !response.commit.empty() || (by_branch && !response.sha256.empty());
+  if (pinned && in_doubt && response.commit != commit_) {
     throw Error(
         fmt::format("the server does not serve commit {}, which the other files are from; delete "
                     "the folder {} to take them all anew",
                     commit_, cache_.folder().string()));
   }
-  return answer;
+  return response;
 }
 
-Answer Repository::ask(const std::string& revision, const std::string& file) {
+Response Repository::request(const std::string& revision, const std::string& file) {
   if (!token_) token_ = find_token(client_.settings, client_.progress);
   return download(url_of(revision, file), token_->value, cache_, client_);
 }
 
-std::string Repository::explain_refusal(const Answer& answer) const {
-  const std::string said = fmt::format("the server answered HTTP {}", answer.status);
+std::string Repository::explain_refusal(const Response& response) const {
+  const std::string said = fmt::format("the server answered HTTP {}", response.status);
   const std::string token =
       token_->value.empty()
           ? "set HF_TOKEN or run `hf auth login`"
           : fmt::format("the token in {} must be valid and allowed to read it", token_->source);
-  if (answer.error_code == "RevisionNotFound") {
+  if (response.error_code == "RevisionNotFound") {
     return fmt::format("the model has no branch, tag or commit {}; check the revision",
                        name_.revision);
   }
-  if (answer.error_code == "GatedRepo") {
+  if (response.error_code == "GatedRepo") {
     return fmt::format("the model is gated; accept its terms at {}/{}, and {}",
                        client_.settings.endpoint, name_.repository, token);
   }
-  if (answer.redirected && answer.error_code.empty()) {
+  if (response.redirected && response.error_code.empty()) {
     return said + " after a redirect; check that no proxy blocks the hub's file servers";
   }
   // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
-  if (answer.status == 401 || answer.status == 403 || answer.status == kNotFound) {
+  if (response.status == 401 || response.status == 403 || response.status == kNotFound) {
     return fmt::format("{}; check the name, and if the model is private, {}", said, token);
   }
   return said + "; check HF_ENDPOINT and any proxy";

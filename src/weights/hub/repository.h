@@ -18,9 +18,10 @@ class Repository {
   Repository(ModelName name, Progress& progress, Sleep sleep);
 
   bool offline() const { return client_.settings.offline; }
-  /// Empty unless the cache has all of them.
+  /// Returns the weight files if the cache has all of them, and otherwise none.
   std::vector<Path> cached_weights();
-  /// One of these two must have found the weights before the others are called.
+  /// Downloads the weight files if need be. This or `cached_weights` must have found them before
+  /// `find` or `knows` is called, because that fixes the commit.
   std::vector<Path> weights();
 
   std::optional<Path> find(const std::string& file);
@@ -30,19 +31,19 @@ class Repository {
   std::unique_ptr<File> lock_for_download() const;
   std::vector<Path> download_weights();
   std::optional<Path> fetch(const std::string& file);
-  Answer ask_in_commit(const std::string& file);
-  Answer ask(const std::string& revision, const std::string& file);
-  std::string explain_refusal(const Answer& answer) const;
+  Response request_in_commit(const std::string& file);
+  Response request(const std::string& revision, const std::string& file);
+  std::string explain_refusal(const Response& response) const;
   std::string url_of(const std::string& revision, const std::string& file) const;
   template <class Action>
-  auto naming_the_failure(const std::string& lead, const Action& action) const;
+  auto with_error_context(const std::string& lead, const Action& action) const;
 
   ModelName name_;
   Client client_;
   ModelCache cache_;
   std::optional<Token> token_;
   std::string commit_;  ///< Empty until it is known.
-  bool made_up_commit_ = false;
+  bool placeholder_commit_ = false;
   std::string wanted_;  ///< The file that is being looked for.
 };
 

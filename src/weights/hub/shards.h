@@ -15,10 +15,10 @@ using FindFile = std::function<std::optional<Path>(const std::string& file)>;
 
 struct WeightFiles {
   std::vector<Path> paths;  ///< Empty unless all were found.
-  std::string missing;      ///< If so, what was not: "no model-00002-of-00002.safetensors, ...".
+  std::string missing;      ///< What was not found: "no model-00002-of-00002.safetensors, ...".
 };
 
-/// model.safetensors, or else the shards that the index lists, which is transformers' order.
+/// Looks for model.safetensors and then for the shards that the index lists, as transformers does.
 WeightFiles find_weight_files(const FindFile& find);
 
 }  // namespace limn::hub

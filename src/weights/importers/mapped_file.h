@@ -8,7 +8,7 @@
 
 namespace limn {
 
-/// A whole file, of which only the pages that a parser looks at are read.
+/// Maps a whole file, so that only the pages which a parser looks at are read from the disk.
 class MappedFile {
  public:
   explicit MappedFile(const File& file) : size_(file.size()), pages_(Mapping::of(file, 0, size_)) {

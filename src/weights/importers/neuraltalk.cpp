@@ -45,7 +45,8 @@ Value graph_module(const Value& graph, std::string_view name) {
   return {};
 }
 
-/// The keys are texts, having come from JSON, unless a script has rebuilt the table.
+/// The table's keys are strings, because it came from JSON. They are numbers only if a script has
+/// rebuilt it.
 std::vector<std::string> words_of(const Value& vocabulary) {
   std::vector<std::string> words(vocabulary.fields().size());
   for (const auto& [key, word] : vocabulary.fields()) {

@@ -39,8 +39,8 @@ constexpr std::array kStorageTypes{StorageType{"Float", 4, Element::kFloat32},
                                    StorageType{"Int", 4},
                                    StorageType{"Long", 8}};
 
-/// The type of torch.FloatStorage, torch.CudaHalfTensor and their kin, or null for another class.
-/// A GPU's are saved as the CPU's are.
+/// Returns the element type of a class such as torch.FloatStorage or torch.CudaHalfTensor, or null
+/// for any other class. CUDA classes are serialised as the CPU's are.
 const StorageType* type_in(std::string_view name, std::string_view ending) {
   constexpr std::string_view kPackage = "torch.";
   if (!name.starts_with(kPackage) || !name.ends_with(ending)) return nullptr;
@@ -93,13 +93,14 @@ class Parser {
 
   std::string_view text() { return in_.take(in_.next<uint32_t>()); }
 
-  /// Its bytecode, then the variables that it closes over, which may define objects for later.
+  /// A function is its bytecode and then its upvalues. Those must be parsed, because later values
+  /// may refer to objects in them.
   void skip_function(int depth) {
     text();
     value(depth + 1);
   }
 
-  /// Each is written in full once, and after that as its number alone.
+  /// Torch writes an object in full once, and after that only its reference number.
   const Object* shared_object(int32_t kind, int depth) {
     Object*& known = numbered_[in_.next<int32_t>()];
     if (known != nullptr) return known;
