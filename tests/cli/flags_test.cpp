@@ -65,6 +65,7 @@ TEST_F(Flags, WrongOnesAreNamedWithStatus2) {
   };
   EXPECT_THAT(config_refusal("\nseeed = 1"),
               AllOf(HasSubstr("bad.toml, line 2"), HasSubstr("--seed")));
+  EXPECT_THAT(config_refusal("optim = 'lion'"), HasSubstr("line 1: --optim must be one of"));
   EXPECT_THAT(config_refusal("optim = adam"), HasSubstr("line 1: this is not TOML"));
   EXPECT_THAT(config_refusal("seed = [1, 2]"), HasSubstr("takes one value"));
   EXPECT_THAT(config_refusal("seed = 1\n[more]\nseed = 2"), HasSubstr("set twice"));

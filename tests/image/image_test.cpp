@@ -198,6 +198,14 @@ TEST_F(ImageFile, ListingIsSortedAndGoesDownFolders) {
   EXPECT_THAT(error_of([&] { list_images(folder / "absent", Progress()); }), HasSubstr("absent"));
 }
 
+TEST_F(ImageFile, ListingCanBeCancelled) {
+  struct Cancelling : Progress {
+    void throw_if_cancelled() const override { throw Cancelled("cancelled"); }
+  };
+  folder.write("a.png", "");
+  EXPECT_THROW(list_images(folder.path(), Cancelling()), Cancelled);
+}
+
 TEST_F(ImageFile, ListingFollowsALinkToAFolderOnce) {
   for (const char* name : {"set/real/a.png", "other/deep/b.png", "other/c.png", "beside.png"})
     folder.write(name, "");
