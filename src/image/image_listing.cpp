@@ -7,7 +7,7 @@
 
 #include "image_codecs.h"
 #include "limn/core/ascii.h"
-#include "limn/process/interrupt.h"
+#include "limn/core/error.h"
 
 namespace limn {
 namespace {
@@ -21,17 +21,19 @@ constexpr auto kImageEndings = std::to_array<std::string_view>(
 bool is_image(const fs::directory_entry& entry) {
   std::error_code broken_link;
   const std::string name = entry.path().filename();
-  // macOS leaves its own notes on a file under such a name.
+  // macOS stores a file's metadata in an AppleDouble file, which has the same name after "._".
   if (name.starts_with("._")) return false;
   if (has_image_ending(name)) return true;
   if (name.ends_with(".txt") || !entry.is_regular_file(broken_link)) return false;
   if (::access(entry.path().c_str(), R_OK) != 0) return false;
   const std::string_view format = format_of(File(entry, File::Mode::kRead));
-  // Cameras' raw files and maps' overviews start as TIFF does, and lie beside the real pictures.
+  // Cameras' raw files and maps' overviews have TIFF's signature and lie beside the real pictures,
+  // so a TIFF with an unknown extension is left out.
   return format == "TIFF" ? !entry.path().has_extension() : !format.empty();
 }
 
 struct Listing {
+  const Progress& progress;
   std::vector<Path> files;
   std::set<Path> visited;  ///< Canonical paths.
   std::set<Path> links;    ///< Links to folders that are still to be followed.
@@ -39,7 +41,7 @@ struct Listing {
   void add(const Path& folder) {
     if (!visited.insert(canonical(folder)).second) return;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      throw_if_interrupted();
+      progress.throw_if_cancelled();
       std::error_code broken_link;
       if (!entry.is_directory(broken_link)) {
         if (is_image(entry)) files.push_back(entry);
@@ -70,8 +72,8 @@ bool has_image_ending(std::string_view name) {
          std::ranges::count(kImageEndings, ascii_lower_case(name.substr(dot, 8))) > 0;
 }
 
-std::vector<Path> list_images(const Path& folder) try {
-  Listing listing;
+std::vector<Path> list_images(const Path& folder, const Progress& progress) try {
+  Listing listing{progress};
   listing.add(folder);
   // Links come last, so that a folder which has a real name here is listed under it.
   while (!listing.links.empty()) {

@@ -18,25 +18,27 @@ class Repository;
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kConfigFile = "config.json";
 
-using Sleep = std::function<void(std::chrono::seconds)>;
-/// Throws Interrupted soon after a signal arrives.
-void sleep_unless_interrupted(std::chrono::seconds time);
+using Sleep = std::function<void(std::chrono::seconds, const Progress&)>;
+/// Polls `progress` while it sleeps, so that a cancellation ends even a long pause.
+void sleep_unless_cancelled(std::chrono::seconds time, const Progress& progress);
 
 /// The files of one model: those of a local folder, or of one commit on the Hugging Face hub.
 class Snapshot {
  public:
   /// `name` is a weights file, a folder, or `owner/name[@revision]`, whose weights are downloaded
-  /// into the standard cache if need be. `sleep` makes the pauses between attempts.
+  /// into the standard cache if need be. `progress` must outlive this object, because `find` also
+  /// logs to it and is cancelled by it. `sleep` makes the pauses between attempts.
   Snapshot(const std::string& name, Progress& progress,
-           const Sleep& sleep = sleep_unless_interrupted);
+           const Sleep& sleep = sleep_unless_cancelled);
   ~Snapshot();
 
   const std::string& name() const { return name_; }
   /// One file, or the shards that model.safetensors.index.json lists.
   const std::vector<Path>& weights() const { return weights_; }
 
-  /// Another of the model's files, downloaded if need be. Nothing if the model has no such file.
-  /// Throws if that cannot be found out, so that a failure never passes for absence.
+  /// Returns the path of another of the model's files, downloading it if need be, or nothing if the
+  /// model has no such file. Throws if that cannot be found out, so that a failure is never
+  /// mistaken for absence.
   std::optional<Path> find(const std::string& file) const;
   /// Whether `find` can answer without the network.
   bool knows(const std::string& file) const;
@@ -44,7 +46,8 @@ class Snapshot {
  private:
   std::string name_;
   std::vector<Path> weights_;
-  std::optional<Path> folder_;  ///< Of a local model, unless its weights are a file on its own.
+  /// A local model's folder. It is unset for a weights file on its own.
+  std::optional<Path> folder_;
   std::unique_ptr<hub::Repository> repository_;
 };
 

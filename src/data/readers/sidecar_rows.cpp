@@ -1,4 +1,4 @@
-// A folder with a text file beside each picture.
+// Reads a folder that has a sidecar, a text file of the same name, beside each picture.
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include "limn/image/image.h"
 #include "limn/metrics/endings.h"
 #include "limn/process/interrupt.h"
+#include "limn/process/process_progress.h"
 #include "rows.h"
 #include "text_input.h"
 
@@ -119,7 +120,7 @@ void read_sidecars(const ReadOptions& options, Rows& rows) {
   for (const std::string& name : {options.caption_column, options.prompt_column}) {
     if (!name.empty()) endings.insert(name.starts_with('.') ? name : "." + name);
   }
-  for (const Path& picture : list_images(rows.source)) {
+  for (const Path& picture : list_images(rows.source, ProcessProgress())) {
     throw_if_interrupted();
     const std::string name = picture.lexically_relative(rows.source);
     bool has_row = false;
@@ -133,10 +134,11 @@ void read_sidecars(const ReadOptions& options, Rows& rows) {
       try {
         add_sidecar(rows, rows.field(ending), *file, options.encoding);
       } catch (const Error& error) {
-        // One file in another encoding means that others are, and that all accents are at stake.
+        // An encoding error is fatal. The other files are probably in the same encoding, and their
+        // accents could be misread without an error.
         if (dynamic_cast<const EncodingError*>(&error) || dynamic_cast<const UsageError*>(&error))
           throw;
-        rows.blame(std::string("cannot be read: ") + error.what());
+        rows.mark_bad(std::string("cannot be read: ") + error.what());
       }
     }
     if (!has_row) rows.strays.push_back({name, "there is no .txt file of captions beside it"});

@@ -1,4 +1,4 @@
-// One GET through libcurl, which follows the redirects.
+// One HTTP GET by curl_easy_perform. libcurl follows redirects and detects stalls.
 #pragma once
 
 #include <curl/curl.h>
@@ -12,6 +12,7 @@
 #include <string>
 
 #include "limn/core/error.h"
+#include "limn/core/progress.h"
 #include "settings.h"
 
 namespace limn::hub {
@@ -23,7 +24,7 @@ class TransientError : public Error {
                  std::optional<std::chrono::seconds> wait = {})
       : Error(cause), remedy(std::move(advice)), retry_after(wait) {}
 
-  std::string remedy;  ///< For when the last attempt has failed too.
+  std::string remedy;  ///< Advice for the user if the last attempt fails too.
   std::optional<std::chrono::seconds> retry_after;
 };
 
@@ -34,17 +35,18 @@ class HttpGet {
           const std::string& token);
 
   /// Calls `accept` once the last response's headers have arrived, and if that returns true, gives
-  /// the body to `receive`. Either may throw.
-  void perform(const std::function<bool()>& accept,
+  /// the body to `receive`. Either may throw, and `progress` may cancel the transfer.
+  void perform(const Progress& progress, const std::function<bool()>& accept,
                const std::function<void(std::span<const std::byte>)>& receive);
 
   long status() const;
   bool redirected() const;
-  /// Of the last response. Empty if there is no such header.
+  /// Returns a header of the last response, or an empty string if it has none.
   std::string header(const char* name) const;
-  /// Of the first response that has it. The hub describes a file on its redirect to a file server.
+  /// Returns a header from the first response in the chain of redirects that has it. The hub
+  /// describes a file on its redirect to a file server.
   std::string first_header(const char* name) const;
-  /// How long the server has asked to be left alone.
+  /// How long the server has asked the client to wait before it tries again.
   std::optional<std::chrono::seconds> retry_after() const;
 
  private:
