@@ -16,6 +16,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The CUDA module links the same static libraries as the program.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+option(LIMN_UNITY "Compile each library's sources as one unit, which parses their headers once" ON)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)

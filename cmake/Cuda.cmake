@@ -86,6 +86,7 @@ file(GLOB limn_cuda_host_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/bac
 file(GLOB limn_cuda_kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 
 add_library(limn_cuda_host OBJECT ${limn_cuda_host_sources})
+limn_unity(limn_cuda_host)
 target_link_libraries(limn_cuda_host PRIVATE limn_cuda_options)
 # The kernels are compiled without src/ on their include path.
 target_include_directories(limn_cuda_host PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -12,6 +12,11 @@ if(LIMN_WERROR)
 endif()
 target_compile_options(limn_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${limn_warnings}>")
 
+# limn_unity(<target>...) compiles each target as one unit. Its files' private names must then differ.
+function(limn_unity)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${LIMN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # limn_library(<name> FOLDERS <dir>... [USES <name>...] [LINKS <target>...])
 # Builds the folders' sources as limn_<name>. USES lists our own libraries, LINKS other people's,
 # which stay private. The build fails if a file includes what these do not lead to.
@@ -22,6 +27,7 @@ function(limn_library name)
   list(TRANSFORM arg_USES PREPEND limn_)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(limn_${name} STATIC ${sources})
+  limn_unity(limn_${name})
   target_link_libraries(limn_${name} PUBLIC limn_options ${arg_USES} PRIVATE fmt::fmt ${arg_LINKS})
 
   set(allowed ${name})

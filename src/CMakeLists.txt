@@ -8,6 +8,9 @@ limn_library(cpu FOLDERS src/backend/cpu kernels/cpu kernels/cpu/winograd kernel
 target_include_directories(limn_cpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 # Without errno to set, square roots can be vectorised.
 target_compile_options(limn_cpu PRIVATE -fno-math-errno -fno-trapping-math)
+# Highway includes a source again for each instruction set, so such a source is a unit of its own.
+set_target_properties(limn_cpu PROPERTIES UNITY_BUILD OFF)
+set_source_files_properties(image/resample.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 limn_library(nn FOLDERS src/nn USES backend)
 limn_library(models FOLDERS src/models src/models/language src/models/vision USES nn)
 # A file in models/vision is all that a new encoder needs.
@@ -51,6 +54,7 @@ target_include_directories(limn_report PRIVATE report)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(limn ${cli_sources})
+limn_unity(limn)
 target_link_libraries(limn PRIVATE limn_bench limn_cpu limn_doctor limn_report
                                    CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus ${json})
 target_compile_definitions(limn PRIVATE LIMN_VERSION="${PROJECT_VERSION}")

@@ -4,6 +4,7 @@ include(GoogleTest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(limn_test_support STATIC ${support_sources})
+target_compile_options(limn_test_support PRIVATE -O1)
 target_include_directories(limn_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(limn_test_support PUBLIC limn_process GTest::gmock GTest::gtest_main fmt::fmt
                                                limn_highway nlohmann_json::nlohmann_json)
@@ -16,6 +17,7 @@ function(limn_test folder)
   list(TRANSFORM arg_USES PREPEND limn_)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_tests ${sources})
+  limn_unity(${folder}_tests)
   target_link_libraries(${folder}_tests PRIVATE limn_test_support ${arg_USES} ${arg_LINKS})
   # Tests spend their time in the code under test; optimising them would only slow the build.
   target_compile_options(${folder}_tests PRIVATE -O0)

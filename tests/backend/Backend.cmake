@@ -1,6 +1,7 @@
 # The table of op cases is compiled once, and linked into backend_tests and into its sanitized twin.
 file(GLOB op_cases CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/ops/*.cpp)
 add_library(limn_op_table OBJECT ${op_cases})
+limn_unity(limn_op_table)
 target_link_libraries(limn_op_table PUBLIC limn_test_support limn_cpu)
 target_compile_options(limn_op_table PRIVATE -O0)
 

@@ -25,6 +25,7 @@ file(GLOB doubles CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/doubles/*.cpp)
 list(REMOVE_ITEM doubles ${instrumented})
 
 add_library(limn_emulator_doubles OBJECT ${doubles})
+limn_unity(limn_emulator_doubles)
 target_link_libraries(limn_emulator_doubles PUBLIC limn_emulator_options
                                             PRIVATE nlohmann_json::nlohmann_json)
 add_library(limn_emulated_kernels OBJECT ${instrumented})
@@ -38,6 +39,7 @@ target_link_libraries(limn_cuda_emulated PRIVATE ${emulated_parts})
 set(limn_sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 limn_cuda_module(limn_cuda_sanitized limn-cuda-sanitized ${instrumented} ${limn_cuda_host_sources})
 target_link_libraries(limn_cuda_sanitized PRIVATE limn_emulator_doubles)
+limn_unity(limn_cuda_sanitized limn_emulated_kernels)
 target_compile_options(limn_cuda_sanitized PRIVATE ${limn_sanitizers} -O1 -g1)
 target_link_options(limn_cuda_sanitized PRIVATE ${limn_sanitizers})
 
