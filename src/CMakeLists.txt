@@ -13,6 +13,8 @@ set_target_properties(limn_cpu PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(image/resample.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 limn_library(nn FOLDERS src/nn USES backend)
 limn_library(models FOLDERS src/models src/models/language src/models/vision USES nn)
+# Each model's file keeps its private names to itself.
+set_target_properties(limn_models PROPERTIES UNITY_BUILD OFF)
 # A file in models/vision is all that a new encoder needs.
 file(GLOB encoder_files CONFIGURE_DEPENDS models/vision/*.cpp)
 foreach(file ${encoder_files})

@@ -16,12 +16,12 @@ struct Position {
 };
 
 /// Addresses a tensor of [images, height, width, channels].
-struct Layout {
+struct ImageLayout {
   int height;
   int width;
   int channels;
 
-  explicit Layout(const Tensor& tensor)
+  explicit ImageLayout(const Tensor& tensor)
       : height(tensor.shape[1]), width(tensor.shape[2]), channels(tensor.shape[3]) {}
 
   __device__ Position position(int64_t offset) const {
@@ -42,7 +42,7 @@ struct PrepareBody {
   const uint8_t* pixels;
   const int32_t* corners;
   T* out;
-  Layout layout;
+  ImageLayout layout;
   int64_t size;
   std::array<float, 3> mean;
   std::array<float, 3> deviation;
@@ -83,8 +83,8 @@ struct Winners {
 template <class T>
 struct Windows {
   const T* input;
-  Layout in;
-  Layout out;
+  ImageLayout in;
+  ImageLayout out;
   int size;
   int stride;
   int padding;
@@ -195,7 +195,7 @@ template <class T>
 struct AverageBody {
   const T* from;
   T* to;
-  Layout layout;
+  ImageLayout layout;
   math::Averaging how;
 
   template <int N>
@@ -214,7 +214,8 @@ struct AverageBody {
 void average(LaunchContext& context, const Tensor& from, const Tensor& to, bool backward) {
   with_real(to, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
-    const AverageBody<T> body{from.as<T>(), out, Layout(to), math::averaging(from, to, backward)};
+    const AverageBody<T> body{from.as<T>(), out, ImageLayout(to),
+                              math::averaging(from, to, backward)};
     for_each_pack(context, to.elements(), to.columns(), body, body.from, out);
   });
 }
@@ -234,7 +235,7 @@ void run(LaunchContext& context, const ops::PrepareImages& op) {
     const PrepareBody<ElementOf<decltype(out)>> body{op.pixels.as<uint8_t>(),
                                                      op.corners.as<int32_t>(),
                                                      out,
-                                                     Layout(op.out),
+                                                     ImageLayout(op.out),
                                                      op.pixels.columns(),
                                                      op.mean,
                                                      op.deviation};

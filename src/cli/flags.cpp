@@ -64,7 +64,7 @@ void store(Number* number, const CLI::results_t& values) {
 
 void add_validators(CLI::Option& option, const Flag& flag) {
   // CLI11's own messages read like "Value 0 not in range 1.000000 to 2147483647.000000".
-  const auto require = [&](const auto& validator, const std::string& wanted) {
+  const auto require = [&](const CLI::Validator& validator, const std::string& wanted) {
     option.check([validator, wanted, &flag](const std::string& text) {
       if (validator(text).empty()) return std::string();
       throw UsageError(fmt::format("--{} must be {}, not '{}'", flag.name, wanted, text));
@@ -80,7 +80,7 @@ void add_validators(CLI::Option& option, const Flag& flag) {
     const double value = to_number(text);
     return std::isfinite(value) && (!whole || value == std::floor(value)) ? "" : "no";
   };
-  require(is_number, whole ? "a whole number" : "a number");
+  require(CLI::Validator(is_number, ""), whole ? "a whole number" : "a number");
   require(CLI::Range(flag.lowest, HUGE_VAL), fmt::format("at least {}", flag.lowest));
   require(CLI::Range(-HUGE_VAL, flag.highest), fmt::format("at most {}", flag.highest));
 }

@@ -56,7 +56,7 @@ const Json& member(const Json& object, const std::string& key) {
   return found == object.end() ? absent : *found;
 }
 
-bool is_list_of_texts(const Json& value) {
+bool holds_only_texts(const Json& value) {
   return value.is_array() && std::ranges::all_of(value, &Json::is_string);
 }
 
@@ -117,7 +117,7 @@ class CatalogueReader {
       reject_entry(fmt::format("has the file_path {}, which is not a text", to_text(path)));
     }
     const Json& captions = member(object, "captions");
-    if (!captions.is_null() && !is_list_of_texts(captions)) {
+    if (!captions.is_null() && !holds_only_texts(captions)) {
       reject_entry("has captions that are not a list of texts");
     }
     return {.split = to_split(member(object, "split")),
@@ -201,7 +201,7 @@ std::vector<std::string> read_entry_captions(const File& file, const CatalogueEn
   file.read_at(entry.first_byte, std::as_writable_bytes(std::span(text)));
   const Json object = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   const Json& captions = member(object, "captions");
-  if (!is_list_of_texts(captions)) {
+  if (!holds_only_texts(captions)) {
     throw FileChanged(file.path());
   }
   return captions.get<std::vector<std::string>>();

@@ -12,7 +12,7 @@
 namespace limn {
 namespace {
 
-constexpr size_t kAmbiguous = std::numeric_limits<size_t>::max();
+constexpr size_t kSeveralImages = std::numeric_limits<size_t>::max();
 
 using NameOf = std::string (*)(const CaptionedImage&);
 
@@ -32,7 +32,7 @@ References::References(std::span<const Path> files, const ReadOptions& options)
     std::unordered_map<std::string, size_t> names;
     for (size_t index = 0; index < images().size(); ++index) {
       const auto [entry, is_new] = names.try_emplace(name_of(images()[index]), index);
-      if (!is_new) entry->second = kAmbiguous;
+      if (!is_new) entry->second = kSeveralImages;
     }
     by_name_.merge(names);
   }
@@ -51,10 +51,12 @@ References::References(std::span<const Path> files, const ReadOptions& options)
 
 const CaptionedImage* References::find(const std::string& name) const {
   const auto entry = look_up(name);
-  return entry && *entry != kAmbiguous ? &images()[*entry] : nullptr;
+  return entry && *entry != kSeveralImages ? &images()[*entry] : nullptr;
 }
 
-bool References::is_ambiguous(const std::string& name) const { return look_up(name) == kAmbiguous; }
+bool References::is_ambiguous(const std::string& name) const {
+  return look_up(name) == kSeveralImages;
+}
 
 std::optional<size_t> References::by_path(const std::string& name) const {
   // A prediction's path may start with folders that the references leave out.
@@ -72,7 +74,7 @@ std::optional<size_t> References::look_up(const std::string& name) const {
   // The image whose id is 7 need not be 7.jpg, if it has a file of its own.
   const std::optional<size_t> found = by_path(name.substr(0, name.rfind('.')));
   const bool is_another =
-      found && *found != kAmbiguous && has_image_ending(images()[*found].file_path);
+      found && *found != kSeveralImages && has_image_ending(images()[*found].file_path);
   return is_another ? std::nullopt : found;
 }
 

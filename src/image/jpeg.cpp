@@ -69,15 +69,15 @@ class Failures : public jpeg_error_mgr {
   std::array<char, JMSG_LENGTH_MAX> message_{};
 };
 
-struct Decoder : jpeg_decompress_struct {
-  ~Decoder() { jpeg_destroy_decompress(this); }
+struct JpegDecoder : jpeg_decompress_struct {
+  ~JpegDecoder() { jpeg_destroy_decompress(this); }
 };
 
 struct Encoder : jpeg_compress_struct {
   ~Encoder() { jpeg_destroy_compress(this); }
 };
 
-std::string_view exif_of(const Decoder& decoder) {
+std::string_view exif_of(const JpegDecoder& decoder) {
   for (jpeg_saved_marker_ptr marker = decoder.marker_list; marker != nullptr;
        marker = marker->next) {
     const std::string_view bytes(reinterpret_cast<const char*>(marker->data), marker->data_length);
@@ -90,7 +90,7 @@ std::string_view exif_of(const Decoder& decoder) {
 
 Raster decode_jpeg(std::string_view bytes) {
   Failures failures;
-  Decoder decoder{};
+  JpegDecoder decoder{};
   decoder.err = &failures;
   JOCTET* profile = nullptr;
   unsigned int profile_size = 0;

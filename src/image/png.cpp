@@ -13,9 +13,9 @@ namespace {
 
 /// Uses libpng's full interface, because the simplified one applies gamma curves and Pillow does
 /// not.
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(std::string_view bytes)
+  explicit PngDecoder(std::string_view bytes)
       : unread_(bytes),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, escape, ignore)),
         info_(png_create_info_struct(png_)) {
@@ -31,9 +31,9 @@ class Decoder {
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
                                 reinterpret_cast<png_const_bytep>("eXIf\0iCCP\0sBIT"), 3);
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Raster decode() {
     guard([&] { png_read_info(png_, info_); });
@@ -87,14 +87,14 @@ class Decoder {
   }
 
   static void escape(png_structp png, png_const_charp message) {
-    static_cast<Decoder*>(png_get_error_ptr(png))->failure_.assign("bad PNG: ").append(message);
+    static_cast<PngDecoder*>(png_get_error_ptr(png))->failure_.assign("bad PNG: ").append(message);
     png_longjmp(png, 1);
   }
 
   static void ignore(png_structp /*png*/, png_const_charp /*warning*/) {}
 
   static void supply(png_structp png, png_bytep out, size_t count) {
-    auto* self = static_cast<Decoder*>(png_get_io_ptr(png));
+    auto* self = static_cast<PngDecoder*>(png_get_io_ptr(png));
     if (count > self->unread_.size()) {
       self->failure_ = kCutShort;
       png_longjmp(png, 1);
@@ -111,7 +111,7 @@ class Decoder {
 
 }  // namespace
 
-Raster decode_png(std::string_view bytes) { return Decoder(bytes).decode(); }
+Raster decode_png(std::string_view bytes) { return PngDecoder(bytes).decode(); }
 
 std::string encode_png(const Image& image) {
   png_image png{.version = PNG_IMAGE_VERSION,

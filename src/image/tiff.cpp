@@ -12,9 +12,9 @@
 namespace limn {
 namespace {
 
-class Decoder {
+class TiffDecoder {
  public:
-  explicit Decoder(std::string_view bytes) : bytes_(bytes) {
+  explicit TiffDecoder(std::string_view bytes) : bytes_(bytes) {
     TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
     TIFFOpenOptionsSetErrorHandlerExtR(options, note_error, this);
     TIFFOpenOptionsSetWarningHandlerExtR(options, note_lost_pixels, this);
@@ -183,7 +183,7 @@ class Decoder {
                          : "bad TIFF: " + (failure_.empty() ? "it cannot be decoded" : failure_));
   }
 
-  static Decoder& from(void* self) { return *static_cast<Decoder*>(self); }
+  static TiffDecoder& from(void* self) { return *static_cast<TiffDecoder*>(self); }
 
   static std::string text_of(const char* format, va_list values) {
     std::array<char, 200> text{};
@@ -210,7 +210,7 @@ class Decoder {
   }
 
   static tmsize_t read(thandle_t handle, void* out, tmsize_t count) {
-    Decoder& self = from(handle);
+    TiffDecoder& self = from(handle);
     const size_t start = std::min<size_t>(self.position_, self.bytes_.size());
     const auto copied =
         static_cast<tmsize_t>(self.bytes_.copy(static_cast<char*>(out), count, start));
@@ -220,7 +220,7 @@ class Decoder {
   }
 
   static toff_t seek(thandle_t handle, toff_t offset, int whence) {
-    Decoder& self = from(handle);
+    TiffDecoder& self = from(handle);
     const toff_t base = whence == SEEK_CUR   ? self.position_
                         : whence == SEEK_END ? self.bytes_.size()
                                              : 0;
@@ -238,6 +238,6 @@ class Decoder {
 
 }  // namespace
 
-Raster decode_tiff(std::string_view bytes) { return Decoder(bytes).decode(); }
+Raster decode_tiff(std::string_view bytes) { return TiffDecoder(bytes).decode(); }
 
 }  // namespace limn

@@ -9,8 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kBest = "model_id.safetensors";
-constexpr const char* kLast = "model_id.last.safetensors";
 constexpr const char* kEarlier = "model_id.earlier1.safetensors";
 
 class ChangedData : public TinyRun {

@@ -5,8 +5,6 @@
 namespace limn::test {
 namespace {
 
-constexpr const char* kBest = "model_id.safetensors";
-
 using Decoding = TinyRun;
 using DecodingOnDevice = TinyRunOnEveryDevice;
 

@@ -6,8 +6,6 @@
 namespace limn::test {
 namespace {
 
-constexpr const char* kLast = "model_id.last.safetensors";
-
 class Defaults : public TinyRun {
  protected:
   /// Prepares the shapes with this caption for each, by number.

@@ -6,8 +6,6 @@
 namespace limn::test {
 namespace {
 
-constexpr const char* kLast = "model_id.last.safetensors";
-
 class GpuFailure : public TinyRunEmulated {
  protected:
   std::string failure_with(const std::string& variable, const std::string& value,

@@ -4,7 +4,6 @@
 namespace limn::test {
 namespace {
 
-constexpr const char* kLast = "model_id.last.safetensors";
 constexpr const char* kOther = "model_idother.last.safetensors";
 
 using ReplayOnGpu = TinyRunOnEveryDevice;

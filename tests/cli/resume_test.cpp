@@ -7,7 +7,6 @@
 namespace limn::test {
 namespace {
 
-constexpr const char* kLast = "model_id.last.safetensors";
 constexpr const char* kWhole = "model_idwhole.last.safetensors";
 
 using Resume = TinyRun;

@@ -8,8 +8,6 @@
 namespace limn::test {
 namespace {
 
-constexpr const char* kLast = "model_id.last.safetensors";
-
 class Signals : public TinyRun {
  protected:
   /// `script` is given limn's command as "$@".
@@ -107,7 +105,7 @@ TEST_F(Signals, NoLogLineLandsInAFileWhenStreamsAreClosed) {
                      "--image_size=36",
                      "--word_count_threshold=0"};
   const std::string h5 = read_file(folder / "data.h5");
-  const std::string json = read_file(folder / "data.json");
+  const std::string listing = read_file(folder / "data.json");
   const Words training = train_command({"--max_iters=2", "--feature_cache=features"});
   ASSERT_EQ(run_limn(training, launch).status, 0);
   const std::string features = read_file(folder / "features");

@@ -11,6 +11,9 @@
 
 namespace limn::test {
 
+inline constexpr const char* kBest = "model_id.safetensors";
+inline constexpr const char* kLast = "model_id.last.safetensors";
+
 using Json = nlohmann::json;
 using Tensors = std::map<std::string, std::vector<float>>;
 

@@ -7,7 +7,6 @@
 
 namespace limn::test {
 
-inline constexpr const char* kLast = "model_id.last.safetensors";
 inline constexpr const char* kAlone = "model_idalone.last.safetensors";
 
 inline int count_of(const std::string& piece, const std::string& text) {

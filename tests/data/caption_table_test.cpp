@@ -9,14 +9,14 @@ namespace {
 
 using namespace std::string_view_literals;
 
-CaptionSet read(std::string_view contents) {
+CaptionSet read_table(std::string_view contents) {
   const TempFolder folder;
   return read_caption_files(std::vector{folder.write("captions.csv", contents)});
 }
 
 /// "a.jpg 7 val: one / two; b.jpg: three"
 std::string summary(std::string_view contents) {
-  const CaptionSet set = read(contents);
+  const CaptionSet set = read_table(contents);
   std::vector<std::string> parts;
   for (const CaptionedImage& image : set.images) {
     const bool has_text_id = image.id && std::holds_alternative<std::string>(*image.id);
@@ -78,7 +78,7 @@ TEST(CaptionTable, ChoosesAmongColumnsOnlyWhereTheirNamesSay) {
        {"small,large,caption\na.jpg,b.jpg,A dog",
         "imagen,descripción,comment\na.jpg,Un perro corre,to be checked",
         "image,caption_en,caption_de\na.jpg,A dog,Ein Hund", "a.jpg,A dog runs,happily"}) {
-    EXPECT_THAT(error_of([&] { read(table); }), HasSubstr("could both be")) << table;
+    EXPECT_THAT(error_of([&] { read_table(table); }), HasSubstr("could both be")) << table;
   }
 }
 
@@ -100,8 +100,8 @@ TEST(CaptionTable, TakesIdsSplitsAndFolders) {
 }
 
 TEST(CaptionTable, NamesBadLinesAndKeepsTheRest) {
-  const CaptionSet set =
-      read("a.jpg#0\tA dog é é\n\nno name here\nb.jpg#0\t#NAME?\nc.jpg\tA\then\nd.jpg\tA cat");
+  const CaptionSet set = read_table(
+      "a.jpg#0\tA dog é é\n\nno name here\nb.jpg#0\t#NAME?\nc.jpg\tA\then\nd.jpg\tA cat");
   EXPECT_EQ(set.images.size(), 2);
   ASSERT_EQ(set.strays.size(), 3);
   EXPECT_THAT(set.strays[0].reason, HasSubstr("line 3"));
@@ -111,12 +111,13 @@ TEST(CaptionTable, NamesBadLinesAndKeepsTheRest) {
 
 TEST(CaptionTable, RefusesWhatIsAmbiguousWithTheCause) {
   EXPECT_THAT(
-      error_of([] { read("Title\nBild;Wer;Was\na.jpg;J Doe;A hen\n"); }),
+      error_of([] { read_table("Title\nBild;Wer;Was\na.jpg;J Doe;A hen\n"); }),
       AllOf(HasSubstr("'Wer' and 'Was'"), HasSubstr("J Doe"), HasSubstr("``caption_column``")));
-  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\xF1\xEE\xE1\xE0\xEA\xE0\n"); }),
+  EXPECT_THAT(error_of([] { read_table("image,caption\na.jpg,\xF1\xEE\xE1\xE0\xEA\xE0\n"); }),
               AllOf(HasSubstr("line 2"), HasSubstr("encoding")));
-  EXPECT_THAT(error_of([] { read("image,caption\na.jpg,\n"); }), HasSubstr("no usable captions"));
-  EXPECT_THAT(error_of([] { read("PK\x03\x04\0"sv); }), HasSubstr("save it as CSV"));
+  EXPECT_THAT(error_of([] { read_table("image,caption\na.jpg,\n"); }),
+              HasSubstr("no usable captions"));
+  EXPECT_THAT(error_of([] { read_table("PK\x03\x04\0"sv); }), HasSubstr("save it as CSV"));
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace limn::test {
 namespace {
 
 /// "a.jpg: one / two <prompt / prompt>; b.jpg: three", and then the strays.
-std::string summary(std::string_view contents, const ReadOptions& options = {}) {
+std::string picked(std::string_view contents, const ReadOptions& options = {}) {
   const TempFolder folder;
   const CaptionSet set = read_caption_files(std::vector{folder.write("input", contents)}, options);
   std::vector<std::string> parts;
@@ -25,7 +25,7 @@ std::string summary(std::string_view contents, const ReadOptions& options = {}) 
 }
 
 std::string refusal(std::string_view contents, const ReadOptions& options = {}) {
-  return error_of([&] { summary(contents, options); });
+  return error_of([&] { picked(contents, options); });
 }
 
 TEST(Fields, TheAnswerIsTheCaptionAndTheQuestionItsPrompt) {
@@ -46,11 +46,10 @@ TEST(Fields, TheAnswerIsTheCaptionAndTheQuestionItsPrompt) {
              {"role": "user", "content": [{"type": "image", "image": "a.jpg"}, {"type": "text", "text": "What is it?"}]},
              {"role": "assistant", "content": [{"type": "text", "text": "A dog runs"}]}]}])",
       }) {
-    EXPECT_EQ(summary(file), "a.jpg: A dog runs <What is it?>") << file;
+    EXPECT_EQ(picked(file), "a.jpg: A dog runs <What is it?>") << file;
   }
-  EXPECT_EQ(
-      summary(R"([{"image": "a.jpg", "instruction": "Say", "input": "it", "output": "Dog"}])"),
-      "a.jpg: Dog <Say\nit>");
+  EXPECT_EQ(picked(R"([{"image": "a.jpg", "instruction": "Say", "input": "it", "output": "Dog"}])"),
+            "a.jpg: Dog <Say\nit>");
 }
 
 TEST(Fields, AQuestionIsNeverTakenForTheCaption) {
@@ -63,26 +62,25 @@ TEST(Fields, AQuestionIsNeverTakenForTheCaption) {
         "img,prompt,label\na.jpg,Say what it is,"}) {
     EXPECT_THAT(refusal(table), AllOf(HasSubstr("``caption_column``"), HasSubstr("it"))) << table;
   }
-  EXPECT_EQ(summary("img,prompt,gt\na.jpg,What is it?,dog", {.caption_column = "gt"}),
+  EXPECT_EQ(picked("img,prompt,gt\na.jpg,What is it?,dog", {.caption_column = "gt"}),
             "a.jpg: dog <What is it?>");
-  EXPECT_EQ(summary("image,prompt\na.jpg,A dog in oils"), "a.jpg: A dog in oils");
+  EXPECT_EQ(picked("image,prompt\na.jpg,A dog in oils"), "a.jpg: A dog in oils");
 }
 
 TEST(Fields, EachCaptionKeepsItsOwnPrompt) {
   const char* table = "image,prompt,answer\na.jpg,,One\na.jpg,Count,Two\na.jpg,Name,None\n";
-  EXPECT_THAT(summary(table), ::testing::StartsWith("a.jpg: One / Two < / Count>; line 4"));
-  EXPECT_THAT(summary(table, {.prompt_column = "none"}),
-              ::testing::StartsWith("a.jpg: One / Two;"));
+  EXPECT_THAT(picked(table), ::testing::StartsWith("a.jpg: One / Two < / Count>; line 4"));
+  EXPECT_THAT(picked(table, {.prompt_column = "none"}), ::testing::StartsWith("a.jpg: One / Two;"));
   const char* two = "image,question,query,answer\na.jpg,Who,What,Dog";
   EXPECT_THAT(refusal(two), HasSubstr("``prompt_column``"));
-  EXPECT_EQ(summary(two, {.prompt_column = "query"}), "a.jpg: Dog <What>");
+  EXPECT_EQ(picked(two, {.prompt_column = "query"}), "a.jpg: Dog <What>");
 }
 
 TEST(Fields, ALongerConversationIsNamedAndLeftOut) {
   const std::string turn = R"({"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"})";
-  EXPECT_THAT(summary(fmt::format(R"([{{"image": "a.jpg", "conversations": [{0}]}},
+  EXPECT_THAT(picked(fmt::format(R"([{{"image": "a.jpg", "conversations": [{0}]}},
                                       {{"image": "b.jpg", "conversations": [{0}, {0}]}}])",
-                                  turn)),
+                                 turn)),
               AllOf(HasSubstr("a.jpg: A <Q>; record 2"), HasSubstr("2 turns")));
 }
 
@@ -96,24 +94,24 @@ TEST(Fields, ARefusalListsThemAndAFlagChooses) {
               AllOf(HasSubstr("``caption_column``"), HasSubstr("reference_strs"),
                     HasSubstr("image_path           a.jpg"), Not(HasSubstr("shore"))));
   for (const char* column : {"reference_strs", "Caption Str"})
-    EXPECT_EQ(summary(file, {.caption_column = column}),
+    EXPECT_EQ(picked(file, {.caption_column = column}),
               "a.jpg: A dog runs / A pup; b.jpg: A hen sits");
   EXPECT_THAT(refusal(file, {.caption_column = "text"}),
               AllOf(HasSubstr("no field is called 'text'"), HasSubstr("caption_str")));
 
   const char* table = "small,large,en,de\na.jpg,b.jpg,A dog runs,Ein Hund läuft";
   EXPECT_THAT(refusal(table), HasSubstr("``image_column``"));
-  EXPECT_EQ(summary(table, {"large", "de"}), "b.jpg: Ein Hund läuft");
-  EXPECT_EQ(summary(table, {"1", "3"}), "a.jpg: A dog runs");
-  EXPECT_EQ(summary("bild,titel,ort\nhund,Ein Hund,Bonn", {"bild", "titel"}), "hund: Ein Hund");
+  EXPECT_EQ(picked(table, {"large", "de"}), "b.jpg: Ein Hund läuft");
+  EXPECT_EQ(picked(table, {"1", "3"}), "a.jpg: A dog runs");
+  EXPECT_EQ(picked("bild,titel,ort\nhund,Ein Hund,Bonn", {"bild", "titel"}), "hund: Ein Hund");
   const char* nested = R"([{"file": "a.jpg", "by": {"en": "A dog runs", "de": "Ein Hund läuft"}}])";
   for (const char* column : {"by.de", "de"})
-    EXPECT_EQ(summary(nested, {.caption_column = column}), "a.jpg: Ein Hund läuft");
+    EXPECT_EQ(picked(nested, {.caption_column = column}), "a.jpg: Ein Hund läuft");
 }
 
 TEST(Fields, NeitherALanguageNorARemarkIsTheCaption) {
-  EXPECT_EQ(summary("image,caption_lang,text\na.jpg,en,A dog runs"), "a.jpg: A dog runs");
-  EXPECT_EQ(summary("image,description,comment\na.jpg,A dog runs,check this one"),
+  EXPECT_EQ(picked("image,caption_lang,text\na.jpg,en,A dog runs"), "a.jpg: A dog runs");
+  EXPECT_EQ(picked("image,description,comment\na.jpg,A dog runs,check this one"),
             "a.jpg: A dog runs");
   EXPECT_THAT(refusal("image,caption_lang,text\na.jpg,en,Dog"), HasSubstr("could both be"));
   EXPECT_THAT(refusal("image,text,description\na.jpg,Beware of dogs,A dog runs"),
@@ -121,12 +119,12 @@ TEST(Fields, NeitherALanguageNorARemarkIsTheCaption) {
 }
 
 TEST(Fields, ANameOutweighsOtherShortTextsAndNestedFields) {
-  EXPECT_EQ(summary("image,caption,camera\na.jpg,1234,north"), "a.jpg: 1234");
+  EXPECT_EQ(picked("image,caption,camera\na.jpg,1234,north"), "a.jpg: 1234");
   EXPECT_THAT(refusal(R"([{"file_name": "a.jpg", "date": "2020-01-01T10:00"}])"),
               HasSubstr("nothing holds"));
   EXPECT_THAT(refusal(R"([{"photo_file": "a.jpg", "mask": {"path": "m.png"}, "text": "A dog"}])"),
               HasSubstr("``image_column``"));
-  EXPECT_EQ(summary("img_1\tDog\nimg_2\tCaption\nimg_3\tHen"),
+  EXPECT_EQ(picked("img_1\tDog\nimg_2\tCaption\nimg_3\tHen"),
             "img_1: Dog; img_2: Caption; img_3: Hen");
 }
 
@@ -136,12 +134,12 @@ TEST(Fields, JsonMayBeInColumnsOrByIdOrOfMixedKeys) {
         R"({"columns": ["file", "text"], "index": [0, 1], "data": [["a", "Dog"], ["b", "Hen"]]})",
         R"({"Bild": {"0": "a", "1": "b"}, "caption_de": {"0": "Dog", "1": "Hen"}})",
         R"([{"file": "a", "caption": "Dog"}, {"file": "b", "text": "Hen"}])"}) {
-    EXPECT_EQ(summary(file), "a: Dog; b: Hen") << file;
+    EXPECT_EQ(picked(file), "a: Dog; b: Hen") << file;
   }
   EXPECT_THAT(refusal(R"({"images": ["a", "b", "c"], "captions": ["Dog", "Hen"]})"),
               HasSubstr("cannot be paired"));
-  EXPECT_EQ(summary(R"({"report_1": "Dog", "report_2": "Hen"})"), "report_1: Dog; report_2: Hen");
-  EXPECT_EQ(summary("image\tcaptions\na\t('Dog', None, nan, 'Pup')"), "a: Dog / Pup");
+  EXPECT_EQ(picked(R"({"report_1": "Dog", "report_2": "Hen"})"), "report_1: Dog; report_2: Hen");
+  EXPECT_EQ(picked("image\tcaptions\na\t('Dog', None, nan, 'Pup')"), "a: Dog / Pup");
 }
 
 TEST(Fields, LabelStudiosListsAreSeveralCaptions) {
@@ -154,14 +152,14 @@ TEST(Fields, LabelStudiosListsAreSeveralCaptions) {
           R"([{"data": {"image": "a.jpg"}, "annotations": [{"result": [{"type": "textarea", "value": {"text": ["A dog runs", "A pup"]}}]}]},
                {"data": {"image": "b.jpg"}, "annotations": [{"result": [{"type": "textarea", "value": {"text": ["A hen sits"]}}]}]}])",
       }) {
-    EXPECT_EQ(summary(file), "a.jpg: A dog runs / A pup; b.jpg: A hen sits") << file;
+    EXPECT_EQ(picked(file), "a.jpg: A dog runs / A pup; b.jpg: A hen sits") << file;
   }
-  EXPECT_EQ(summary("image\tanswer\na.jpg\t{\"kind\": \"dog\"}"), R"(a.jpg: {"kind": "dog"})");
+  EXPECT_EQ(picked("image\tanswer\na.jpg\t{\"kind\": \"dog\"}"), R"(a.jpg: {"kind": "dog"})");
 }
 
 TEST(Fields, AnUploadThatIsNamedTwiceIsOnePicture) {
   EXPECT_EQ(
-      summary(
+      picked(
           R"([{"file_upload": "a.jpg", "data": {"x": "/up/a.jpg"}, "caption_id": "c1", "text": "Dog"}])"),
       "/up/a.jpg: Dog");
 }
@@ -174,41 +172,40 @@ TEST(Fields, FlaggedCaptionsAreLeftOut) {
              {"image_id": 0, "caption": "asdf", "is_precanned": false, "is_rejected": true}]})",
            "image,caption,is_rejected\na.jpg,A dog,False\na.jpg,asdf,True\na.jpg,qwer,1",
        }) {
-    EXPECT_EQ(summary(file), "a.jpg: A dog") << file;
+    EXPECT_EQ(picked(file), "a.jpg: A dog") << file;
   }
 }
 
 TEST(Fields, EqualRecordsAreOneImageButEqualCaptionsBothCount) {
-  EXPECT_EQ(
-      summary(R"({"images": [{"id": 1, "file_name": "a.jpg"}, {"id": 1, "file_name": "a.jpg"}],
+  EXPECT_EQ(picked(R"({"images": [{"id": 1, "file_name": "a.jpg"}, {"id": 1, "file_name": "a.jpg"}],
     "annotations": [{"image_id": 1, "caption": "one"}, {"image_id": 1, "caption": "one"}]})"),
-      "a.jpg: one / one");
+            "a.jpg: one / one");
   EXPECT_EQ(
-      summary(
+      picked(
           R"([{"file_path": "a.jpg", "captions": ["one"]}, {"file_path": "a.jpg", "captions": ["one"]}])"),
       "a.jpg: one");
-  EXPECT_EQ(summary("a.jpg,one\na.jpg,one"), "a.jpg: one / one");
+  EXPECT_EQ(picked("a.jpg,one\na.jpg,one"), "a.jpg: one / one");
 }
 
 TEST(Fields, NamesMayHaveTwoMarksOrNoEnding) {
-  EXPECT_EQ(summary("a.jpg#zhc#0 一只狗\na.jpg#zhc#1 狗, 在跑\nb c.jpg#en#0 A hen"),
+  EXPECT_EQ(picked("a.jpg#zhc#0 一只狗\na.jpg#zhc#1 狗, 在跑\nb c.jpg#en#0 A hen"),
             "a.jpg: 一只狗 / 狗, 在跑; b c.jpg: A hen");
-  EXPECT_EQ(summary("1001_ab a dog, running\n1001_ab a pup\na01-000u a hen"),
+  EXPECT_EQ(picked("1001_ab a dog, running\n1001_ab a pup\na01-000u a hen"),
             "1001_ab: a dog, running / a pup; a01-000u: a hen");
-  EXPECT_EQ(summary("kite A kite flies\nboat A boat"), "kite: A kite flies; boat: A boat");
+  EXPECT_EQ(picked("kite A kite flies\nboat A boat"), "kite: A kite flies; boat: A boat");
   EXPECT_THAT(refusal("A dog runs\nThe hen sits\n"), HasSubstr("lists no images"));
 }
 
 TEST(Fields, MarksForNoValueAreNoCaptions) {
   for (const char* mark : {"#NAME?", "None", "null", "#VALUE!", "<NA>"}) {
-    EXPECT_EQ(summary(fmt::format("image,caption_1,caption_2\na.jpg,{},A dog", mark)),
+    EXPECT_EQ(picked(fmt::format("image,caption_1,caption_2\na.jpg,{},A dog", mark)),
               "a.jpg: A dog");
-    EXPECT_EQ(summary(fmt::format(R"({{"a.jpg": ["{}", "A dog"]}})", mark)), "a.jpg: A dog");
+    EXPECT_EQ(picked(fmt::format(R"({{"a.jpg": ["{}", "A dog"]}})", mark)), "a.jpg: A dog");
   }
 }
 
 TEST(Fields, ASetWithOneCaptionHasBeenMisread) {
-  EXPECT_EQ(summary("a.jpg,en\nb.jpg,en"), "a.jpg: en; b.jpg: en");
+  EXPECT_EQ(picked("a.jpg,en\nb.jpg,en"), "a.jpg: en; b.jpg: en");
   EXPECT_THAT(refusal("a.jpg,en\nb.jpg,en\nc.jpg,en"),
               AllOf(HasSubstr("same caption, \"en\""), HasSubstr("``caption_column``")));
 }
@@ -216,19 +213,19 @@ TEST(Fields, ASetWithOneCaptionHasBeenMisread) {
 TEST(Encoding, IsUtf8OrWhatAMarkOrTheFlagSays) {
   const char* polish = "image,caption\r\na.jpg,Pies\r\nb.jpg,Ma\xB3y kot\r\n";
   EXPECT_THAT(refusal(polish), AllOf(HasSubstr("line 3"), HasSubstr("``encoding``")));
-  EXPECT_EQ(summary(polish, {.encoding = "cp1250"}), "a.jpg: Pies; b.jpg: Mały kot");
-  EXPECT_EQ(summary("a.jpg,k\xFD\xFE", {.encoding = "WINDOWS-1254"}), "a.jpg: kış");
-  EXPECT_EQ(summary("\xEF\xBB\xBF"
-                    "a.jpg,Mały",
-                    {.encoding = "cp1250"}),
+  EXPECT_EQ(picked(polish, {.encoding = "cp1250"}), "a.jpg: Pies; b.jpg: Mały kot");
+  EXPECT_EQ(picked("a.jpg,k\xFD\xFE", {.encoding = "WINDOWS-1254"}), "a.jpg: kış");
+  EXPECT_EQ(picked("\xEF\xBB\xBF"
+                   "a.jpg,Mały",
+                   {.encoding = "cp1250"}),
             "a.jpg: Mały");
   EXPECT_THAT(refusal(polish, {.encoding = "polish"}), HasSubstr("iconv -l"));
 
   std::string wide;
   for (const char c : std::string_view("a.jpg\tA bar\r\n")) wide += {c, '\0'};
-  EXPECT_EQ(summary("\xFF\xFE" + wide), "a.jpg: A bar");
+  EXPECT_EQ(picked("\xFF\xFE" + wide), "a.jpg: A bar");
   EXPECT_THAT(refusal(wide), HasSubstr("``encoding`` UTF-16LE"));
-  EXPECT_EQ(summary(wide, {.encoding = "UTF-16LE"}), "a.jpg: A bar");
+  EXPECT_EQ(picked(wide, {.encoding = "UTF-16LE"}), "a.jpg: A bar");
 }
 
 std::string predicted(std::string_view contents, const ReadOptions& options = {},

@@ -8,9 +8,6 @@ namespace {
 using ::testing::IsEmpty;
 using Values = std::vector<float>;
 
-constexpr DType kF32 = DType::kFloat32;
-constexpr size_t kGiB = size_t{1} << 30;
-
 std::vector<std::string> warnings;
 
 GpuOptions noting_warnings(bool autotune = false) {
@@ -33,7 +30,8 @@ class Fallbacks : public EmulatorTest {
   Tensor numbers(const Shape& shape, int64_t offset = 0) {
     Values values(shape.elements());
     for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 7) - 2;
-    const Buffer& buffer = buffers_.emplace_back(*backend_, kF32, Shape{offset + shape.elements()});
+    const Buffer& buffer =
+        buffers_.emplace_back(*backend_, DType::kFloat32, Shape{offset + shape.elements()});
     const Tensor tensor = buffer.tensor().slice(offset, shape.elements()).reshape(shape);
     backend_->upload(values, tensor);
     return tensor;
@@ -160,18 +158,21 @@ TEST_F(Fallbacks, NoOtherEngineIsTriedAfterAKernelsFault) {
 }
 
 TEST(WorkspaceLimit, FollowsFreeMemoryOnlyOnACardThatIsMostlyTaken) {
-  EXPECT_EQ(cuda::workspace_limit(79 * kGiB, 80 * kGiB), 20 * kGiB);
-  EXPECT_EQ(cuda::workspace_limit(41 * kGiB, 80 * kGiB), 20 * kGiB);
-  EXPECT_EQ(cuda::workspace_limit(10 * kGiB, 80 * kGiB), 5 * kGiB);
-  EXPECT_EQ(cuda::workspace_limit(kGiB, 80 * kGiB), kGiB);
+  EXPECT_EQ(cuda::workspace_limit(79 * (size_t{1} << 30), 80 * (size_t{1} << 30)),
+            20 * (size_t{1} << 30));
+  EXPECT_EQ(cuda::workspace_limit(41 * (size_t{1} << 30), 80 * (size_t{1} << 30)),
+            20 * (size_t{1} << 30));
+  EXPECT_EQ(cuda::workspace_limit(10 * (size_t{1} << 30), 80 * (size_t{1} << 30)),
+            5 * (size_t{1} << 30));
+  EXPECT_EQ(cuda::workspace_limit((size_t{1} << 30), 80 * (size_t{1} << 30)), (size_t{1} << 30));
 }
 
 TEST_F(Fallbacks, ALargeCardGivesALargeBatchItsBestEngine) {
-  const Tensor images{numbers({1}).data, kF32, {64, 224, 224, 64}};
-  const Tensor filter{images.data, kF32, {64, 3, 3, 64}};
+  const Tensor images{numbers({1}).data, DType::kFloat32, {64, 224, 224, 64}};
+  const Tensor filter{images.data, DType::kFloat32, {64, 3, 3, 64}};
   const ops::Conv2dBackwardData op{images, filter, images, {1, 1}};
   const size_t best = cuda::Convolutions(backend_->stream(), {}, SIZE_MAX).workspace_bytes(op);
-  ASSERT_GT(best, kGiB);
+  ASSERT_GT(best, (size_t{1} << 30));
   for (const auto& [mebibytes, fits] : {std::pair{"81920", true}, {"4096", false}}) {
     const ScopedVariable memory("LIMN_EMULATED_MEMORY_MIB", mebibytes);
     reopen();

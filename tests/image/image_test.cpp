@@ -11,6 +11,7 @@
 #include <jpeglib.h>
 // clang-format on
 
+#include "limn/core/error.h"
 #include "support/support.h"
 
 namespace limn::test {

@@ -37,7 +37,7 @@ struct Place {
 };
 
 /// The positions of two shapes, and the words that relate each to the other.
-struct Pairing {
+struct Relation {
   std::array<Place, 2> places;
   std::array<std::string_view, 2> relations;
 };
@@ -62,8 +62,8 @@ constexpr Place kRight{"on the right", 0.745, 0.5};
 constexpr Place kTop{"at the top", 0.5, 0.255};
 constexpr Place kBottom{"at the bottom", 0.5, 0.745};
 constexpr std::array kPlaces{kLeft, kRight, kTop, kBottom, Place{"in the middle", 0.5, 0.5}};
-constexpr std::array kPairings{Pairing{{kLeft, kRight}, {"to the left of", "to the right of"}},
-                               Pairing{{kTop, kBottom}, {"above", "below"}}};
+constexpr std::array kRelations{Relation{{kLeft, kRight}, {"to the left of", "to the right of"}},
+                                Relation{{kTop, kBottom}, {"above", "below"}}};
 constexpr double kShareOfPairs = 0.6;
 
 constexpr int kSamplesPerSide = 4;
@@ -98,8 +98,8 @@ std::vector<std::string> describe(const Figure& only) {
 }
 
 std::vector<std::string> describe(const Figure& first, const Figure& second,
-                                  const Pairing& pairing) {
-  const auto& [forward, backward] = pairing.relations;
+                                  const Relation& relation) {
+  const auto& [forward, backward] = relation.relations;
   return {fmt::format("a {} {} a {}", first.full_name(), forward, second.full_name()),
           fmt::format("a {} {} a {}", first.name(), forward, second.name()),
           fmt::format("a {} {} a {}", second.full_name(), backward, first.full_name()),
@@ -156,10 +156,10 @@ Scene draw_scene(uint64_t seed, int64_t index, int image_size) {
     const Figure only = make_figure(colours[0], pick(kPlaces, random), random);
     return {render({only}, image_size), describe(only)};
   }
-  const Pairing& pairing = pick(kPairings, random);
-  const Figure first = make_figure(colours[0], pairing.places[0], random);
-  const Figure second = make_figure(colours[1], pairing.places[1], random);
-  return {render({first, second}, image_size), describe(first, second, pairing)};
+  const Relation& relation = pick(kRelations, random);
+  const Figure first = make_figure(colours[0], relation.places[0], random);
+  const Figure second = make_figure(colours[1], relation.places[1], random);
+  return {render({first, second}, image_size), describe(first, second, relation)};
 }
 
 }  // namespace limn

@@ -13,7 +13,6 @@ namespace limn {
 namespace {
 
 using enum Meaning;
-constexpr size_t kNowhere = std::string_view::npos;
 
 FieldName look_up(std::string_view name) {
   static const auto known = [] {
@@ -53,7 +52,7 @@ std::string bare_name(std::string_view name) {
 
 FieldName meaning_of(std::string_view name) {
   if (const FieldName whole = look_up(name); whole.meaning != kOther) return whole;
-  if (const size_t dot = name.rfind('.'); dot != kNowhere) {
+  if (const size_t dot = name.rfind('.'); dot != std::string_view::npos) {
     // A nested field is classified by its last key, unless that key is generic, as in "answer.text"
     // and "mask.path".
     const std::string_view key = name.substr(dot + 1);
@@ -66,7 +65,7 @@ FieldName meaning_of(std::string_view name) {
     return last.meaning == kId || last.meaning == kSplit ? FieldName() : last;
   }
   const std::string bare = bare_name(name);
-  const auto has = [&](const char* word) { return bare.find(word) != kNowhere; };
+  const auto has = [&](const char* word) { return bare.find(word) != std::string_view::npos; };
   if (bare.ends_with("id")) return {};
   if (has("predict") || has("generated") || name.starts_with("pred_")) return {kPrediction};
   if (has("caption") || has("answer") || bare.starts_with("references")) return {kCompound};
@@ -105,20 +104,22 @@ bool is_sentence(std::string_view text) {
 
 std::string_view without_caption_number(std::string_view name) {
   const size_t mark = name.find_last_not_of("0123456789");
-  if (mark == kNowhere || mark == 0 || name[mark] != '#' || mark + 1 == name.size()) return name;
+  if (mark == std::string_view::npos || mark == 0 || name[mark] != '#' || mark + 1 == name.size())
+    return name;
   const size_t language = name.find_last_not_of("abcdefghijklmnopqrstuvwxyz-_", mark - 1);
-  return name.substr(0, language != kNowhere && name[language] == '#' ? language : mark);
+  return name.substr(0,
+                     language != std::string_view::npos && name[language] == '#' ? language : mark);
 }
 
 bool is_image_name(std::string_view text) {
-  if (text.find_first_of("\t|\n") != kNowhere) return false;
+  if (text.find_first_of("\t|\n") != std::string_view::npos) return false;
   const std::string_view name = without_caption_number(text);
-  return has_image_ending(name) || (name != text && name.find(' ') == kNowhere);
+  return has_image_ending(name) || (name != text && name.find(' ') == std::string_view::npos);
 }
 
 bool is_url(std::string_view name) {
   const size_t end = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
-  return end != kNowhere && end > 1 && name.substr(end).starts_with("://");
+  return end != std::string_view::npos && end > 1 && name.substr(end).starts_with("://");
 }
 
 ImageId to_id(std::string_view text) {

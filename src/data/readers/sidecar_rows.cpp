@@ -16,7 +16,7 @@
 namespace limn {
 namespace {
 
-using Lines = std::vector<std::string_view>;
+using TextLines = std::vector<std::string_view>;
 
 bool ends_with_any(std::string_view line, std::initializer_list<std::string_view> marks) {
   return std::ranges::any_of(marks, [&](std::string_view mark) { return line.ends_with(mark); });
@@ -35,7 +35,7 @@ bool starts_in_upper_case(std::string_view line) {
 std::string_view first_word(std::string_view line) { return line.substr(0, line.find(' ')); }
 
 /// Whether an editor that wraps at the longest line would have broken before each line.
-std::vector<bool> forced_breaks(const Lines& lines) {
+std::vector<bool> forced_breaks(const TextLines& lines) {
   const size_t longest = std::ranges::max(lines, {}, &std::string_view::size).size();
   std::vector<bool> forced(lines.size(), true);
   for (size_t i = 1; i < lines.size(); ++i)
@@ -45,7 +45,7 @@ std::vector<bool> forced_breaks(const Lines& lines) {
 
 /// Lines may be captions typed without capitals or full stops, or prose that has been wrapped. Each
 /// break without a full stop votes on whether it falls inside a sentence.
-bool is_wrapped(const Lines& lines, const std::vector<bool>& forced) {
+bool is_wrapped(const TextLines& lines, const std::vector<bool>& forced) {
   constexpr std::array kOpeners{"a", "an", "the", "two", "three", "some", "there", "this"};
   const bool has_capital = starts_in_upper_case(lines.front());
   const bool has_stop = ends_a_sentence(lines.back());
@@ -75,7 +75,7 @@ bool is_wrapped(const Lines& lines, const std::vector<bool>& forced) {
   return votes > 0;
 }
 
-std::vector<std::string> captions_in(const Lines& lines) {
+std::vector<std::string> captions_in(const TextLines& lines) {
   const std::vector<bool> forced = forced_breaks(lines);
   const bool joins = is_wrapped(lines, forced);
   std::vector<std::string> captions;
@@ -91,7 +91,7 @@ std::vector<std::string> captions_in(const Lines& lines) {
 
 void add_sidecar(Rows& rows, uint32_t field, const Path& file, const std::string& encoding) {
   const std::string contents = read_text(file, encoding) + "\n\n";
-  Lines paragraph;
+  TextLines paragraph;
   for (std::string_view text = contents; !text.empty();) {
     if (const std::string_view line = trim(take_line(text)); !line.empty()) {
       paragraph.push_back(line);

@@ -26,14 +26,14 @@ using namespace limn::emulator;
 constexpr int kMostRanks = 8;
 constexpr size_t kPiece = 1 << 16;
 
+}  // namespace
+
 /// It starts as zeros.
 struct Board {
   std::atomic<int64_t> arrivals;
   std::array<size_t, kMostRanks> counts;
   std::array<std::array<float, kPiece>, kMostRanks> pieces;
 };
-
-}  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
