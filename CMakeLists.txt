@@ -5,6 +5,7 @@ set(LIMN_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (if a toolkit is fo
 set(LIMN_MPI AUTO CACHE STRING "Build the MPI module: AUTO (if MPI is found), ON or OFF")
 option(LIMN_TESTS "Build the tests and the emulated CUDA module" OFF)
 option(LIMN_FUZZ "Build limn_fuzzer, with clang and its sanitizers" OFF)
+option(LIMN_SANITIZE "Build with AddressSanitizer and UBSan, unoptimised" OFF)
 option(LIMN_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

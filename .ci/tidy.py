@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on the named sources, with the commands of a configured build folder.
 
-Most of clang-tidy's time goes on parsing headers, so the sources that share a folder and a command
-are checked as one unit. They are joined into one file and not included, since the static analyser
-and several checks look only at the main file.
+Most of clang-tidy's time goes on parsing headers, so the sources that the build compiles as one
+unit are checked as one too. They are joined into one file and not included, since the static
+analyser and several checks look only at the main file.
 """
 
 import argparse
@@ -14,15 +14,11 @@ import re
 import shlex
 import subprocess
 import sys
-from collections import defaultdict
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-# Highway compiles such a source once for each instruction set, so it cannot share a unit.
-INCLUDES_ITSELF = "hwy/foreach_target.h"
 
 Flags = tuple[str, ...]
 
@@ -32,9 +28,10 @@ class Unit(NamedTuple):
     sources: list[Path]
 
 
-def read_flags(build: Path) -> dict[Path, Flags]:
-    """The compiler's flags for each source, whether or not the build is a unity build."""
-    found: dict[Path, Flags] = {}
+def read_units(build: Path) -> list[Unit]:
+    """Each source is in one unit. The largest come first, so that the cores finish together."""
+    units = []
+    seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
         compiler, *words = shlex.split(entry["command"])
         # clang cannot follow nvcc's commands. The kernels are reached through the emulated module.
@@ -42,18 +39,10 @@ def read_flags(build: Path) -> dict[Path, Flags]:
             continue
         file = Path(entry["file"])
         is_unity = file.parent.name == "Unity"
-        for source in re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [file]:
-            found.setdefault(Path(source), tuple(words[: words.index("-o")]))
-    return found
-
-
-def join_into_units(sources: Sequence[Path], flags: dict[Path, Flags]) -> list[Unit]:
-    """The largest come first, so that the cores finish together."""
-    groups = defaultdict(list)
-    for source in sources:
-        is_alone = INCLUDES_ITSELF in source.read_text()
-        groups[flags[source], source if is_alone else source.parent].append(source)
-    units = [Unit(key[0], group) for key, group in groups.items()]
+        names = re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [file]
+        sources = [source for name in names if (source := Path(name).resolve()) not in seen]
+        seen.update(sources)
+        units.append(Unit(tuple(words[: words.index("-o")]), sources))
     return sorted(units, key=lambda unit: -sum(file.stat().st_size for file in unit.sources))
 
 
@@ -70,13 +59,14 @@ def check(unit: Unit, file: Path, clang_tidy: str, gcc_headers: str) -> bool:
         index = min(bisect.bisect_right(first_lines, line), len(texts)) - 1
         return f"{unit.sources[index]}:{line - first_lines[index] + 1}"
 
-    folder = unit.sources[0].parent
+    folders = sorted({source.parent for source in unit.sources})
     options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-    if folder.is_relative_to(ROOT / "tests"):
+    if folders[0].is_relative_to(ROOT / "tests"):
         # Following every path through GoogleTest's macros takes minutes a file.
         options.append("--checks=-clang-analyzer-*")
     flags = [
-        *(*unit.flags, f"-iquote{folder}", "-Wno-error", "-Wno-unknown-warning-option"),
+        *(*unit.flags, "-Wno-error", "-Wno-unknown-warning-option"),
+        *(f"-iquote{folder}" for folder in folders),
         "-DHWY_COMPILE_ONLY_STATIC",  # One of Highway's instruction sets is enough.
         f"-idirafter{gcc_headers}",  # clang-tidy comes without omp.h.
     ]
@@ -99,11 +89,11 @@ def main() -> int:
     parser.add_argument("sources", type=Path, nargs="+")
     options = parser.parse_args()
 
-    flags = {source.resolve(): words for source, words in read_flags(options.build).items()}
-    sources = [source.resolve() for source in options.sources]
-    if unbuilt := [str(source) for source in sources if source not in flags]:
+    wanted = {source.resolve() for source in options.sources}
+    built = read_units(options.build)
+    if unbuilt := sorted(map(str, wanted.difference(*(unit.sources for unit in built)))):
         sys.exit(f"{options.build} does not build these, so they cannot be checked: {unbuilt}")
-    units = join_into_units(sources, flags)
+    units = [unit for unit in built if wanted.intersection(unit.sources)]
     folder = options.build / "tidy"
     folder.mkdir(exist_ok=True)
     gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()

@@ -28,6 +28,18 @@ install(FILES data/completions/limn.zsh RENAME _limn
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
+# The inference library, for find_package(limn). The two packages leave it out.
+install(TARGETS limn_shared EXPORT limn LIBRARY COMPONENT development
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT limn NAMESPACE limn:: FILE limn-config.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/limn COMPONENT development)
+foreach(folder ${limn_runtime_allowed})
+  if(EXISTS ${PROJECT_SOURCE_DIR}/include/limn/${folder})
+    install(DIRECTORY include/limn/${folder} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/limn
+            COMPONENT development)
+  endif()
+endforeach()
+
 # For the .tar.gz. The C and C++ run times stay the machine's, which its driver and its MPI expect.
 # Only a C++ run time that is not the system's, such as conda's newer one, has to come along.
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION ${modules} COMPONENT libraries EXCLUDE_FROM_ALL

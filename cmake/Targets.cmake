@@ -12,6 +12,15 @@ if(LIMN_WERROR)
 endif()
 target_compile_options(limn_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${limn_warnings}>")
 
+if(LIMN_SANITIZE)
+  # Without optimisation this builds quickly. The CPU's kernels would then be too slow to test with,
+  # so they are left as they are.
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(limn_options INTERFACE
+    "$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,limn_cpu>>:${sanitize};-O0;-g1>")
+  target_link_options(limn_options INTERFACE ${sanitize})
+endif()
+
 # limn_unity(<target>...) compiles each target as one unit. Its files' private names must then differ.
 function(limn_unity)
   set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${LIMN_UNITY} UNITY_BUILD_BATCH_SIZE 0)

@@ -27,4 +27,4 @@ step "Testing"
 # Tests that train use every core each. Side by side, their idle threads must sleep and not spin.
 export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
 ctest --test-dir "$build" --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --output-on-failure \
-  --no-tests=error
+  --no-tests=error --output-junit "$build/tests.xml"

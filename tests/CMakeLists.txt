@@ -35,6 +35,9 @@ limn_test(weights USES weights)
 limn_test(data USES data LINKS HDF5::HDF5)
 limn_test(report USES report)
 limn_test(scripts USES cpu)
+# A test builds the example against an installation. Here it gets our warnings and the linter.
+add_library(limn_example OBJECT ${PROJECT_SOURCE_DIR}/docs/example/caption.cpp)
+target_link_libraries(limn_example PRIVATE limn_options)
 limn_test(decoding USES decoding cpu)
 limn_test(train USES train cpu)
 limn_test(doctor USES doctor cpu)
@@ -49,7 +52,7 @@ file(GLOB peer_tests CONFIGURE_DEPENDS peers/test_*.py)
 foreach(file ${peer_tests})
   cmake_path(GET file STEM name)
   add_test(NAME Peers.${name}
-           COMMAND sh -c "test -x \"$0\" || exit 77; exec \"$0\" -q -p no:cacheprovider \"$1\""
+           COMMAND sh -c "test -x \"$0\" || exit 77; exec \"$0\" -q -rs -p no:cacheprovider \"$1\""
                    ${PROJECT_BINARY_DIR}/test-venv/bin/pytest ${file})
   set_tests_properties(Peers.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "

@@ -11,10 +11,9 @@
 
 #include "limn/core/random.h"
 #include "limn/process/interrupt.h"
-#include "limn/train/batch_reader.h"
-#include "limn/train/cached_features.h"
-#include "limn/train/captioning.h"
-#include "limn/train/memory_plan.h"
+#include "limn/runtime/pipeline.h"
+#include "limn/train/feature_extraction.h"
+#include "limn/train/loader.h"
 #include "limn/train/reward.h"
 #include "limn/train/self_critic.h"
 #include "limn/train/trainer.h"
@@ -48,48 +47,52 @@ double floor_of(const TimedOp& timed, const Peak& peak) {
                   (bytes - std::min(bytes, peak.cache_bytes)) / peak.bytes_per_second);
 }
 
+/// Makes a run's settings describe the jobs, so that the memory is planned for them.
+ChosenRun with_jobs(ChosenRun run, const std::vector<std::string>& jobs) {
+  // One trainer serves every job, and the iteration tells it whether to fine-tune.
+  run.settings.optimizer.finetune_cnn_after =
+      std::ranges::count(jobs, "finetune") > 0 ? kEndless : -1;
+  run.settings.schedule.self_critical_after =
+      std::ranges::count(jobs, "self_critical") > 0 ? 0 : -1;
+  run.settings.validation.val_images_use = 0;
+  return run;
+}
+
 class Benchmark {
  public:
-  Benchmark(nn::Device& device, const Dataset& dataset, RunRequest& request,
+  Benchmark(nn::Device& device, const Dataset& dataset, const ChosenRun& run,
             const BenchmarkOptions& options, Progress& progress)
       : device_(device),
         dataset_(dataset),
-        settings_(request.settings),
         options_(options),
-        progress_(progress) {
-    // One trainer serves every job, and the iteration tells it whether to fine-tune.
-    settings_.finetune_cnn_after = std::ranges::count(options.jobs, "finetune") > 0 ? kEndless : -1;
-    settings_.self_critical_after = std::ranges::count(options.jobs, "self_critical") > 0 ? 0 : -1;
-    settings_.max_iters = -1;
-    settings_.val_images_use = 0;
-    settings_.feature_cache.clear();
-    blueprint_ = choose_model(request, options.start_from, dataset, progress);
-  }
+        progress_(progress),
+        plan_(plan_run(with_jobs(run, options.jobs), options.start_from, dataset, progress)) {}
 
   std::optional<TimedModel> model() const {
-    if (!model_.captioner) return std::nullopt;
-    return TimedModel{blueprint_.architecture.encoder.name, blueprint_.architecture.decoder.name,
-                      model_.captioner->cnn_parameter_count(),
-                      model_.captioner->lm_parameter_count()};
+    if (!model_) return std::nullopt;
+    const ModelOutline outline = model_->config().outline();
+    return TimedModel{outline.encoder, outline.decoder, count_parameters(*model_),
+                      plan_.settings.step.micro_batch};
   }
 
   JobResult run(const std::string& job) {
     if (job == "loader") return time_loader();
-    if (!model_.captioner) {
-      spare_bytes_ = reserve_memory(device_, blueprint_, dataset_, settings_).spare();
-      model_ = blueprint_.build(device_);
-      trainer_.emplace(model_, settings_);
+    if (!model_) {
+      plan_ = fit_to_memory(plan_, device_, dataset_);
+      model_ = plan_.model.build(device_, group_rules(plan_.optimizer_rules()));
+      trainer_.emplace(*model_, plan_.optimizer_rules(), plan_.settings.step);
     }
     if (job == "caption") return time_captions();
     if (job == "frozen" || job == "finetune")
       return time_training(job == "finetune" ? kEndless : 0, {});
+
     if (!cache_) {
       cache_.emplace(random_features());
-      trainer_->use_features(keep_on_device(*cache_, dataset_, device_, spare_bytes_));
+      features_ = keep_on_device(*cache_, dataset_, device_, plan_.memory.spare());
     }
-    const ImageSource source{&*cache_, trainer_->has_features()};
+    const ImageSource source{&*cache_, features_.tensor()};
     if (job == "cached") return time_training(0, source);
-    SelfCritic critic(model_, settings_, Reward(dataset_));
+    SelfCritic critic(*model_, plan_.settings.step, Reward(dataset_));
     return time_training(0, source, &critic);
   }
 
@@ -115,19 +118,25 @@ class Benchmark {
     if (options_.peak) result.floor_seconds = floor;
   }
 
-  BatchReader reader(const ImageSource& source) const {
-    return {dataset_, settings_, blueprint_.architecture.preprocessing,
-            0,        kEndless,  [source](int64_t) { return source; }};
+  Loader loader(const Model& model, const ImageSource& source) const {
+    return {model,
+            dataset_,
+            plan_.settings.step,
+            parse_augmentation(plan_.settings.data.augment),
+            {0, kEndless},
+            [source](int64_t) { return source; }};
   }
 
   JobResult time_loader() const {
-    BatchReader batches = reader({});
+    // Collating needs no weights, so none are allocated.
+    const std::unique_ptr<Model> declared = plan_.model.config->declare(device_);
+    Loader batches = loader(*declared, {});
     return measure([&] { batches.next(); }, [] {});
   }
 
   JobResult time_training(int64_t iteration, const ImageSource& source,
                           SelfCritic* critic = nullptr) {
-    BatchReader batches = reader(source);
+    Loader batches = loader(*model_, source);
     const auto finish_all_but = [&](int64_t count) {
       while (trainer_->steps_under_way() > count) {
         // A step that skips its update would look faster than it is.
@@ -136,24 +145,35 @@ class Benchmark {
       }
     };
     const auto step = [&] {
-      Batch batch = batches.next();
-      if (critic != nullptr) critic->roll_out(batch, iteration, trainer_->features());
+      StepBatch batch = batches.next();
+      if (critic != nullptr) batch = critic->roll_out(std::move(batch), iteration);
       trainer_->start_step(batch, iteration++);
       finish_all_but(trainer_->pipeline_depth());
     };
     JobResult result = measure(step, [&] { finish_all_but(0); });
-    trainer_->set_replaying(false);
+    trainer_->use_graphs(false);
     look_inside(step, result);
     finish_all_but(0);
-    trainer_->set_replaying(true);
+    trainer_->use_graphs(true);
     return result;
   }
 
   JobResult time_captions() const {
-    BatchReader batches = reader({});
+    Pipeline pipeline(*model_);
+    const int64_t size = plan_.settings.step.images_at_once();
+    const int64_t parts = ceil_div(plan_.settings.step.batch_size, size);
+    TrainingStream stream(dataset_, {});
+    Prefetcher<std::vector<Batch>> batches(
+        kEndless,
+        [&](int64_t index) {
+          const int64_t left = plan_.settings.step.batch_size - index % parts * size;
+          return pipeline.collate(stream.read(index * size, std::min(size, left)));
+        },
+        kLoaderThreads);
     const auto step = [&] {
-      decode({&model_, 1}, encode_images({&model_, 1}, batches.next().images),
-             {{.beam_size = options_.beam_size}}, 0);
+      for (int64_t part = 0; part < parts; ++part)
+        pipeline.decode(pipeline.encode(batches.next()),
+                        {.beam_size = options_.beam_size, .no_unk = false});
     };
     JobResult result = measure(step, [] {});
     look_inside(step, result);
@@ -162,8 +182,8 @@ class Benchmark {
 
   /// Their values make no difference to the time, and computing real ones would take a CPU minutes.
   FeatureCache random_features() const {
-    std::vector<float> features(model_.captioner->feature_size());
-    FeatureCache cache(options_.folder / "features", dataset_, feature_sizes(*model_.captioner), {},
+    std::vector<float> features(require_features(*model_).size());
+    FeatureCache cache(options_.folder / "features", dataset_, feature_sizes(*model_), {},
                        progress_);
     Random random(0, "features");
     for (const int64_t image : cache.images()) {
@@ -176,12 +196,12 @@ class Benchmark {
 
   nn::Device& device_;
   const Dataset& dataset_;
-  TrainSettings& settings_;
+
   const BenchmarkOptions& options_;
   Progress& progress_;
-  Blueprint blueprint_;
-  size_t spare_bytes_ = 0;
-  Model model_;
+  RunPlan plan_;
+  std::unique_ptr<Model> model_;
+  Buffer features_;
   std::optional<Trainer> trainer_;
   std::optional<FeatureCache> cache_;
 };
@@ -211,10 +231,10 @@ const std::vector<std::string>& benchmark_jobs() {
 }
 
 std::optional<TimedModel> run_benchmark(nn::Device& device, const Dataset& dataset,
-                                        RunRequest& request, const BenchmarkOptions& options,
+                                        const ChosenRun& run, const BenchmarkOptions& options,
                                         Progress& progress,
                                         const std::function<void(const JobResult&)>& report) {
-  Benchmark benchmark(device, dataset, request, options, progress);
+  Benchmark benchmark(device, dataset, run, options, progress);
   for (const std::string& job : benchmark_jobs()) {
     if (std::ranges::count(options.jobs, job) == 0) continue;
     JobResult result = benchmark.run(job);

@@ -25,13 +25,14 @@ constexpr std::array kTwins{Twin{"timm/vgg16.tv_in1k", "random:vgg16"},
 
 }  // namespace
 
-void use_random_twin(TrainSettings& settings) {
-  const auto* twin = std::ranges::find(kTwins, settings.cnn_model, &Twin::published);
+void use_random_twin(FieldValues& values) {
+  auto& name = std::get<std::string>(values.at("cnn_model"));
+  const auto* twin = std::ranges::find(kTwins, name, &Twin::published);
   // As in train, a path that exists wins over a name.
   std::error_code ignored;
-  if (twin == kTwins.end() || std::filesystem::exists(settings.cnn_model, ignored)) return;
-  settings.cnn_model = twin->random;
-  settings.cnn_width *= twin->width;
+  if (twin == kTwins.end() || std::filesystem::exists(name, ignored)) return;
+  name = twin->random;
+  std::get<double>(values.try_emplace("cnn_width", 1.0).first->second) *= twin->width;
 }
 
 }  // namespace limn

@@ -6,13 +6,13 @@
 #include <sstream>
 
 #include "commands.h"
-#include "device.h"
 #include "limn/bench/benchmark.h"
 #include "limn/core/error.h"
 #include "limn/data/noise_set.h"
 #include "limn/process/log.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
+#include "run_flags.h"
 #include "shared_flags.h"
 
 namespace limn::cli {
@@ -48,35 +48,39 @@ constexpr std::array kRunFlags{"feature_cache",
                                "no_repeat_trigrams",
                                "no_unk"};
 
-/// All of them, so that any recipe can be timed. Those about the run go to `unused`.
-void add_train_flags(Flags& flags, TrainSettings& settings, TrainSettings& unused) {
-  SettingGroup ignored{"Accepted for the sake of recipes; they do not change a step"};
-  for (const SettingGroup& group : setting_fields()) {
-    SettingGroup used{group.title};
-    for (SettingField field : group.fields) {
+/// Adds all of train's flags, so that any recipe can be timed. Returns the fields that change a
+/// step.
+Fields add_train_flags(Flags& flags, RunFields& targets) {
+  Fields used;
+  Fields ignored;
+  for (FieldGroup& group : targets.groups()) {
+    flags.group(group.title);
+    for (Field& field : group.fields) {
       if (field.name == "cnn_model") field.help = "Weights, or random, or such as random:resnet50";
-      (std::ranges::count(kRunFlags, field.name) > 0 ? ignored : used).fields.push_back(field);
+      const bool is_ignored = std::ranges::count(kRunFlags, field.name) > 0;
+      if (!is_ignored) add_fields(flags, {field});
+      (is_ignored ? ignored : used).push_back(field);
     }
-    add_setting_flags(flags, used, settings);
   }
-  add_setting_flags(flags, ignored, unused);
+  flags.group("Accepted for the sake of recipes; they do not change a step");
+  add_fields(flags, ignored);
+  return used;
 }
 
 /// A recipe's second stage can be timed before its first has written the model.
-std::shared_ptr<const Checkpoint> find_start(const RunRequest& request) {
-  const std::string& file = request.settings.start_from;
-  if (std::error_code ignored; file.empty() || std::filesystem::exists(file, ignored)) {
-    return find_first_model(request, nullptr);
-  }
+std::shared_ptr<const Checkpoint> find_start(const ChosenRun& run) {
+  const std::string& file = run.settings.start_from;
+  if (std::error_code ignored; file.empty() || std::filesystem::exists(file, ignored))
+    return find_first_model(run);
   log_warning(
       fmt::format("there is no {} to start from, so the other flags decide the model", file));
   return nullptr;
 }
 
 /// Leaves the margin for cropping that NeuralTalk2's 256 and 224 do.
-int64_t usual_image_size(const TrainSettings& settings, const Checkpoint* start) {
-  if (start != nullptr) return start->header().architecture.preprocessing.image_size;
-  return std::min<int64_t>(settings.crop_size * 256 / 224, kMaxImageSize);
+int64_t usual_image_size(const FieldValues& values, const Checkpoint* start) {
+  if (start != nullptr) return read_config(*start)->image_size;
+  return std::min<int64_t>(std::get<int64_t>(values.at("crop_size")) * 256 / 224, kMaxImageSize);
 }
 
 std::vector<std::string> parse_jobs(const std::string& list) {
@@ -140,19 +144,16 @@ nlohmann::json to_json(const JobResult& result, int64_t batch_size) {
 nlohmann::json to_json(const TimedModel& model) {
   return {{"encoder", model.encoder},
           {"decoder", model.decoder},
-          {"cnn_parameters", model.cnn_parameters},
-          {"lm_parameters", model.lm_parameters}};
+          {"cnn_parameters", model.parameters.cnn},
+          {"lm_parameters", model.parameters.language_model}};
 }
 
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  RunRequest request;
-  TrainSettings& settings = request.settings;
-  TrainSettings of_run;
-  settings.input_h5.clear();
-  settings.input_json.clear();
-  settings.cnn_model = "random";
+  const FieldValues own_defaults{{"input_h5", ""}, {"input_json", ""}, {"cnn_model", "random"}};
+  RunFields targets;
+  assign(targets.fields(), own_defaults);
   BenchmarkOptions options{.seconds = 5};
   NoiseSet noise;
   std::string jobs = "loader,caption,cached,frozen,finetune";
@@ -170,41 +171,42 @@ void bench(const Arguments& arguments) {
   flags.add("image_size", &noise.image_size, "Their side (default 8/7 of --crop_size)")
       .between(1, kMaxImageSize);
   flags.add("vocab_size", &noise.vocabulary_size, "How many words").between(1, 1'000'000);
-  add_train_flags(flags, settings, of_run);
+  const Fields of_step = add_train_flags(flags, targets);
   flags.example("limn bench --config coco-best");
   flags.example("limn bench --jobs frozen,finetune --by_op");
   if (!flags.parse(arguments)) return;
-  if (!flags.given("jobs") && of_run.self_critical_after >= 0) jobs += ",self_critical";
+  const FieldValues all = values_of(targets.fields());
+  if (!flags.given("jobs") && std::get<int64_t>(all.at("self_critical_after")) >= 0)
+    jobs += ",self_critical";
   options.jobs = parse_jobs(jobs);
   options.beam_size = static_cast<int>(beam_size);
-  if (settings.input_h5.empty() != settings.input_json.empty()) {
+  ChosenRun run = choose_run({given_values(flags, of_step)});
+  run.values.insert(own_defaults.begin(), own_defaults.end());
+  DataSettings& data = run.settings.data;
+  assign(data.fields(), run.values);
+  if (data.input_h5.empty() != data.input_json.empty())
     throw UsageError("--input_h5 and --input_json go together");
-  }
-  for (const auto& setting : values_of(settings)) {
-    if (flags.given(setting.first)) request.given.insert(setting.first);
-  }
-  options.start_from = find_start(request);
-  if (!options.start_from) use_random_twin(settings);
-  if (!flags.given("image_size")) {
-    noise.image_size = usual_image_size(settings, options.start_from.get());
-  }
+  options.start_from = find_start(run);
+  if (!options.start_from) use_random_twin(run.values);
+  if (!flags.given("image_size"))
+    noise.image_size = usual_image_size(all, options.start_from.get());
 
-  const std::unique_ptr<nn::Device> device = open_device(settings);
+  const std::unique_ptr<nn::Device> device = open_device(run.settings.device, log_message);
   const TemporaryFolder folder;
   options.folder = folder.path();
-  if (settings.input_h5.empty()) {
-    settings.input_h5 = folder.path() / "data.h5";
-    settings.input_json = folder.path() / "data.json";
-    write_noise_set(noise, settings.input_h5, settings.input_json);
+  if (data.input_h5.empty()) {
+    data.input_h5 = folder.path() / "data.h5";
+    data.input_json = folder.path() / "data.json";
+    write_noise_set(noise, data.input_h5, data.input_json);
   }
-  const Dataset dataset(settings.input_h5, settings.input_json);
-  require_trainable(dataset, settings, nullptr);
+  const Dataset dataset(data.input_h5, data.input_json);
+  require_trainable(run, dataset);
 
+  const int64_t batch_size = run.settings.step.batch_size;
   const std::string precision = to_string(device->precision());
   const std::optional<Peak>& peak = options.peak = device->backend().measure_peak();
   if (!json) {
-    print_line(
-        fmt::format("{} in {}, batch {}", device->info().name, precision, settings.batch_size));
+    print_line(fmt::format("{} in {}, batch {}", device->info().name, precision, batch_size));
   }
   if (!json && peak) {
     print_line(fmt::format("{}: at most {:.0f} GFLOP/s and {:.0f} GB/s", peak->processor,
@@ -212,20 +214,20 @@ void bench(const Arguments& arguments) {
   }
   nlohmann::json results = nlohmann::json::object();
   const std::optional<TimedModel> model = run_benchmark(
-      *device, dataset, request, options, *make_progress_display(), [&](const JobResult& result) {
-        results[result.name] = to_json(result, settings.batch_size);
-        if (!json) print_job(result, settings.batch_size);
+      *device, dataset, run, options, *make_progress_display(), [&](const JobResult& result) {
+        results[result.name] = to_json(result, batch_size);
+        if (!json) print_job(result, batch_size);
       });
   if (!json && model) {
     print_line(fmt::format("{} with {} CNN parameters, {} with {} language model parameters",
-                           model->encoder, model->cnn_parameters, model->decoder,
-                           model->lm_parameters));
+                           model->encoder, model->parameters.cnn, model->decoder,
+                           model->parameters.language_model));
   }
   if (!json) return;
   print_json({{"device", device->info().name},
               {"precision", precision},
-              {"batch_size", settings.batch_size},
-              {"micro_batch", settings.micro_batch},
+              {"batch_size", batch_size},
+              {"micro_batch", model ? model->micro_batch : run.settings.step.micro_batch},
               {"model", model ? to_json(*model) : nullptr},
               {"peak", peak ? to_json(*peak) : nullptr},
               {"jobs", results}});

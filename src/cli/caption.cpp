@@ -12,7 +12,6 @@
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
-#include "limn/train/file_captioner.h"
 #include "output.h"
 
 namespace limn::cli {
@@ -21,8 +20,8 @@ namespace {
 /// Captions what the user names, prints each result at once, and counts the failures.
 class CaptionPrinter {
  public:
-  CaptionPrinter(FileCaptioner& captioner, const Vocabulary& vocabulary, bool json, bool lists)
-      : captioner_(captioner), vocabulary_(vocabulary), json_(json), lists_(lists) {}
+  CaptionPrinter(Pipeline& pipeline, const DecodeOptions& options, bool json, bool lists)
+      : pipeline_(pipeline), options_(options), json_(json), lists_(lists) {}
 
   void caption(const std::vector<std::string>& names) {
     std::vector<Path> files;
@@ -31,15 +30,13 @@ class CaptionPrinter {
       const std::vector<Path> found = std::filesystem::is_directory(name, ignored)
                                           ? list_images(name, ProcessProgress())
                                           : std::vector<Path>{name};
-      if (found.empty()) print({.file = name, .error = "the folder has no images"});
+      if (found.empty()) print(name, {.error = "the folder has no images"});
       files.insert(files.end(), found.begin(), found.end());
     }
-    ProgressScope task(*progress_, {"captioning", "images", std::ssize(files)});
-    int64_t done = 0;
-    captioner_.caption(files, [&](const FileCaption& result) {
-      print(result);
-      task.update(++done);
-    });
+    options_.first_source = total_ - failed_;
+    caption_files(
+        pipeline_, files, options_, *progress_,
+        [&](size_t index, const Pipeline::Result& result) { print(files[index], result); });
   }
 
   void caption_standard_input() {
@@ -55,29 +52,29 @@ class CaptionPrinter {
   }
 
  private:
-  void print(const FileCaption& result) {
-    const std::string file = result.file.string();
+  void print(const std::string& file, const Pipeline::Result& result) {
     ++total_;
     if (!result.error.empty()) {
       ++failed_;
       if (json_) return print_json({{"file", file}, {"error", result.error}});
       return log_warning(escape_controls(file + ": " + result.error));
     }
-    const auto& [caption, hypotheses, attention] = result.result;
+    const std::string& caption = result.text;
+    const std::vector<Hypothesis>& hypotheses = result.hypotheses;
     if (json_) {
       nlohmann::json line{
           {"file", file}, {"caption", caption}, {"logprob", hypotheses[0].log_prob}};
-      if (lists_) line["n_best"] = list_as_json(hypotheses, vocabulary_);
+      if (lists_) line["n_best"] = list_as_json(hypotheses, pipeline_.tokenizer());
       return print_json(line);
     }
     const std::string name = escape_controls(file);
     if (!lists_) return print_line(fmt::format("{}\t{}", name, caption));
     for (const Hypothesis& each : hypotheses)
-      print_line(fmt::format("{}\t{}", name, as_text(each, vocabulary_)));
+      print_line(fmt::format("{}\t{}", name, as_text(each, pipeline_.tokenizer())));
   }
 
-  FileCaptioner& captioner_;
-  const Vocabulary& vocabulary_;
+  Pipeline& pipeline_;
+  DecodeOptions options_;
   bool json_;
   bool lists_;
   std::unique_ptr<Progress> progress_ = make_progress_display();
@@ -104,10 +101,10 @@ void caption(const Arguments& arguments) {
       "limn caption --model a.safetensors --model b.safetensors --n_best 3 --json dog.jpg");
   if (!flags.parse(arguments)) return;
 
-  const Inference loaded = inference.load();
-  FileCaptioner captioner(loaded.models, loaded.decoding, batch_size, loaded.threads);
-  CaptionPrinter printer(captioner, loaded.models[0].vocabulary, json, inference.wants_lists());
-
+  Pipeline pipeline = inference.load();
+  DecodeOptions options = inference.options(pipeline);
+  options.batch_size = batch_size;
+  CaptionPrinter printer(pipeline, options, json, inference.wants_lists());
   std::vector<std::string> waiting;
   for (const std::string& path : paths) {
     if (path == "-") {

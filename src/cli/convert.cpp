@@ -5,7 +5,8 @@
 #include "commands.h"
 #include "flags.h"
 #include "limn/core/error.h"
-#include "limn/train/checkpoint.h"
+#include "limn/models/model_builder.h"
+#include "limn/process/log.h"
 #include "output.h"
 
 namespace limn::cli {
@@ -28,7 +29,8 @@ void convert(const Arguments& arguments) {
     throw UsageError("convert takes a model, and may take the name of the new file");
   }
 
-  const Checkpoint checkpoint(find_checkpoint("--model", files.front()));
+  const Checkpoint checkpoint(find_checkpoint("model", files.front()), log_message);
+  const std::shared_ptr<const ModelConfig> config = read_config(checkpoint);
   const Path target = files.size() == 2 ? Path(files.back())
                                         : Path(files.front()).replace_extension(".safetensors");
   if (std::error_code ignored; exists(target, ignored)) {
@@ -37,16 +39,14 @@ void convert(const Arguments& arguments) {
   make_folder(target.parent_path());
   checkpoint.save_as(target);
 
-  const CheckpointHeader& header = checkpoint.header();
+  const size_t words = config->tokenizer->tokens().size();
   if (json) {
-    return print_json({{"output", target.string()},
-                       {"vocab_size", header.vocabulary.size()},
-                       {"iter", header.iteration}});
+    return print_json(
+        {{"output", target.string()}, {"vocab_size", words}, {"iter", checkpoint.iteration()}});
   }
-  print_line(fmt::format("Wrote {}: {} into an LSTM of {} units, {} words, iteration {}",
-                         target.string(), header.architecture.encoder.name,
-                         header.architecture.decoder.rnn_size, header.vocabulary.size(),
-                         header.iteration));
+  print_line(fmt::format("Wrote {}: {} into {}, {} words, iteration {}", target.string(),
+                         config->outline().encoder, config->outline().decoder, words,
+                         checkpoint.iteration()));
 }
 
 }  // namespace limn::cli

@@ -5,10 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
-#include "device.h"
 #include "limn/core/error.h"
 #include "output.h"
-#include "shared_flags.h"
+#include "run_flags.h"
 #include "spelling.h"
 
 namespace limn::cli {
@@ -26,22 +25,15 @@ void run_doctor(const Arguments& arguments) {
   flags.add("cudnn_profile", &profile, "Save cuDNN's description of the card in this file");
   flags.example("limn doctor");
   flags.example("limn doctor --input_h5 data.h5 --input_json data.json --finetune_cnn_after 0");
-  if (!parse_run_flags(flags, arguments, examination.request)) return;
-
-  // Any of train's flags but the device's describes a run.
-  std::set<std::string> of_run = examination.request.given;
-  for (const SettingField& field : device_fields()) of_run.erase(field.name);
-  examination.with_data = !of_run.empty() || examination.request.resume;
+  const std::optional<RunRequest> request = parse_run_flags(flags, arguments);
+  if (!request) return;
+  examination.request = *request;
   examination.time_limit = std::chrono::duration<double>(time_limit);
   examination.cudnn_profile = profile;
-  examination.open_cpu = open_cpu;
-  examination.open_gpu = [&](const DeviceSettings& settings, GpuFacts& facts) {
-    return open_gpu(settings, facts, !profile.empty());
-  };
 
   nlohmann::json checks = nlohmann::json::array();
   int failures = 0;
-  doctor::examine(std::move(examination), [&](doctor::Check check) {
+  doctor::examine(examination, [&](doctor::Check check) {
     check.detail = spell_flags(check.detail);
     check.remedy = spell_flags(check.remedy);
     const std::string status = to_string(check.status);

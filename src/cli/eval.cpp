@@ -12,6 +12,8 @@
 #include "limn/core/error.h"
 #include "limn/process/log.h"
 #include "limn/report/progress_display.h"
+#include "limn/train/settings.h"
+#include "limn/weights/checkpoint.h"
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"
@@ -81,8 +83,8 @@ void add_scores(EvalResult& result, Scored& scored, bool wanted, MeteorFlag& met
   meteor.add_to(scored.metrics, pairs, scored.basis.tokenizer);
 }
 
-/// With a vocabulary, this and the next list all the hypotheses.
-void print_as_json(const EvalResult& result, const Scored& scored, const Vocabulary* lists) {
+/// Given a tokenizer, this function and the next list all the hypotheses.
+void print_as_json(const EvalResult& result, const Scored& scored, const Tokenizer* lists) {
   // Read back from vis.json's text, so that the two cannot drift apart.
   nlohmann::json predictions = nlohmann::json::parse(vis_json(result.entries, true));
   for (size_t i = 0; i < predictions.size(); ++i) {
@@ -98,7 +100,7 @@ void print_as_json(const EvalResult& result, const Scored& scored, const Vocabul
   print_json(output);
 }
 
-void print_as_text(const EvalResult& result, const Scored& scored, const Vocabulary* lists) {
+void print_as_text(const EvalResult& result, const Scored& scored, const Tokenizer* lists) {
   for (size_t i = 0; i < result.entries.size(); ++i) {
     print_line(fmt::format("image {}: {}", escape_controls(to_string(result.entries[i].image_id)),
                            result.entries[i].caption));
@@ -136,6 +138,24 @@ void write_vis_folder(VisFolder& folder, const EvalResult& result, const Scored&
   log_info(fmt::format("pictures and captions: {}", folder.page().string()));
 }
 
+/// What was not given is as in the model's training.
+void take_defaults(const Checkpoint& model, EvalRequest& request) {
+  DataSettings data;
+  StepSettings step;
+  for (const Fields& fields : {data.fields(), step.fields()})
+    assign_accepted(fields, model.settings());
+  if (request.input_h5.empty()) request.input_h5 = data.input_h5;
+  if (request.input_json.empty()) request.input_json = data.input_json;
+  request.decoding.batch_size = request.batch_size > 0 ? request.batch_size : step.images_at_once();
+}
+
+std::string title_of(const Pipeline& pipeline) {
+  std::string title;
+  for (const auto& checkpoint : pipeline.checkpoints())
+    title += (title.empty() ? "" : " + ") + checkpoint->path().filename().string();
+  return title;
+}
+
 }  // namespace
 
 void eval(const Arguments& arguments) {
@@ -158,25 +178,23 @@ void eval(const Arguments& arguments) {
   }
 
   meteor.check();
-  const Inference loaded = inference.load();
-  const TrainSettings& trained = loaded.trained;
-  const Vocabulary& vocabulary = loaded.models[0].vocabulary;
-  if (request.input_h5.empty()) request.input_h5 = trained.input_h5;
-  if (request.input_json.empty()) request.input_json = trained.input_json;
-  if (request.batch_size == 0) request.batch_size = trained.images_at_once();
-  request.decoding = loaded.decoding;
-  request.threads = loaded.threads;
+  Pipeline pipeline = inference.load();
+  const Tokenizer& tokenizer = pipeline.tokenizer();
+  request.decoding = inference.options(pipeline);
+  request.threads = inference.threads();
+  take_defaults(*pipeline.checkpoints()[0], request);
+
   std::optional<VisFolder> vis;
   if (outputs.dump_json || outputs.dump_images) {
     vis.emplace(outputs.vis_dir, outputs.dump_json);
-    request.decoding.mapped_images = std::numeric_limits<int64_t>::max();
+    request.decoding.attention_maps = std::numeric_limits<int64_t>::max();
   }
 
   const std::unique_ptr<Progress> progress = make_progress_display();
   const bool of_folder = !request.image_folder.empty();
-  EvalResult result = (of_folder ? evaluate_folder : evaluate_split)(loaded, request, *progress);
+  EvalResult result = (of_folder ? evaluate_folder : evaluate_split)(pipeline, request, *progress);
   Scored scored{{of_folder ? request.image_folder : request.split, std::ssize(result.entries),
-                 to_string(request.decoding.search), vocabulary.tokenizer()}};
+                 request.decoding.describe(tokenizer), tokenizer.kind()}};
   add_scores(result, scored, request.language_eval, meteor);
   if (const std::string warning = one_caption_warning(result.predictions); !warning.empty()) {
     log_warning(warning);
@@ -185,12 +203,12 @@ void eval(const Arguments& arguments) {
   // A closed pipe must not cost the files, nor a full disk the printed result.
   std::exception_ptr unwritten;
   try {
-    if (vis) write_vis_folder(*vis, result, scored, loaded.title, outputs);
+    if (vis) write_vis_folder(*vis, result, scored, title_of(pipeline), outputs);
   } catch (const std::exception&) {
     unwritten = std::current_exception();
   }
   (outputs.json ? print_as_json : print_as_text)(result, scored,
-                                                 inference.wants_lists() ? &vocabulary : nullptr);
+                                                 inference.wants_lists() ? &tokenizer : nullptr);
   if (unwritten) std::rethrow_exception(unwritten);
   meteor.throw_if_failed();
 }

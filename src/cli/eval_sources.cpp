@@ -8,13 +8,12 @@
 #include "limn/core/ascii.h"
 #include "limn/core/error.h"
 #include "limn/core/parallel.h"
+#include "limn/eval/evaluation.h"
+#include "limn/eval/held_out.h"
+#include "limn/eval/scoring.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
-#include "limn/train/evaluation.h"
-#include "limn/train/file_captioner.h"
-#include "limn/train/held_out.h"
-#include "limn/train/scoring.h"
 
 namespace limn::cli {
 namespace {
@@ -50,9 +49,10 @@ std::vector<Scorer::ImageNames> list_folder(const EvalRequest& request) {
   return images;
 }
 
-TrainingImages training_images_of(const Inference& loaded) {
+TrainingImages training_images_of(const Pipeline& pipeline) {
   TrainingImages all;
-  for (const auto& checkpoint : loaded.checkpoints) all.add(recall_training_images(*checkpoint));
+  for (const auto& checkpoint : pipeline.checkpoints())
+    all.add(recall_training_images(*checkpoint));
   return all;
 }
 
@@ -66,14 +66,15 @@ void require_some_held_out(const TrainingImages& trained_on, int64_t left_out, i
       left_out, example, trained_on.knows_pixels() ? "" : ", going by their names"));
 }
 
-HeldOut choose_images(const Inference& loaded, const Dataset& dataset, const EvalRequest& request) {
+HeldOut choose_images(const Pipeline& pipeline, const Dataset& dataset,
+                      const EvalRequest& request) {
   const Split split = parse_split(request.split).value();
   if (dataset.images_in(split).empty()) {
     throw Error(fmt::format("{} has no {} images; choose another --split", request.input_json,
                             request.split));
   }
   const TrainingImages trained_on =
-      split == Split::kTrain ? TrainingImages() : training_images_of(loaded);
+      split == Split::kTrain ? TrainingImages() : training_images_of(pipeline);
   HeldOut chosen = select_held_out(trained_on, dataset, split, request.num_images);
   note_if_partial(chosen.images.size() + chosen.left_out, dataset.images_in(split).size());
   require_some_held_out(trained_on, chosen.left_out, std::ssize(chosen.images), chosen.example);
@@ -81,11 +82,12 @@ HeldOut choose_images(const Inference& loaded, const Dataset& dataset, const Eva
 }
 
 /// Returns how many it removed. A file that cannot be read stays, to be reported in its turn.
-int64_t remove_training_images(std::vector<Scorer::ImageNames>& images, const Inference& loaded) {
-  const TrainingImages trained_on = training_images_of(loaded);
-  const int size = loaded.models[0].preprocessing().image_size;
+int64_t remove_training_images(std::vector<Scorer::ImageNames>& images, const Pipeline& pipeline,
+                               int threads) {
+  const TrainingImages trained_on = training_images_of(pipeline);
+  const int size = pipeline.image_size();
   std::vector<TrainingImages::Candidate> candidates(images.size());
-  parallel_for(std::ssize(images), loaded.threads, [&](int64_t i) {
+  parallel_for(std::ssize(images), threads, [&](int64_t i) {
     throw_if_interrupted();
     std::vector<uint8_t> planes(size_t{3} * size * size);
     try {
@@ -107,21 +109,19 @@ int64_t remove_training_images(std::vector<Scorer::ImageNames>& images, const In
 
 }  // namespace
 
-EvalResult evaluate_split(const Inference& loaded, const EvalRequest& request, Progress& progress) {
-  const Ensemble models = loaded.models;
+EvalResult evaluate_split(Pipeline& pipeline, const EvalRequest& request, Progress& progress) {
   const auto dataset = std::make_shared<const Dataset>(request.input_h5, request.input_json);
-  const HeldOut chosen = choose_images(loaded, *dataset, request);
+  const HeldOut chosen = choose_images(pipeline, *dataset, request);
   const std::vector<int64_t>& images = chosen.images;
-  if (dataset->image_size() != models[0].preprocessing().image_size) {
+  if (dataset->image_size() != pipeline.image_size()) {
     log_warning(fmt::format("the model learnt from images of {} pixels, but these have {}",
-                            models[0].preprocessing().image_size, dataset->image_size()));
+                            pipeline.image_size(), dataset->image_size()));
   }
   EvalResult result{.left_out = chosen.left_out,
                     .scorer = Scorer(*dataset, images, {request.references, request.reading})};
 
   const Evaluation evaluation =
-      evaluate(models, *dataset, images,
-               {.batch_size = request.batch_size, .decoding = request.decoding}, progress);
+      evaluate(pipeline, *dataset, images, {.decoding = request.decoding}, progress);
   result.loss = evaluation.loss;
   result.predictions = evaluation.predictions;
   result.hypotheses = evaluation.hypotheses;
@@ -138,38 +138,37 @@ EvalResult evaluate_split(const Inference& loaded, const EvalRequest& request, P
   return result;
 }
 
-EvalResult evaluate_folder(const Inference& loaded, const EvalRequest& request,
-                           Progress& progress) {
+EvalResult evaluate_folder(Pipeline& pipeline, const EvalRequest& request, Progress& progress) {
   const Path references = request.references.empty() ? request.coco_json : request.references;
   if (request.language_eval && references.empty()) {
     throw UsageError("--language_eval on a folder needs people's captions: add --references FILE");
   }
   std::vector<Scorer::ImageNames> listed = list_folder(request);
-  EvalResult result{.left_out = request.language_eval ? remove_training_images(listed, loaded) : 0};
+  EvalResult result{.left_out = request.language_eval
+                                    ? remove_training_images(listed, pipeline, request.threads)
+                                    : 0};
   std::vector<Path> files;
   files.reserve(listed.size());
   for (const Scorer::ImageNames& image : listed) files.emplace_back(image.file_path);
 
   std::vector<Scorer::ImageNames> scored;
-  ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
-  int64_t done = 0;
-  FileCaptioner(loaded.models, request.decoding, request.batch_size, request.threads)
-      .caption(files, [&](const FileCaption& caption) {
-        const Scorer::ImageNames& image = listed[done];
-        task.update(++done);
-        if (!caption.error.empty()) {
-          return log_warning(
-              fmt::format("skipping {}: {}", escape_controls(image.file_path), caption.error));
-        }
-        result.entries.push_back({image.id, caption.result.caption, image.file_path, caption.file});
-        result.entries.back().attention = caption.result.attention;
-        result.hypotheses.push_back(caption.result.hypotheses);
-        result.entries.back().counted = request.coco_json.empty();
-        result.predictions.push_back({image.id, caption.result.caption});
-        // A plain folder's numbers are ours, and say nothing about which references are an image's.
-        scored.push_back(
-            {request.coco_json.empty() ? caption.file.string() : image.id, image.file_path});
-      });
+  caption_files(pipeline, files, request.decoding, progress,
+                [&](size_t index, const Pipeline::Result& caption) {
+                  const Scorer::ImageNames& image = listed[index];
+                  if (!caption.error.empty()) {
+                    return log_warning(fmt::format(
+                        "skipping {}: {}", escape_controls(image.file_path), caption.error));
+                  }
+                  result.entries.push_back({image.id, caption.text, image.file_path, files[index]});
+                  result.entries.back().attention = caption.attention;
+                  result.hypotheses.push_back(caption.hypotheses);
+                  result.entries.back().counted = request.coco_json.empty();
+                  result.predictions.push_back({image.id, caption.text});
+                  // A plain folder's numbers are ours, and say nothing about which references are
+                  // an image's.
+                  scored.push_back({request.coco_json.empty() ? files[index].string() : image.id,
+                                    image.file_path});
+                });
   if (result.predictions.empty()) {
     throw Error(
         fmt::format("--image_folder: {} has no images that can be read", request.image_folder));

@@ -7,9 +7,8 @@
 
 #include "inference.h"
 #include "limn/core/progress.h"
+#include "limn/eval/scoring.h"
 #include "limn/report/vis.h"
-#include "limn/train/captioning.h"
-#include "limn/train/scoring.h"
 
 namespace limn::cli {
 
@@ -24,8 +23,8 @@ struct EvalRequest {
   ReadOptions reading;
   bool language_eval = false;
   int64_t num_images = 100;
-  int64_t batch_size = 1;
-  DecodingOptions decoding;
+  int64_t batch_size = 1;  ///< As typed; `decoding` has the size that is used.
+  DecodeOptions decoding;
   int threads = 0;
 };
 
@@ -35,12 +34,12 @@ struct EvalResult {
   std::vector<std::vector<Hypothesis>> hypotheses;
   std::optional<double> loss;
   int64_t left_out = 0;  ///< Images that are not scored, because a model was trained on them.
-  std::optional<Scorer>
-      scorer;  ///< Wherever there are references, whether scores are wanted or not.
+  /// It is set wherever there are references, whether scores are wanted or not.
+  std::optional<Scorer> scorer;
 };
 
-EvalResult evaluate_split(const Inference& loaded, const EvalRequest& request, Progress& progress);
+EvalResult evaluate_split(Pipeline& pipeline, const EvalRequest& request, Progress& progress);
 /// Images that cannot be read are named and left out.
-EvalResult evaluate_folder(const Inference& loaded, const EvalRequest& request, Progress& progress);
+EvalResult evaluate_folder(Pipeline& pipeline, const EvalRequest& request, Progress& progress);
 
 }  // namespace limn::cli

@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "device.h"
 #include "limn/core/error.h"
+#include "limn/process/interrupt.h"
+#include "limn/process/log.h"
 #include "shared_flags.h"
 
 namespace limn::cli {
@@ -20,89 +21,66 @@ InferenceFlags::InferenceFlags(Flags& flags) : flags_(flags) {
       .required()
       .repeated();
   flags.group("Decoding");
-  flags
-      .add("beam_size", &beam_size_,
-           "Captions kept while searching; 1 is greedy (default 2, or --n_best)")
-      .between(1, 100000);
-  flags
-      .add("n_best", &n_best_,
-           "List this many captions or samples, with their words' log-probabilities")
-      .between(1, 10000);
-  flags.add("sample_max", &sample_max_, "1 searches for the likeliest caption, 0 samples one");
-  flags.add("temperature", &temperature_, "For sampling: lower is safer, higher more varied")
-      .at_least(1e-6);
-  flags.add("top_k", &top_k_, "Sample from this many of the likeliest words; 0 is all").at_least(0);
-  flags.add("top_p", &top_p_, "Sample from the likeliest words that hold this much probability")
-      .between(1e-6, 1);
-  flags.add("seed", &settings_.seed, "For sampling").between(0, 9e15);
-  SettingGroup saved{"Decoding", decoding_fields()};
-  for (SettingField& field : saved.fields) field.help += " (default: as the model was trained)";
-  add_setting_flags(flags, saved, settings_);
-  add_setting_flags(flags, {"Device", device_fields()}, settings_);
+  add_fields(flags, given_.search_fields());
+  Fields saved = given_.saved_fields();
+  for (Field& field : saved) field.help += " (default: as the model was trained)";
+  add_fields(flags, saved);
+  flags.group("Device");
+  add_fields(flags, device_.fields());
 }
 
 void InferenceFlags::require_consistent() const {
-  if (models_.empty()) throw UsageError("--model names no file");
-  if (sample_max_ && flags_.given("sample_max") && (top_k_ > 0 || top_p_ < 1)) {
+  const bool filters = given_.top_k > 0 || given_.top_p < 1;
+  if (filters && given_.sample_max && flags_.given("sample_max")) {
     throw UsageError("--top_k and --top_p are for sampling, which --sample_max 1 turns off");
   }
-  if ((top_k_ > 0 || top_p_ < 1) && flags_.given("beam_size") && beam_size_ > 1) {
+  if (filters && flags_.given("beam_size") && given_.beam_size > 1) {
     throw UsageError(
         "--top_k and --top_p are for sampling, which has no beam; leave --beam_size out");
   }
-  if (samples() && settings_.length_penalty != 0)
+  if (given_.samples() && given_.length_penalty != 0)
     throw UsageError("--length_penalty ranks a beam's captions, and sampling has no beam");
-  if (!samples() && flags_.given("beam_size") && n_best_ > beam_size_) {
+  if (!given_.samples() && flags_.given("beam_size") && given_.n_best > given_.beam_size) {
     throw UsageError(fmt::format("--n_best {} needs a --beam_size at least as large, not {}",
-                                 n_best_, beam_size_));
+                                 given_.n_best, given_.beam_size));
   }
 }
 
-DecodingOptions InferenceFlags::decoding(const Inference& loaded) const {
-  std::set<std::string> given;
-  for (const SettingField& field : decoding_fields()) {
-    if (flags_.given(field.name)) given.insert(field.name);
-  }
-  TrainSettings chosen = settings_;
-  inherit_decoding(chosen, loaded.trained, given);
-  SearchOptions search = search_options(chosen, loaded.models[0].vocabulary);
-  search.beam_size = static_cast<int>(std::max(beam_size_, n_best_));
-  search.n_best = static_cast<int>(n_best_);
-  search.sample = samples();
-  search.temperature = static_cast<float>(temperature_);
-  search.top_k = static_cast<int>(top_k_);
-  search.top_p = static_cast<float>(top_p_);
-  return {search, static_cast<uint64_t>(settings_.seed)};
-}
-
-Inference InferenceFlags::load() const {
+Pipeline InferenceFlags::load() const {
   require_consistent();
-  std::vector<Path> files;
-  files.reserve(models_.size());
-  for (const std::string& name : models_) files.push_back(find_checkpoint("--model", name));
-  Inference loaded{.device = open_device(settings_),
-                   .threads = static_cast<int>(settings_.threads)};
-  for (const Path& file : files) {
-    const Checkpoint& checkpoint =
-        *loaded.checkpoints.emplace_back(std::make_unique<Checkpoint>(file));
-    if (loaded.models.empty()) loaded.trained = settings_from(checkpoint.header().settings);
-    loaded.title += (loaded.models.empty() ? "" : " + ") + file.filename().string();
-    loaded.models.push_back(load_model(*loaded.device, checkpoint));
-    require_same_language(loaded.models.front(), loaded.models.back(), file);
-  }
-  loaded.decoding = decoding(loaded);
-  return loaded;
+  return Pipeline::load({models_.begin(), models_.end()}, device_, log_message);
 }
 
-nlohmann::json list_as_json(const std::vector<Hypothesis>& hypotheses,
-                            const Vocabulary& vocabulary) {
+DecodeOptions InferenceFlags::options(const Pipeline& pipeline) {
+  DecodeOptions chosen = pipeline.default_options();
+  assign(chosen.search_fields(), given_values(flags_, given_.search_fields()));
+  assign(chosen.saved_fields(), given_values(flags_, given_.saved_fields()));
+  return chosen;
+}
+
+void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const DecodeOptions& options,
+                   Progress& progress,
+                   const std::function<void(size_t, Pipeline::Result)>& report) {
+  throw_if_interrupted();
+  ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
+  std::stop_source stop;
+  const auto report_one = [&](size_t index, Pipeline::Result result) {
+    report(index, std::move(result));
+    task.update(static_cast<int64_t>(index) + 1);
+    if (pending_interrupt() != 0) stop.request_stop();
+  };
+  pipeline.run(std::vector<Pipeline::Request>(files.begin(), files.end()), options, report_one,
+               stop.get_token());
+}
+
+nlohmann::json list_as_json(const std::vector<Hypothesis>& hypotheses, const Tokenizer& tokenizer) {
   nlohmann::json list = nlohmann::json::array();
   for (const Hypothesis& each : hypotheses) {
     std::vector<std::string> words;
-    words.reserve(each.words.size());
-    for (const int32_t word : each.words) words.push_back(vocabulary.words()[word]);
+    words.reserve(each.tokens.size());
+    for (const int32_t word : each.tokens) words.push_back(tokenizer.tokens()[word]);
     list.push_back(
-        {{"caption", vocabulary.decode(each.words)},
+        {{"caption", tokenizer.decode(each.tokens)},
          {"logprob", each.log_prob},
          {"words", words},
          {"word_logprobs",
@@ -112,8 +90,8 @@ nlohmann::json list_as_json(const std::vector<Hypothesis>& hypotheses,
   return list;
 }
 
-std::string as_text(const Hypothesis& hypothesis, const Vocabulary& vocabulary) {
-  return fmt::format("{}\t{:.4f}\t{:.4f}", vocabulary.decode(hypothesis.words), hypothesis.log_prob,
+std::string as_text(const Hypothesis& hypothesis, const Tokenizer& tokenizer) {
+  return fmt::format("{}\t{:.4f}\t{:.4f}", tokenizer.decode(hypothesis.tokens), hypothesis.log_prob,
                      fmt::join(hypothesis.log_probs, " "));
 }
 

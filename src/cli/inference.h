@@ -1,26 +1,14 @@
-// What eval and caption share: the models, how they decode, and where they run.
+// What eval and caption share: the flags for a pipeline, and the ways to print its hypotheses.
 #pragma once
 
-#include <memory>
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
 #include "flags.h"
-#include "limn/train/captioning.h"
-#include "limn/train/checkpoint.h"
+#include "limn/runtime/pipeline.h"
 
 namespace limn::cli {
-
-struct Inference {
-  std::unique_ptr<nn::Device> device;
-  std::vector<Model> models;
-  std::vector<std::unique_ptr<const Checkpoint>> checkpoints;  ///< Each model's.
-  std::string title;                                           ///< The files' names.
-  TrainSettings trained;                                       ///< The first model's.
-  DecodingOptions decoding;
-  int threads = 0;
-};
 
 class InferenceFlags {
  public:
@@ -29,29 +17,29 @@ class InferenceFlags {
   InferenceFlags(const InferenceFlags&) = delete;
   InferenceFlags& operator=(const InferenceFlags&) = delete;
 
-  Inference load() const;
+  Pipeline load() const;
+  /// The pipeline's default options, with those that were given.
+  DecodeOptions options(const Pipeline& pipeline);
+  int threads() const { return static_cast<int>(device_.threads); }
   bool wants_lists() const { return flags_.given("n_best"); }
 
  private:
-  bool samples() const { return !sample_max_ || top_k_ > 0 || top_p_ < 1; }
   void require_consistent() const;
-  DecodingOptions decoding(const Inference& loaded) const;
 
   const Flags& flags_;
   std::vector<std::string> models_;
-  bool sample_max_ = true;
-  int64_t beam_size_ = 2;
-  int64_t n_best_ = 1;
-  double temperature_ = 1;
-  int64_t top_k_ = 0;
-  double top_p_ = 1;
-  TrainSettings settings_;
+  DecodeOptions given_;
+  DeviceSettings device_;
 };
 
+/// Runs the pipeline on image files. A signal stops it after the batch that is under way.
+void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const DecodeOptions& options,
+                   Progress& progress,
+                   const std::function<void(size_t index, Pipeline::Result)>& report);
+
 /// For the key "n_best".
-nlohmann::json list_as_json(const std::vector<Hypothesis>& hypotheses,
-                            const Vocabulary& vocabulary);
+nlohmann::json list_as_json(const std::vector<Hypothesis>& hypotheses, const Tokenizer& tokenizer);
 /// The caption, a tab, its log-probability, a tab, and those of its words and END.
-std::string as_text(const Hypothesis& hypothesis, const Vocabulary& vocabulary);
+std::string as_text(const Hypothesis& hypothesis, const Tokenizer& tokenizer);
 
 }  // namespace limn::cli

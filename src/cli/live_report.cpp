@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "limn/eval/scoring.h"
 #include "limn/process/log.h"
-#include "limn/train/scoring.h"
 #include "spelling.h"
 
 namespace limn::cli {
@@ -56,7 +56,7 @@ LiveReport::~LiveReport() {
 void LiveReport::started(const RunState& state) {
   first_iteration_ = state.iteration;
   page_.emplace();
-  for (const auto& [name, value] : values_of(settings_)) {
+  for (const auto& [name, value] : plan_.values()) {
     page_->settings[name] = std::visit([](const auto& v) { return fmt::format("{}", v); }, value);
   }
   attempt([&] { events_.emplace(paths_.events(), first_iteration_); });
@@ -108,7 +108,7 @@ void LiveReport::update(const RunState& state) {
   if (!state.val_loss_history.empty()) {
     position_ +=
         fmt::format(" Validated at iteration {} on {}.", state.val_loss_history.rbegin()->first,
-                    to_string(validation_basis(dataset_, val_images_, settings_)));
+                    to_string(validation_basis(plan_, val_images_)));
   }
   attempt([&] { write_page(true); });
 }

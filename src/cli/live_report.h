@@ -6,16 +6,16 @@
 
 #include "limn/report/pages.h"
 #include "limn/report/tensorboard.h"
-#include "limn/train/training.h"
+#include "limn/train/loop.h"
 
 namespace limn::cli {
 
 /// Keeps a run's page and its TensorBoard events current. Failing to costs only a warning.
 class LiveReport final : public TrainingWatcher {
  public:
-  LiveReport(const RunPaths& paths, const TrainSettings& settings, const Dataset& dataset,
+  LiveReport(const RunPaths& paths, const RunPlan& plan, const Dataset& dataset,
              std::span<const int64_t> val_images)
-      : paths_(paths), settings_(settings), dataset_(dataset), val_images_(val_images) {}
+      : paths_(paths), plan_(plan), dataset_(dataset), val_images_(val_images) {}
   /// However the run ends, the page stops saying that it is running.
   ~LiveReport() override;
 
@@ -31,7 +31,7 @@ class LiveReport final : public TrainingWatcher {
   std::vector<Card> samples(const RunState& state) const;
 
   const RunPaths& paths_;
-  const TrainSettings& settings_;
+  const RunPlan& plan_;
   const Dataset& dataset_;
   std::span<const int64_t> val_images_;
   std::optional<TrainingPage> page_;

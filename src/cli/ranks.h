@@ -4,8 +4,9 @@
 #include <functional>
 
 #include "limn/cluster/cluster.h"
-#include "limn/train/checkpoint.h"
-#include "limn/train/model.h"
+#include "limn/data/dataset.h"
+#include "limn/models/model.h"
+#include "limn/train/run_settings.h"
 
 namespace limn::cli {
 
@@ -13,10 +14,12 @@ namespace limn::cli {
 /// fails without the others prints why and ends the job, since they would wait for it for ever.
 void run_on_ranks(const std::function<void(const Cluster&)>& work);
 
-// Ranks that differ in any of these would not fail, but silently learn something else.
-void require_same_request(const Cluster& cluster, const TrainSettings& settings,
-                          const Checkpoint* resumed);
+/// Opens this rank's device. Either all the ranks get a GPU, or none does.
+std::unique_ptr<nn::Device> open_rank_device(const Cluster& cluster, DeviceSettings settings);
+
+// Ranks that differed in any of these would not fail, but would silently learn something else.
+void require_same_request(const Cluster& cluster, const ChosenRun& run);
 void require_same_data(const Cluster& cluster, const Dataset& dataset);
-void require_same_model(const Cluster& cluster, Captioner& captioner);
+void require_same_model(const Cluster& cluster, const Model& model);
 
 }  // namespace limn::cli

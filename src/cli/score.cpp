@@ -5,8 +5,8 @@
 
 #include "commands.h"
 #include "limn/data/pair_predictions.h"
+#include "limn/eval/scoring.h"
 #include "limn/process/log.h"
-#include "limn/train/scoring.h"
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"

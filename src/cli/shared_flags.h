@@ -2,17 +2,17 @@
 #pragma once
 
 #include "flags.h"
+#include "limn/core/fields.h"
 #include "limn/data/caption_file.h"
-#include "limn/train/run_request.h"
 
 namespace limn::cli {
 
 /// The flags that say how to read a file of captions.
 void add_reading_flags(Flags& flags, ReadOptions& options);
 
-void add_setting_flags(Flags& flags, const SettingGroup& group, TrainSettings& settings);
-
-/// Adds all of train's flags, and parses. False if it printed the help instead.
-bool parse_run_flags(Flags& flags, const std::vector<std::string>& arguments, RunRequest& request);
+/// Adds a flag for each field, to the current group.
+void add_fields(Flags& flags, const Fields& fields);
+/// The values of the fields whose flags were given.
+FieldValues given_values(const Flags& flags, const Fields& fields);
 
 }  // namespace limn::cli

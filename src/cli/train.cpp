@@ -3,24 +3,23 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
-#include "device.h"
 #include "limn/core/hash.h"
 #include "limn/doctor/data.h"
 #include "limn/doctor/doctor.h"
+#include "limn/eval/held_out.h"
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
-#include "limn/train/held_out.h"
-#include "limn/train/training.h"
+#include "limn/train/loop.h"
 #include "live_report.h"
 #include "output.h"
 #include "ranks.h"
-#include "shared_flags.h"
+#include "run_flags.h"
 
 namespace limn::cli {
 namespace {
 
-void print_result(const TrainingResult& result, const Captioner& captioner, const RunPaths& files,
+void print_result(const TrainingResult& result, const Model& model, const RunPaths& files,
                   int ranks, bool json) {
   if (json) {
     return print_json(
@@ -30,11 +29,11 @@ void print_result(const TrainingResult& result, const Captioner& captioner, cons
          {"best_iter", result.best_iteration},
          {"best_score", result.best_score ? nlohmann::json(*result.best_score) : nullptr},
          {"best_metric", result.best_score ? nlohmann::json(result.best_metric) : nullptr},
-         {"device", captioner.device().info().name},
-         {"precision", to_string(captioner.device().precision())},
+         {"device", model.device().info().name},
+         {"precision", to_string(model.device().precision())},
          {"ranks", ranks},
-         {"lm_parameters", captioner.lm_parameter_count()},
-         {"cnn_parameters", captioner.cnn_parameter_count()},
+         {"lm_parameters", count_parameters(model).language_model},
+         {"cnn_parameters", count_parameters(model).cnn},
          {"images_per_s", result.images_per_second},
          {"best_checkpoint", files.best().string()},
          {"last_checkpoint", files.last().string()},
@@ -54,8 +53,16 @@ void print_result(const TrainingResult& result, const Captioner& captioner, cons
   print_line(fmt::format("page             {}", files.page().string()));
 }
 
+void log_model(const Model& model) {
+  const ModelOutline outline = model.config().outline();
+  const ParameterCounts counts = count_parameters(model);
+  log_info(fmt::format(
+      "model: {} with {} CNN parameters, {} with {} language model parameters; on {} in {}",
+      outline.encoder, counts.cnn, outline.decoder, counts.language_model,
+      model.device().info().name, to_string(model.device().precision())));
+}
+
 void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
-  RunRequest request;
   bool json = false;
   Flags flags("train", "Trains a captioner, validates it, and saves the best and the last model.");
   flags.add("json", &json, "Print the result as one JSON object");
@@ -65,60 +72,57 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
       "    --start_from model_id.safetensors --finetune_cnn_after 0");
   flags.example(
       "mpirun -n 8 limn train --input_h5 data.h5 --input_json data.json --batch_size 512");
-  if (!parse_run_flags(flags, arguments, request)) return;
-  TrainSettings& settings = request.settings;
-  const RunPaths paths(settings.checkpoint_path, settings.id);
-  const auto files =
-      cluster.leads() ? std::make_unique<RunFiles>(settings.checkpoint_path, settings.id) : nullptr;
-  const std::shared_ptr<const Checkpoint> resumed = find_resumed_run(paths, request);
-  settings.ranks = cluster.size();
-  require_same_request(cluster, settings, resumed.get());
+  std::optional<RunRequest> request = parse_run_flags(flags, arguments);
+  if (!request) return;
+  request->ranks = cluster.size();
 
-  doctor::warn_of_machine(settings);
-  const std::unique_ptr<nn::Device> device = open_device(settings, cluster);
-  const std::unique_ptr<Collective> sums = cluster.connect(device->backend());
-  const Dataset dataset(settings.input_h5, settings.input_json);
+  const OutputSettings output = settings_of(*request).output;
+  const RunPaths paths(output.checkpoint_path, output.id);
+  const auto files =
+      cluster.leads() ? std::make_unique<RunFiles>(output.checkpoint_path, output.id) : nullptr;
+  const ChosenRun run = choose_run(*request);
+  require_same_request(cluster, run);
+
+  doctor::warn_of_machine(run.settings.device.gpuid);
+  const std::unique_ptr<nn::Device> device = open_rank_device(cluster, run.settings.device);
+  const std::unique_ptr<Collective> all_reduce = cluster.connect(device->backend());
+
+  const Dataset dataset(run.settings.data.input_h5, run.settings.data.input_json);
   log_info("data: " + doctor::describe(dataset));
   require_same_data(cluster, dataset);
-  require_trainable(dataset, settings, resumed.get());
-  if (!resumed) fit_to_data(request, dataset);
+  require_trainable(run, dataset);
   doctor::enforce(doctor::check_splits(dataset));
   doctor::enforce(doctor::check_unknown_words(dataset));
 
   const auto progress =
       cluster.leads() ? make_progress_display() : std::make_unique<ProcessProgress>();
-  const Blueprint blueprint =
-      choose_model(request, find_first_model(request, resumed), dataset, *progress);
-  const MemoryPlan plan = reserve_memory(*device, blueprint, dataset, settings, cluster);
-  if (files) doctor::enforce(doctor::check_output(paths, plan, resumed != nullptr));
-  Model model = blueprint.build(*device);
-  Captioner& captioner = *model.captioner;
-  require_same_model(cluster, captioner);
-  log_info(fmt::format(
-      "model: {} with {} CNN parameters, {} with {} language model parameters; on {} in {}",
-      captioner.architecture().encoder.name, captioner.cnn_parameter_count(),
-      captioner.architecture().decoder.name, captioner.lm_parameter_count(), device->info().name,
-      to_string(device->precision())));
+  const RunPlan plan = fit_to_memory(plan_run(run, find_first_model(run), dataset, *progress),
+                                     *device, dataset, cluster);
+  if (files) doctor::enforce(doctor::check_output(paths, plan.memory, run.resumed != nullptr));
+
+  const std::unique_ptr<Model> model =
+      plan.model.build(*device, group_rules(plan.optimizer_rules()));
+  require_same_model(cluster, *model);
+  log_model(*model);
 
   const std::vector<int64_t> val_images =
-      select_validation_images(model.trained_on, dataset, settings.val_images_use);
+      select_validation_images(plan.trained_on, dataset, plan.settings.validation.val_images_use);
   cluster.require_same("their validation images",
                        to_hex(hash_bytes(std::as_bytes(std::span(val_images)))));
-  LiveReport report(paths, settings, dataset, val_images);
+  LiveReport report(paths, plan, dataset, val_images);
   TrainingWatcher nobody;
-  const TrainingResult result = run_training({.settings = settings,
+  const TrainingResult result = run_training({.plan = plan,
                                               .dataset = dataset,
                                               .val_images = val_images,
-                                              .model = model,
+                                              .model = *model,
                                               .cluster = cluster,
-                                              .sums = sums.get(),
+                                              .all_reduce = all_reduce.get(),
                                               .paths = paths,
                                               .files = files.get(),
-                                              .resumed = resumed.get(),
-                                              .spare_bytes = plan.spare(),
+
                                               .progress = *progress,
                                               .watcher = cluster.leads() ? report : nobody});
-  if (cluster.leads()) print_result(result, captioner, paths, cluster.size(), json);
+  if (cluster.leads()) print_result(result, *model, paths, cluster.size(), json);
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
 #include "limn/data/training_stream.h"
 
 #include "limn/core/random.h"
+#include "limn/image/augment.h"
 
 namespace limn {
 namespace {
 
-/// All of an image's captions count, and in full, since a reward compares with them all.
+/// All of an image's captions count, uncut, because the self-critical reward uses them all.
 std::vector<bool> find_flippable(const Dataset& dataset) {
   std::vector<bool> flippable(dataset.image_count());
   for (const int64_t image : dataset.images_in(Split::kTrain)) {
@@ -22,41 +23,18 @@ std::vector<bool> find_flippable(const Dataset& dataset) {
 
 TrainingStream::TrainingStream(const Dataset& dataset, const Options& options)
     : dataset_(dataset), options_(options) {
-  if (options.augmentation.flip) may_flip_ = find_flippable(dataset);
+  if (options.flips) may_flip_ = find_flippable(dataset);
 }
 
-Batch TrainingStream::read(int64_t position, int64_t count, const ImageSource& source) {
-  Batch batch{.images = {.count = count}, .sources = images_at(position, count)};
-  const std::vector<int64_t>& images = batch.sources;
-  for (int64_t i = 0; i < count; ++i)
-    batch.captions.push_back(draw_captions(images[i], position + i));
-  if (source.on_device) {
-    for (const int64_t image : images)
-      batch.images.cache_rows.push_back(source.cache->row_of(image));
-    return batch;
+std::vector<Example> TrainingStream::read(int64_t position, int64_t count,
+                                          const ImageSource& source) {
+  std::vector<Example> examples = examples_of(dataset_, images_at(position, count), source);
+  for (Example& example : examples) {
+    example.position = position++;
+    example.targets = draw_captions(example.index, example.position);
+    example.may_flip = options_.flips && may_flip_[example.index];
   }
-  batch.images = read_images(dataset_, images, source.cache);
-  if (source.cache != nullptr) return batch;
-  batch.images.crop_all_at(options_.fixed_corner);
-  for (int64_t i = 0; i < count; ++i) augment(batch.images, i, images[i], position + i);
-  return batch;
-}
-
-void TrainingStream::augment(ImageBatch& batch, int64_t index, int64_t image,
-                             int64_t position) const {
-  const Augmentation& wanted = options_.augmentation;
-  if (wanted.crop) {
-    Random random(options_.seed, "crop", position);
-    const int64_t choices = batch.size - options_.crop_size + 1;
-    batch.corners[2 * index] = random.below(choices);
-    batch.corners[2 * index + 1] = random.below(choices);
-  }
-  if (wanted.flip && Random(options_.seed, "flip", position).below(2) == 1 && may_flip_[image])
-    flip(batch.planes(index), batch.size);
-  if (wanted.distort) {
-    Random random(options_.seed, "distort", position);
-    distort(batch.planes(index), batch.size, draw_distortion(random));
-  }
+  return examples;
 }
 
 std::vector<int64_t> TrainingStream::images_at(int64_t position, int64_t count) {
@@ -75,15 +53,16 @@ std::vector<int64_t> TrainingStream::images_at(int64_t position, int64_t count) 
 }
 
 /// As NeuralTalk2: a run of consecutive captions if there are enough, else draws with replacement.
-std::vector<Caption> TrainingStream::draw_captions(int64_t image, int64_t position) const {
+std::vector<Target> TrainingStream::draw_captions(int64_t image, int64_t position) const {
   Random random(options_.seed, "captions", position);
   const int64_t wanted = options_.captions_per_image;
   const int64_t available = dataset_.caption_count(image);
   const bool enough = available >= wanted;
   const int64_t first = enough ? random.below(available - wanted + 1) : 0;
-  std::vector<Caption> captions(wanted);
+  std::vector<Target> captions(wanted);
   for (int64_t i = 0; i < wanted; ++i) {
-    captions[i] = dataset_.caption(image, enough ? first + i : random.below(available));
+    const Caption caption = dataset_.caption(image, enough ? first + i : random.below(available));
+    captions[i].tokens.assign(caption.begin(), caption.end());
   }
   return captions;
 }

@@ -49,11 +49,11 @@ Hypothesis Lattice::caption_at(Node last) const {
   for (Node node = last; node.position >= 0;) {
     const int64_t index = index_of(node);
     node = {node.position - 1, parents_[index]};
-    if (words_[index] != end_) caption.words.push_back(words_[index]);
+    if (words_[index] != end_) caption.tokens.push_back(words_[index]);
     caption.log_probs.push_back(double{scores_[index]} -
                                 (node.position < 0 ? 0 : scores_[index_of(node)]));
   }
-  std::ranges::reverse(caption.words);
+  std::ranges::reverse(caption.tokens);
   std::ranges::reverse(caption.log_probs);
   return caption;
 }
@@ -62,15 +62,15 @@ int64_t Lattice::width_at(int position) const {
   return (starts_[position + 1] - starts_[position]) / std::ssize(best_);
 }
 
-double Lattice::merit(Node node, int position) const {
+double Lattice::rank_score(Node node, int position) const {
   return scores_[index_of(node)] / std::pow(position + 1, ranking_.length_penalty);
 }
 
-bool Lattice::would_place(double its_merit, int64_t image) const {
+bool Lattice::would_be_kept(double score, int64_t image) const {
   const std::vector<Node>& best = best_[image];
   if (best.empty()) return true;
-  return its_merit >
-         (best.size() < ranking_.wanted ? -INFINITY : merit(best.back(), best.back().position));
+  return score >
+         (best.size() < ranking_.wanted ? -INFINITY : rank_score(best.back(), best.back().position));
 }
 
 bool Lattice::visit_level(int position) {
@@ -81,18 +81,18 @@ bool Lattice::visit_level(int position) {
   };
   for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
     const Node node{position, row};
-    if (!is_over(node) || !would_place(merit(node, position), row / width)) continue;
+    if (!is_over(node) || !would_be_kept(rank_score(node, position), row / width)) continue;
     std::vector<Node>& best = best_[row / width];
     const auto is_worse = [&](Node other) {
-      return merit(other, other.position) < merit(node, position);
+      return rank_score(other, other.position) < rank_score(node, position);
     };
     best.insert(std::ranges::find_if(best, is_worse), node);
     if (best.size() > ranking_.wanted) best.pop_back();
   }
   for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
-    // Log-probabilities only fall, so the most that one can hope for is to keep its own to the end.
+    // Log-probabilities only fall, so a live hypothesis scores at most its present one, at full length.
     const Node node{position, row};
-    if (!is_over(node) && would_place(merit(node, last_position), row / width)) return true;
+    if (!is_over(node) && would_be_kept(rank_score(node, last_position), row / width)) return true;
   }
   return false;
 }

@@ -27,7 +27,7 @@ class Lattice {
   Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths, int32_t end,
           const Ranking& ranking);
 
-  /// For the device to fill.
+  /// The tensors that the device fills at this position.
   Level level(int position) const;
 
   /// Fetches the levels up to `position`. True once no caption can still be bettered.
@@ -43,9 +43,10 @@ class Lattice {
 
   int64_t index_of(Node node) const { return starts_[node.position] + node.row; }
   int64_t width_at(int position) const;
-  /// Of a caption that has this node's log-probability, and its last token at `position`.
-  double merit(Node node, int position) const;
-  bool would_place(double its_merit, int64_t image) const;
+  /// The length-penalised score of a sequence with this node's log-probability that ends at
+  /// `position`.
+  double rank_score(Node node, int position) const;
+  bool would_be_kept(double score, int64_t image) const;
   Hypothesis caption_at(Node last) const;
   /// Returns whether any hypothesis of this level is still in the running.
   bool visit_level(int position);

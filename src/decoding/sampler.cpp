@@ -21,9 +21,9 @@ int64_t Sampler::count() const {
 
 Sampler::Choices Sampler::choose(const std::vector<nn::Value>& logits, const nn::Value& history,
                                  int position) const {
-  // The usual case needs no pass of its own over the logits.
+  // With one model and no ban or filter, the logits are used as they are, which saves a pass.
   const bool edited =
-      logits.size() > 1 || history || options_.banned_word != ops::kNone || truncates();
+      logits.size() > 1 || history || options_.banned_token != ops::kNone || truncates();
   const Temporary scores = edited ? allowed_log_probs(logits, history) : logits[0].tensor();
   const Shape shape{scores.rows(), count()};
   Choices out{device_.temporary(DType::kInt32, shape), device_.temporary(DType::kFloat32, shape)};
@@ -55,10 +55,10 @@ Temporary Sampler::allowed_log_probs(const std::vector<nn::Value>& logits,
                                  .share = 1 / static_cast<float>(logits.size()),
                                  .add = i > 0});
   }
-  if (history || options_.banned_word != ops::kNone) {
+  if (history || options_.banned_token != ops::kNone) {
     device_.run(ops::BanWords{.log_probs = log_probs,
                               .history = history ? Tensor(history.tensor()) : Tensor(),
-                              .word = options_.banned_word});
+                              .word = options_.banned_token});
   }
   if (truncates()) {
     device_.run(ops::TopKTopPFilter{

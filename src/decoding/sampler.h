@@ -7,7 +7,8 @@
 
 namespace limn {
 
-/// From the members' logits to what may come next for each hypothesis.
+/// Picks each hypothesis's candidates for the next token from the models' logits: the top k for a
+/// beam, or one random draw.
 class Sampler {
  public:
   /// Each is [hypotheses, count()].

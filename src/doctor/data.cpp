@@ -9,10 +9,10 @@
 
 #include "limn/core/memory.h"
 #include "limn/doctor/machine.h"
+#include "limn/eval/evaluation.h"
+#include "limn/eval/scoring.h"
 #include "limn/process/interrupt.h"
 #include "limn/text/word_choice.h"
-#include "limn/train/evaluation.h"
-#include "limn/train/scoring.h"
 
 namespace limn::doctor {
 namespace {
@@ -88,7 +88,7 @@ Check check_unknown_words(const Dataset& dataset) {
       "run limn prepro without ``word_count_threshold``, which is then chosen to fit");
 }
 
-Check check_references(const Dataset& dataset, const TrainSettings& settings) {
+Check check_references(const Dataset& dataset, const ValidationSettings& settings) {
   Check check{"references"};
   const auto images = first_images(dataset, Split::kVal, settings.val_images_use);
   if (settings.val_images_use == 0) return check.note("none are needed without validation");
@@ -101,7 +101,7 @@ Check check_references(const Dataset& dataset, const TrainSettings& settings) {
         "the data has no raw captions, so its scores do not compare with published ones",
         "add ``references`` FILE");
   }
-  const Scorer throws_if_any_are_missing(dataset, images, reference_file_of(settings));
+  const Scorer throws_if_any_are_missing(dataset, images, settings.reference_file());
   return check.note(fmt::format("all {} validation images have captions", images.size()));
 }
 

@@ -8,32 +8,39 @@
 #include "child.h"
 #include "limn/doctor/data.h"
 #include "limn/doctor/machine.h"
-#include "limn/nn/transfer.h"
+#include "limn/models/pretrained_encoder.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/process_progress.h"
-#include "limn/train/rehearsal.h"
+#include "limn/train/run_plan.h"
 #include "limn/weights/snapshot.h"
 #include "probe.h"
 
 namespace limn::doctor {
 namespace {
 
+bool describes_a_run(const RunRequest& request) {
+  FieldValues of_run = request.given;
+  DeviceSettings device;
+  for (const Field& field : device.fields()) of_run.erase(field.name);
+  return !of_run.empty() || request.resume;
+}
+
 /// For the trial step on a machine that is examined without data.
-Blueprint small_model() {
-  constexpr int kSide = 32;
-  return {.architecture = {.preprocessing = {kSide, kSide},
-                           .encoder = random_encoder("vgg16", 0.03, kSide),
-                           .decoder = {.input_encoding_size = 32, .rnn_size = 32, .classes = 4}},
-          .dropout = {0.5F, 0.5F},
-          .vocabulary = Vocabulary({"a", "b", "c"}),
-          .max_length = 4,
-          .fill_weights = [](Captioner& captioner) {
-            for (nn::ParameterGroup* group : captioner.groups()) nn::initialize(*group, 1);
-          }};
+ModelBuilder small_model() {
+  constexpr int64_t kSide = 32;
+  Progress silent;
+  return new_model(
+      {{"cnn_model", "random"},
+       {"cnn_width", 0.03},
+       {"crop_size", kSide},
+       {"input_encoding_size", kSide},
+       {"rnn_size", kSide},
+       {"frequency_bias", int64_t{0}}},
+      {.vocabulary = Vocabulary({"a", "b", "c"}), .max_length = 4, .image_size = kSide}, 1, silent);
 }
 
 /// The untrained encoder that a model's name suggests.
-std::string stand_in_for(std::string name) {
+std::string random_twin_of(std::string name) {
   std::erase(name, '-');
   for (const EncoderFamily& family : encoder_families()) {
     for (const std::string& random : family.random_names) {
@@ -45,13 +52,13 @@ std::string stand_in_for(std::string name) {
   return "random:vgg16";
 }
 
-Check check_step(nn::Device& device, const Blueprint& blueprint, const TrainSettings& settings,
-                 int64_t validation_captions, const Messenger& parent) {
+Check check_step(nn::Device& device, const ModelBuilder& builder, const Workload& work,
+                 const Messenger& parent) {
   parent.begin("step");
   Check check{"step"};
-  Model model = blueprint.build(device);
+  const std::unique_ptr<Model> model = builder.build(device, group_rules(work.rules));
   std::vector<std::string> stages;
-  rehearse_run(model, settings, validation_captions, [&](const RehearsedStage& stage) {
+  dry_run(*model, work, [&](const DryRunStage& stage) {
     parent.begin("step");
     stages.push_back(stage.name);
     if (stage.finite) return;
@@ -64,32 +71,32 @@ Check check_step(nn::Device& device, const Blueprint& blueprint, const TrainSett
 
 class Doctor {
  public:
-  Doctor(Examination examination, const Report& report)
-      : examination_(std::move(examination)),
-        request_(examination_.request),
-        settings_(request_.settings),
-        paths_(settings_.checkpoint_path, settings_.id),
+  Doctor(const Examination& examination, const Report& report)
+      : examination_(examination),
+        run_{.settings = settings_of(examination.request)},
+        paths_(run_.settings.output.checkpoint_path, run_.settings.output.id),
         report_(report) {}
 
   void examine() {
     // A resumed run's settings say which GPU and which data.
-    const bool has_run = attempt("weights", [&] { resumed_ = find_resumed_run(paths_, request_); });
-    settings_.debug_sync = true;
-    on_gpu_ = settings_.gpuid != -1 && examine_gpu(examination_, report_);
+    const bool has_run = attempt("weights", [&] { run_ = choose_run(examination_.request); });
+    device_ = run_.settings.device;
+    device_.debug_sync = true;
+    on_gpu_ = device_.gpuid != DeviceSettings::kCpu && examine_gpu(examination_, device_, report_);
     if (!on_gpu_ && !examination_.cudnn_profile.empty()) {
       report_(Check{"cudnn_profile"}.warn("there is none without a GPU",
                                           "leave out ``cudnn_profile``"));
     }
     report_(check_host_memory(read_host_memory()));
-    const bool has_device = on_gpu_ || settings_.gpuid < 0;
-    if (!examination_.with_data) {
+    const bool has_device = on_gpu_ || device_.gpuid < 0;
+    if (!describes_a_run(examination_.request)) {
       if (has_device) in_child([&](const Messenger& parent) { try_small_model(parent); });
       return;
     }
     if (has_run && examine_data() && attempt("weights", [&] { examine_model(); }) && has_device) {
       in_child([&](const Messenger& parent) { try_run(parent); });
     } else {
-      report_(check_output(paths_, {}, resumed_ != nullptr));
+      report_(check_output(paths_, {}, run_.resumed != nullptr));
     }
   }
 
@@ -113,71 +120,66 @@ class Doctor {
   }
 
   std::unique_ptr<nn::Device> open_device() const {
-    GpuFacts facts;
-    auto device =
-        on_gpu_ ? examination_.open_gpu(settings_, facts) : examination_.open_cpu(settings_);
-    require_precision(*device, settings_);
+    auto device = on_gpu_ ? open_gpu(device_, {.log = log_message}) : open_cpu(device_);
+    require_precision(*device, device_);
     return device;
   }
 
   bool examine_data() {
-    if (!attempt("labels", [&] { dataset_.emplace(settings_.input_h5, settings_.input_json); })) {
-      return false;
-    }
+    const DataSettings& data = run_.settings.data;
+    if (!attempt("labels", [&] { dataset_.emplace(data.input_h5, data.input_json); })) return false;
     report_(Check{"labels"}.note(describe(*dataset_)).note("every label and pointer is in range"));
     report_(check_unknown_words(*dataset_));
-    attempt("references", [&] { report_(check_references(*dataset_, settings_)); });
+    attempt("references", [&] { report_(check_references(*dataset_, run_.settings.validation)); });
     attempt("images", [&] { report_(check_images(*dataset_)); });
     return attempt("splits", [&] {
-      require_trainable(*dataset_, settings_, nullptr);
+      require_trainable({.settings = run_.settings}, *dataset_);
       report_(check_splits(*dataset_));
     });
   }
 
   void examine_model() {
-    require_trainable(*dataset_, settings_, resumed_.get());
-    const std::shared_ptr<const Checkpoint> saved = find_first_model(request_, resumed_);
+    require_trainable(run_, *dataset_);
+    const std::shared_ptr<const Checkpoint> saved = find_first_model(run_);
     Check check{"weights"};
-    if (settings_.cnn_model.empty()) settings_.cnn_model = default_cnn_model();
-    if (!saved && needs_download(settings_.cnn_model)) {
-      const std::string name =
-          std::exchange(settings_.cnn_model, stand_in_for(settings_.cnn_model));
-      check.warn(fmt::format("{} is not downloaded yet, so {} stands in for it here", name,
-                             settings_.cnn_model),
-                 "train will download it; without a network, give ``cnn_model`` a file");
+    auto& cnn_model = std::get<std::string>(run_.values.try_emplace("cnn_model", "").first->second);
+    if (cnn_model.empty()) cnn_model = default_cnn_model();
+    if (!saved && needs_download(cnn_model)) {
+      const std::string name = std::exchange(cnn_model, random_twin_of(cnn_model));
+      check.warn(
+          fmt::format("{} is not downloaded yet, so {} stands in for it here", name, cnn_model),
+          "train will download it; without a network, give ``cnn_model`` a file");
     }
     ProcessProgress silent;
-    blueprint_ = choose_model(request_, saved, *dataset_, silent);
-    const Architecture& architecture = blueprint_.architecture;
-    check.note(fmt::format("{} from {}, on crops of {} pixels", architecture.encoder.name,
-                           saved ? saved->path().string() : settings_.cnn_model,
-                           architecture.preprocessing.crop_size));
-    if (saved) compare_with_data(check, saved->header());
+    plan_ = plan_run(run_, saved, *dataset_, silent);
+    const ModelOutline model = plan_.model.config->outline();
+    check.note(fmt::format("{} from {}, on {}", model.encoder,
+                           saved ? saved->path().string() : cnn_model, model.input));
+    if (saved) compare_with_data(check, *read_config(*saved));
     report_(check);
+
     // Captions that are too long for a table have been refused by now.
-    const DecoderSpec& decoder = architecture.decoder;
     report_(Check{"positions"}.note(
-        decoder.positions > 0
+        model.positions > 0
             ? fmt::format("a caption takes up to {} positions, with START, of the {} in the table",
-                          dataset_->max_length() + 1, decoder.positions)
+                          dataset_->max_length() + 1, model.positions)
             : fmt::format(
                   "a caption takes up to {} positions, with the image and START, and the {} "
                   "decoder has no table of them to overflow",
-                  dataset_->max_length() + 2, decoder.name)));
+                  dataset_->max_length() + 2, model.decoder)));
   }
 
-  void compare_with_data(Check& check, const CheckpointHeader& header) const {
+  void compare_with_data(Check& check, const ModelConfig& saved) const {
     const Vocabulary& words = dataset_->vocabulary();
-    check.note("words: " + compare_vocabularies(words, header.vocabulary));
+    check.note("words: " + compare_tokens(words.words(), *saved.tokenizer));
     const auto is_known = [&](const std::string& word) {
-      return header.vocabulary.find(word).has_value();
+      return saved.tokenizer->find(word).has_value();
     };
     if (2 * std::ranges::count_if(words.words(), is_known) < words.size()) {
       check.warn("most of the data's words are new to it",
                  "check that ``start_from`` is the right model");
     }
-    if (const int size = header.architecture.preprocessing.image_size;
-        size != dataset_->image_size()) {
+    if (const int size = saved.image_size; size != dataset_->image_size()) {
       check.warn(fmt::format("it learnt from images of {} pixels", size),
                  fmt::format("run prepro with ``image_size`` {}", size));
     }
@@ -185,65 +187,69 @@ class Doctor {
 
   void try_small_model(const Messenger& parent) const {
     parent.begin("step");
-    TrainSettings settings;
-    settings.batch_size = 2;
-    settings.finetune_cnn_after = 1;
-    parent.report(check_step(*open_device(), small_model(), settings, 1, parent)
+    const ModelBuilder model = small_model();
+    const Workload work{
+        .step = {.batch_size = 2},
+        .rules = optimizer_rules({.finetune_cnn_after = 1}, model.config->outline()),
+        .fine_tunes_from = 1,
+        .val_target_counts = {1}};
+    parent.report(check_step(*open_device(), model, work, parent)
                       .note("with a small model, since no data was given"));
   }
 
   void try_run(const Messenger& parent) {
     parent.begin("memory_plan");
     const std::unique_ptr<nn::Device> device = open_device();
-    const MemoryPlan plan = plan_memory(*device, blueprint_, *dataset_, settings_);
-    parent.report(check_output(paths_, plan, resumed_ != nullptr));
-    if (!settings_.feature_cache.empty()) {
-      parent.report(check_feature_cache(settings_.feature_cache, *dataset_, plan.feature_bytes));
+    Workload work = plan_.workload(*dataset_);
+    const MemoryPlan plan = plan_memory(*device, plan_.model, work, device->backend().free_bytes());
+    parent.report(check_output(paths_, plan, run_.resumed != nullptr));
+    if (work.caches_features) {
+      parent.report(
+          check_feature_cache(plan_.settings.data.feature_cache, *dataset_, plan.feature_bytes));
     }
     Check check{"memory_plan"};
     check.note("the run needs " + plan.summary());
     if (!plan.fits()) {
       return parent.report(
-          check.fail("that is with one image at a time", memory_remedy(*device, settings_)));
+          check.fail("that is with one image at a time", memory_remedy(*device, work)));
     }
-    if (plan.images_at_once < settings_.images_at_once()) {
+    if (plan.images_at_once < work.step.images_at_once()) {
       check.warn(fmt::format("that is with {} images at a time, since {} do not fit",
-                             plan.images_at_once, settings_.images_at_once()),
+                             plan.images_at_once, work.step.images_at_once()),
                  fmt::format("train will use ``micro_batch`` {} by itself", plan.images_at_once));
     }
     parent.report(check);
-    settings_.micro_batch = plan.images_at_once;
+    work.step.micro_batch = plan.images_at_once;
     plan.reserve(*device);
-    parent.report(check_step(*device, blueprint_, settings_,
-                             validation_captions(*dataset_, settings_), parent));
+    parent.report(check_step(*device, plan_.model, work, parent));
   }
 
-  Examination examination_;
-  RunRequest& request_;
-  TrainSettings& settings_;
+  const Examination& examination_;
+  ChosenRun run_;
+  DeviceSettings device_;
   RunPaths paths_;
   const Report& report_;
   bool on_gpu_ = false;
-  std::shared_ptr<const Checkpoint> resumed_;
+
   std::optional<Dataset> dataset_;
-  Blueprint blueprint_;
+  RunPlan plan_;
 };
 
 }  // namespace
 
-void examine(Examination examination, const Report& report) {
-  Doctor(std::move(examination), report).examine();
+void examine(const Examination& examination, const Report& report) {
+  Doctor(examination, report).examine();
 }
 
-void warn_of_machine(const DeviceSettings& settings) {
-  if (settings.gpuid == -1) return;
+void warn_of_machine(int64_t gpuid) {
+  if (gpuid == DeviceSettings::kCpu) return;
   const std::optional<Path> library = find_driver_library();
   std::vector<Check> checks;
   // That there is no driver at all is said when the GPU fails to open.
   if (Check driver = check_driver(library); driver.status == Status::kFail)
     checks.push_back(driver);
-  if (library || settings.gpuid >= 0) {
-    checks.insert(checks.end(), {check_visible_devices(settings.gpuid), check_jit_cache(),
+  if (library || gpuid >= 0) {
+    checks.insert(checks.end(), {check_visible_devices(gpuid), check_jit_cache(),
                                  check_host_memory(read_host_memory())});
   }
   for (Check& check : checks) {

@@ -9,32 +9,36 @@
 #include "limn/core/error.h"
 #include "limn/core/output_folder.h"
 #include "limn/doctor/machine.h"
+#include "limn/process/log.h"
 
 namespace limn::doctor {
 namespace {
 
-void report_failure(const Examination& examination, const GpuFacts& facts, const Error& error,
+void report_failure(int64_t gpuid, const GpuFacts& facts, const Error& error,
                     const Messenger& parent) {
   Check check{"gpu"};
-  if (examination.request.settings.gpuid >= 0 || !facts.name.empty()) {
+  if (gpuid >= 0 || !facts.name.empty()) {
     parent.report(check.fail(error.what(), "mend that, or train on the CPU with ``gpuid`` -1"));
   } else {
     parent.report(check.warn(error.what(), "until that is mended, limn uses the CPU"));
   }
 }
 
-void probe(const Examination& examination, const Messenger& parent) {
+void probe(const Examination& examination, const DeviceSettings& settings,
+           const Messenger& parent) {
   parent.begin("gpu");
   const std::vector<CardStatus> cards = read_cards();
   GpuFacts facts;
   std::unique_ptr<nn::Device> device;
   try {
-    device = examination.open_gpu(examination.request.settings, facts);
+    device = open_gpu(
+        settings, {.wants_cudnn_profile = !examination.cudnn_profile.empty(), .log = log_message},
+        &facts);
     parent.report(Check{"gpu"}.note(facts.name).note("in " + to_string(device->precision())));
     parent.report(Check{"pinned_memory"}.note("two buffers for uploads were pinned"));
     parent.report(Check{"handles"}.note("cuDNN's and cuBLASLt's were made"));
   } catch (const Error& error) {
-    report_failure(examination, facts, error, parent);
+    report_failure(settings.gpuid, facts, error, parent);
   }
   if (!facts.name.empty()) {
     parent.report(check_gpu_code(facts));
@@ -44,7 +48,7 @@ void probe(const Examination& examination, const Messenger& parent) {
   if (device) {
     parent.begin("arithmetic");
     try {
-      parent.report(check_arithmetic(*device, *examination.open_cpu(examination.request.settings)));
+      parent.report(check_arithmetic(*device, *open_cpu(settings)));
     } catch (const Error& error) {
       parent.report(Check{"arithmetic"}.fail(error.what(), "mend that, or try another card"));
     }
@@ -65,12 +69,11 @@ void probe(const Examination& examination, const Messenger& parent) {
   parent.report(saved.note("saved in " + examination.cudnn_profile.string()));
 }
 
-bool opens_without_cache(const Examination& examination) {
+bool opens_without_cache(const Examination& examination, const DeviceSettings& settings) {
   bool opens = false;
   const auto retry = [&](const Messenger& parent) {
     setenv("CUDA_CACHE_DISABLE", "1", 1);
-    GpuFacts facts;
-    examination.open_gpu(examination.request.settings, facts);
+    open_gpu(settings, {});
     parent.report({});
   };
   run_in_child(retry, examination.time_limit,
@@ -80,22 +83,23 @@ bool opens_without_cache(const Examination& examination) {
 
 }  // namespace
 
-bool examine_gpu(const Examination& examination, const Report& report) {
+bool examine_gpu(const Examination& examination, const DeviceSettings& settings,
+                 const Report& report) {
   std::vector<Check> checks;
-  run_in_child([&](const Messenger& parent) { probe(examination, parent); }, examination.time_limit,
-               [&](const Check& check) { checks.push_back(check); });
+  run_in_child([&](const Messenger& parent) { probe(examination, settings, parent); },
+               examination.time_limit, [&](const Check& check) { checks.push_back(check); });
   const auto gpu = std::ranges::find(checks, "gpu", &Check::name);
   const Status opening = gpu != checks.end() ? gpu->status : Status::kFail;
 
-  // Whatever looks wrong here, a GPU that works is the better witness.
+  // If the GPU works, whatever looks wrong in these checks is at most a warning.
   const auto outvoted = [&](Check check) {
     if (opening == Status::kOk) check.status = std::min(check.status, Status::kWarn);
     return check;
   };
   report(outvoted(check_driver(find_driver_library())));
-  report(outvoted(check_visible_devices(examination.request.settings.gpuid)));
+  report(outvoted(check_visible_devices(settings.gpuid)));
   Check cache = check_jit_cache();
-  if (opening == Status::kFail && opens_without_cache(examination)) {
+  if (opening == Status::kFail && opens_without_cache(examination, settings)) {
     cache.fail("the GPU starts with this cache turned off, so the cache is at fault",
                "delete that folder, or set CUDA_CACHE_DISABLE=1");
   }

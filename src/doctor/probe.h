@@ -6,6 +6,7 @@
 namespace limn::doctor {
 
 /// Returns whether the GPU can be used.
-bool examine_gpu(const Examination& examination, const Report& report);
+bool examine_gpu(const Examination& examination, const DeviceSettings& settings,
+                 const Report& report);
 
 }  // namespace limn::doctor

@@ -131,15 +131,23 @@ Image read_image(const Path& file) {
   return decode_image(read_start(opened, kMaxImageFileBytes));
 }
 
-Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes) {
-  const size_t area = static_cast<size_t>(size) * size;
-  if (planes.size() != 3 * area) {
+void image_to_planes(const Image& image, int size, std::span<uint8_t> planes) {
+  if (planes.size() != size_t{3} * size * size) {
     throw std::invalid_argument(
         fmt::format("{} bytes cannot hold a {}-pixel image's planes", planes.size(), size));
   }
+  if (image.width < 1 || image.height < 1 ||
+      image.rgb.size() != size_t{3} * image.width * image.height) {
+    throw Error(fmt::format("{} bytes are not an RGB image of {} x {} pixels", image.rgb.size(),
+                            image.width, image.height));
+  }
+  split_into_planes(resize(image, size, size), planes.data());
+}
+
+Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes) {
   try {
     Image image = read_image(file);
-    split_into_planes(resize(image, size, size), planes.data());
+    image_to_planes(image, size, planes);
     return image;
   } catch (const std::bad_alloc&) {
     throw Error("there is not enough memory to decode it");

@@ -7,22 +7,22 @@ Attended attend(Tape& tape, const Value& queries, const KeyValues& memory,
                 const AttentionMask& mask, int64_t heads, Parameter* scorer) {
   Device& device = tape.device();
   const int64_t width = queries.shape()[1];
-  const Shape stored{memory.keys.shape().elements() / (memory.kv_length * width), memory.kv_length,
-                     width};
+  const int64_t room = memory.capacity > 0 ? memory.capacity : memory.kv_length;
+  const Shape stored{memory.keys.shape().elements() / (room * width), room, width};
   const ops::AttentionInputs in{.queries = queries.tensor(),
                                 .keys = memory.keys.tensor().reshape(stored),
                                 .values = memory.values.tensor().reshape(stored),
                                 .groups = mask.groups,
                                 .causal_positions = mask.causal_positions,
                                 .scorer = scorer != nullptr ? scorer->master : Tensor(),
-                                .heads = heads};
+                                .heads = heads,
+ .filled = memory.capacity > 0 ? memory.kv_length : 0};
   const Temporary weights =
       device.temporary(DType::kFloat32, {queries.shape()[0], heads, memory.kv_length});
   const Value output(device.activation(queries.shape()));
   device.run(ops::Attention{.in = in, .weights = weights, .out = output.tensor()});
 
-  // The queries come from a layer of the same group as the scorer, the keys and the values.
-  if (!queries.needs_gradient()) return {output, weights};
+  if (!tape.needs_backward({queries, memory.keys, memory.values}, {scorer})) return {output, weights};
   tape.record(
       output, {scorer},
       [&tape, &device, queries, memory, scorer, in, weights](const Temporary& gradient) {
@@ -53,12 +53,12 @@ Attended attend(Tape& tape, const Value& queries, const KeyValues& memory,
 
 }  // namespace
 
-MultiHeadAttention::MultiHeadAttention(ParameterGroup& group, const Names& names, int64_t width,
+MultiHeadAttention::MultiHeadAttention(const Scope& scope, const Names& names, int64_t width,
                                        int64_t heads)
-    : query_(group, names.query, {width, width}),
-      key_(group, names.key, {width, width}),
-      value_(group, names.value, {width, width}),
-      output_(group, names.output, {width, width}),
+    : query_(scope, names.query, {width, width}),
+      key_(scope, names.key, {width, width}),
+      value_(scope, names.value, {width, width}),
+      output_(scope, names.output, {width, width}),
       heads_(heads) {}
 
 Attended MultiHeadAttention::operator()(Tape& tape, const Value& input, const KeyValues& memory,
@@ -67,11 +67,11 @@ Attended MultiHeadAttention::operator()(Tape& tape, const Value& input, const Ke
   return {output_(tape, seen.result), seen.weights};
 }
 
-AdditiveAttention::AdditiveAttention(ParameterGroup& group, const std::string& name,
+AdditiveAttention::AdditiveAttention(const Scope& scope, const std::string& name,
                                      int64_t query_width, int64_t width)
-    : query_(group, name + "query.", {query_width, width}),
-      key_(group, name + "key.", {width, width}),
-      scorer_(group.add({name + "scorer", {width}, torch_uniform(width)})) {}
+    : query_(scope, name + "query.", {query_width, width}),
+      key_(scope, name + "key.", {width, width}),
+      scorer_(scope.add_fp32({name + "scorer", {width}, torch_uniform(width)})) {}
 
 Attended AdditiveAttention::operator()(Tape& tape, const Value& input, const KeyValues& memory,
                                        const AttentionMask& mask) const {

@@ -28,12 +28,12 @@ Initializer he_normal(int64_t fan_in) {
   return {Initializer::Kind::kNormal, std::sqrt(2 / static_cast<float>(fan_in))};
 }
 
-Linear::Linear(ParameterGroup& group, const std::string& name, const Options& o)
-    : weight_(group.add({.name = name + "weight",
+Linear::Linear(const Scope& scope, const std::string& name, const Options& o)
+    : weight_(scope.add({.name = name + "weight",
                          .file_shape = {o.outputs, o.inputs},
                          .initializer = o.weight,
                          .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs}})),
-      bias_(group.add({.name = name + "bias",
+      bias_(scope.add({.name = name + "bias",
                        .file_shape = {o.outputs},
                        .initializer = o.bias,
                        .device_shape = {round_up(o.outputs, o.output_multiple)}})),
@@ -49,7 +49,7 @@ Value Linear::operator()(Tape& tape, const Value& input) const {
       ops::Gemm{.a = x, .b = weight_.value, .bias = bias_.value, .out = y, .transpose_b = true});
   if (activation_ == Activation::kRelu) device.run(ops::Relu{.values = y});
 
-  if (!input.needs_gradient() && !tape.trains(weight_)) return output;
+  if (!tape.needs_backward({input}, {&weight_, &bias_})) return output;
   tape.record(output, {&weight_, &bias_},
               [this, &tape, &device, input, x, y](const Temporary& gradient) {
                 activation_and_bias_backward(tape, activation_, y, gradient, &bias_);
@@ -68,13 +68,13 @@ Value Linear::operator()(Tape& tape, const Value& input) const {
   return output;
 }
 
-Conv2d::Conv2d(ParameterGroup& group, const std::string& name, const Options& o)
-    : weight_(group.add({.name = name + "weight",
+Conv2d::Conv2d(const Scope& scope, const std::string& name, const Options& o)
+    : weight_(scope.add({.name = name + "weight",
                          .file_shape = {o.outputs, o.inputs, o.window, o.window},
                          .initializer = he_normal(o.inputs * o.window * o.window),
                          .device_shape = {o.outputs, o.window, o.window, o.padded_inputs},
                          .positions = o.window * o.window})),
-      bias_(o.bias ? &group.add({.name = name + "bias", .file_shape = {o.outputs}}) : nullptr),
+      bias_(o.bias ? &scope.add({.name = name + "bias", .file_shape = {o.outputs}}) : nullptr),
       params_(o.params),
       activation_(o.activation) {}
 
@@ -97,7 +97,7 @@ Value Conv2d::with_max_pool(Tape& tape, const Value& input) const {
   Device& device = tape.device();
   ops::Conv2d op = op_for(input);
   op.fuse_max_pool =
-      device.info().fuses_max_pool && op.relu && !input.needs_gradient() && !tape.trains(weight_);
+      device.info().fuses_max_pool && op.relu && !tape.needs_backward({input}, {&weight_, bias_});
   if (!op.fuse_max_pool) return max_pool(tape, (*this)(tape, input), ops::kMaxPool2x2);
   const Shape whole = output_shape(input);
   Value output(device.activation({whole[0], whole[1] / 2, whole[2] / 2, whole[3]}));
@@ -113,7 +113,7 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
   const Tensor y = op.out = output.tensor();
   device.run(op);
 
-  if (!input.needs_gradient() && !tape.trains(weight_)) return output;
+  if (!tape.needs_backward({input}, {&weight_, bias_})) return output;
   tape.record(output, {&weight_, bias_},
               [this, &tape, &device, input, y](const Temporary& gradient) {
                 activation_and_bias_backward(tape, activation_, y, gradient, bias_);
@@ -135,10 +135,11 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
   return output;
 }
 
-Embedding::Embedding(ParameterGroup& group, const std::string& name, int64_t entries, int64_t width)
-    : weight_(group.add({.name = name + "weight",
+Embedding::Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width, bool adds_entries)
+    : weight_(scope.add({.name = name + "weight",
                          .file_shape = {entries, width},
-                         .initializer = {Initializer::Kind::kNormal, 1}})) {}
+                         .initializer = {Initializer::Kind::kNormal, 1},
+ .read_in_fp32 = adds_entries})) {}
 
 Value Embedding::operator()(Tape& tape, const Tensor& indices) const {
   Device& device = tape.device();
@@ -214,20 +215,6 @@ Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
     tape.add_gradient(input, gradient);
   });
   return output;
-}
-
-Temporary cross_entropy(Tape& tape, const Value& logits, int64_t classes, const Tensor& targets,
-                        const Tensor& weights, float smoothing) {
-  Temporary losses = tape.device().temporary(DType::kFloat32, targets.shape);
-  tape.device().run(
-      ops::SoftmaxCrossEntropy{.logits = logits.tensor(),
-                               .targets = targets,
-                               .weights = logits.needs_gradient() ? weights : Tensor(),
-                               .losses = losses,
-                               .classes = classes,
-                               .smoothing = smoothing});
-  tape.add_gradient(logits, logits.tensor());
-  return losses;
 }
 
 }  // namespace limn::nn

@@ -37,14 +37,14 @@ struct Lstm::Trace {
   }
 };
 
-Lstm::Lstm(ParameterGroup& group, const std::string& name, const Options& o)
+Lstm::Lstm(const Scope& scope, const std::string& name, const Options& o)
     : units_(o.units),
-      weight_ih_(group.add(
+      weight_ih_(scope.add(
           {name + "weight_ih" + o.suffix, {4 * o.units, o.inputs}, torch_uniform(o.inputs)})),
-      weight_hh_(group.add(
+      weight_hh_(scope.add(
           {name + "weight_hh" + o.suffix, {4 * o.units, o.units}, torch_uniform(o.units)})),
-      bias_ih_(group.add({name + "bias_ih" + o.suffix, {4 * o.units}, torch_uniform(o.inputs)})),
-      bias_hh_(group.add({name + "bias_hh" + o.suffix, {4 * o.units}, torch_uniform(o.units)})) {
+      bias_ih_(scope.add_fp32({name + "bias_ih" + o.suffix, {4 * o.units}, torch_uniform(o.inputs)})),
+      bias_hh_(scope.add_fp32({name + "bias_hh" + o.suffix, {4 * o.units}, torch_uniform(o.units)})) {
   bias_ih_.initializer.shift = [o](int64_t i) { return i / o.units == 1 ? o.forget_bias : 0; };
 }
 
@@ -65,12 +65,11 @@ Value Lstm::operator()(Tape& tape, const Value& input,
   }
   Value output(trace.hiddens);
 
-  if (!input.needs_gradient() && !tape.trains(weight_ih_)) return output;
+  if (!tape.needs_backward({input}, parameters())) return output;
   tape.record(
       output, parameters(), [this, &tape, &device, input, trace](const Temporary& gradient) {
         const Temporary grad_gates = gate_gradients(device, trace, gradient);
-        if (tape.trains(weight_ih_))
-          parameter_gradients(device, grad_gates, trace.input, earlier_hiddens(device, trace));
+        if (tape.needs_backward({}, parameters())) parameter_gradients(tape, grad_gates, trace.input, earlier_hiddens(device, trace));
         pass_back(tape, grad_gates, weight_ih_, input);
       });
   return output;
@@ -89,7 +88,7 @@ Lstm::State Lstm::step(Tape& tape, const Value& input, const State& previous) co
   advance(device, gates, previous.hidden.tensor(), previous.cell.tensor(), next.hidden.tensor(),
           next.cell.tensor());
 
-  if (!input.needs_gradient() && !tape.trains(weight_ih_)) return next;
+  if (!tape.needs_backward({input, previous.hidden, previous.cell}, parameters())) return next;
   // The hidden state's backward runs first, and turns the cell's gradient into the previous cell's.
   tape.record(next.cell, [&tape, cell = previous.cell](const Temporary& gradient) {
     tape.add_gradient(cell, gradient);
@@ -104,8 +103,7 @@ Lstm::State Lstm::step(Tape& tape, const Value& input, const State& previous) co
                                          .grad_hidden = gradient,
                                          .grad_cell = tape.gradient_of(cell),
                                          .grad_gates = grad_gates});
-        if (tape.trains(weight_ih_))
-          parameter_gradients(device, grad_gates, input.tensor(), previous.hidden.tensor());
+        parameter_gradients(tape, grad_gates, input.tensor(), previous.hidden.tensor());
         pass_back(tape, grad_gates, weight_ih_, input);
         pass_back(tape, grad_gates, weight_hh_, previous.hidden);
       });
@@ -174,9 +172,10 @@ Temporary Lstm::earlier_hiddens(Device& device, const Trace& trace) {
   return copies;
 }
 
-void Lstm::parameter_gradients(Device& device, const Tensor& grad_gates, const Tensor& input,
-                               const Tensor& previous) const {
+void Lstm::parameter_gradients(Tape& tape, const Tensor& grad_gates, const Tensor& input, const Tensor& previous) const {
+  Device& device = tape.device();
   const auto accumulate = [&](Parameter& weight, const Tensor& gates, const Tensor& inputs) {
+    if (!tape.trains(weight)) return;
     device.run(ops::Gemm{.a = gates,
                          .b = inputs,
                          .out = weight.gradient,
@@ -187,10 +186,15 @@ void Lstm::parameter_gradients(Device& device, const Tensor& grad_gates, const T
   accumulate(weight_hh_, grad_gates.slice(input.rows() - previous.rows(), previous.rows()),
              previous);
 
-  // The two biases are added together, so they share a gradient.
-  device.run(ops::ColumnSum{
-      .in = grad_gates, .out = bias_ih_.gradient, .add = bias_ih_.add_to_gradient()});
-  device.run(ops::Copy{.in = bias_ih_.gradient, .out = bias_hh_.gradient});
+  // The two biases are added together, so the second one copies the first one's gradient.
+  const Parameter* summed = nullptr;
+  for (Parameter* bias : {&bias_ih_, &bias_hh_}) {
+    if (!tape.trains(*bias)) continue;
+    const bool add = bias->add_to_gradient();
+    if (summed != nullptr) return device.run(ops::Copy{.in = summed->gradient, .out = bias->gradient});
+    device.run(ops::ColumnSum{.in = grad_gates, .out = bias->gradient, .add = add});
+    summed = bias;
+  }
 }
 
 }  // namespace limn::nn

@@ -13,17 +13,17 @@ void sum_into(Tape& tape, Parameter& parameter, const Tensor& gradient,
                                    .factors = factors});
 }
 
-Parameter& add_statistic(ParameterGroup& group, const std::string& name, int64_t size,
+Parameter& add_statistic(const Scope& scope, const std::string& name, int64_t size,
                          float value) {
-  return group.add(
-      {.name = name, .file_shape = {size}, .initializer = constant(value), .learnt = false});
+  return scope.add_fp32(
+      {.name = name, .file_shape = {size}, .initializer = constant(value), .trainable = false});
 }
 
 }  // namespace
 
-LayerNorm::LayerNorm(ParameterGroup& group, const std::string& name, int64_t width, float epsilon)
-    : gain_(group.add({name + "weight", {width}, constant(1)})),
-      bias_(group.add({name + "bias", {width}})),
+LayerNorm::LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon)
+    : gain_(scope.add_fp32({name + "weight", {width}, constant(1)})),
+      bias_(scope.add_fp32({name + "bias", {width}})),
       epsilon_(epsilon) {}
 
 Value LayerNorm::operator()(Tape& tape, const Value& input) const {
@@ -35,7 +35,7 @@ Value LayerNorm::operator()(Tape& tape, const Value& input) const {
                             .out = output.tensor(),
                             .epsilon = epsilon_});
 
-  if (!input.needs_gradient() && !tape.trains(gain_)) return output;
+  if (!tape.needs_backward({input}, {&gain_, &bias_})) return output;
   tape.record(output, {&gain_, &bias_}, [this, &tape, &device, input](const Temporary& gradient) {
     const Temporary grad_input = device.activation(input.shape());
     const Temporary normalized = device.activation(input.shape());
@@ -52,12 +52,12 @@ Value LayerNorm::operator()(Tape& tape, const Value& input) const {
   return output;
 }
 
-FrozenBatchNorm::FrozenBatchNorm(ParameterGroup& group, const std::string& name, int64_t channels,
+FrozenBatchNorm::FrozenBatchNorm(const Scope& scope, const std::string& name, int64_t channels,
                                  float first_gain)
-    : gain_(group.add({name + "weight", {channels}, constant(first_gain)})),
-      bias_(group.add({name + "bias", {channels}})),
-      mean_(add_statistic(group, name + "running_mean", channels, 0)),
-      variance_(add_statistic(group, name + "running_var", channels, 1)) {}
+    : gain_(scope.add_fp32({name + "weight", {channels}, constant(first_gain)})),
+      bias_(scope.add_fp32({name + "bias", {channels}})),
+      mean_(add_statistic(scope, name + "running_mean", channels, 0)),
+      variance_(add_statistic(scope, name + "running_var", channels, 1)) {}
 
 Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation activation,
                                   const Value& residual) const {
@@ -75,7 +75,7 @@ Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation act
                              .relu = activation == Activation::kRelu};
   device.run(op);
 
-  if (!input.needs_gradient() && !residual.needs_gradient() && !tape.trains(gain_)) return output;
+  if (!tape.needs_backward({input, residual}, {&gain_, &bias_})) return output;
   tape.record(output, {&gain_, &bias_},
               [this, &tape, &device, input, residual, op](const Temporary& gradient) {
                 if (op.relu) device.run(ops::ReluBackward{.output = op.out, .gradient = gradient});
@@ -99,8 +99,8 @@ Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation act
   return output;
 }
 
-LayerScale::LayerScale(ParameterGroup& group, const std::string& name, int64_t width)
-    : gain_(group.add({name, {width}, constant(1)})) {}
+LayerScale::LayerScale(const Scope& scope, const std::string& name, int64_t width)
+    : gain_(scope.add_fp32({name, {width}, constant(1)})) {}
 
 Value LayerScale::operator()(Tape& tape, const Value& input, const Value& residual) const {
   Device& device = tape.device();
@@ -110,7 +110,7 @@ Value LayerScale::operator()(Tape& tape, const Value& input, const Value& residu
                                .residual = residual.tensor(),
                                .out = output.tensor()});
 
-  if (!input.needs_gradient() && !residual.needs_gradient() && !tape.trains(gain_)) return output;
+  if (!tape.needs_backward({input, residual}, {&gain_})) return output;
   tape.record(output, {&gain_}, [this, &tape, &device, input, residual](const Temporary& gradient) {
     sum_into(tape, gain_, gradient, input.tensor());
     const Temporary grad_input = device.activation(input.shape());

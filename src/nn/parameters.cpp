@@ -1,141 +1,144 @@
 #include "limn/nn/parameters.h"
 
-#include <stdexcept>
+#include <fnmatch.h>
 
-#include "limn/nn/transfer.h"
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
 
 namespace limn::nn {
 namespace {
 
-/// In elements. Keeps every parameter on a 256-byte boundary in bf16 too, as cuBLAS likes best.
-constexpr int64_t kParameterAlignment = 128;
+/// Keeps every parameter on a 256-byte boundary in bf16 too, as cuBLAS likes best.
+int64_t padded_size(const Parameter& parameter) {
+  constexpr int64_t kAlignment = 128;
+  return round_up(parameter.device_shape.elements(), kAlignment);
+}
 
 }  // namespace
 
-bool Parameter::add_to_gradient() {
-  // Its gradient may already be on its way to the other ranks.
-  if (writers == 0) throw std::logic_error(name + " is written by a step that did not declare it");
-  return std::exchange(has_gradient, true);
-}
-
-Tensor Parameter::within(const Tensor& flat) const {
-  return flat.slice(offset, device_shape.elements()).reshape(device_shape);
-}
-
-ParameterGroup::~ParameterGroup() {
-  for (Parameter& parameter : parameters_) unmap(parameter);
-}
-
-Parameter& ParameterGroup::add(ParameterSpec spec) {
-  spec.name = name_ + "." + spec.name;
-  return parameters_.emplace_back(Parameter{std::move(spec)});
-}
-
-void ParameterGroup::allocate() {
+ParameterGroup::ParameterGroup(Device& device, const GroupRule& rule,
+                               std::vector<Parameter*> parameters)
+    : device_(device), name_(rule.name), trains_(rule.trains), parameters_(std::move(parameters)) {
+  const bool rounds = device.precision() != DType::kFloat32;
+  const auto has_master = [&](const Parameter& p) { return trains_ || !rounds || p.read_in_fp32; };
+  std::vector<Parameter*> in_order = parameters_;
+  std::ranges::stable_partition(in_order, &Parameter::trainable);
   int64_t size = 0;
-  for (const bool learnt : {true, false}) {
-    for (Parameter& parameter : parameters_) {
-      if (parameter.learnt != learnt) continue;
-      parameter.offset = size;
-      size += round_up(parameter.device_shape.elements(), kParameterAlignment);
+  int64_t masters = 0;
+  for (Parameter* parameter : in_order) {
+    parameter->offset = size;
+    size += padded_size(*parameter);
+    if (parameter->trainable) trainable_size_ = size;
+    if (has_master(*parameter)) masters += padded_size(*parameter);
+  }
+  if (masters > 0) {
+    weights_ = zeros(DType::kFloat32, masters);
+    device.backend().declare_weights(weights_.tensor());
+  }
+  if (rounds) rounded_ = zeros(device.precision(), size);
+
+  int64_t next_master = 0;
+  for (Parameter* p : in_order) {
+    if (has_master(*p)) {
+      p->own_master_ = p->master =
+          weights_.tensor().slice(next_master, p->device_shape.elements()).reshape(p->device_shape);
+      next_master += padded_size(*p);
     }
-    if (learnt) learnt_size_ = size;
+    p->value = rounds ? p->within(rounded_.tensor()) : p->master;
   }
-  weights_ = zeros(size);
-  device_.backend().declare_weights(weights_.tensor());
-  if (device_.precision() != DType::kFloat32) {
-    rounded_ = Buffer(device_.backend(), device_.precision(), {size});
-    round_weights();
-  }
-  for (Parameter& parameter : parameters_) {
-    parameter.master = parameter.within(weights_.tensor());
-    parameter.value = rounded_.tensor() ? parameter.within(rounded_.tensor()) : parameter.master;
-  }
-}
-
-Tensor ParameterGroup::rounded_weights() const {
-  return rounded_.tensor() ? rounded_.tensor().slice(0, learnt_size_) : Tensor();
-}
-
-void ParameterGroup::round_weights() {
-  if (rounded_.tensor()) device_.run(ops::Copy{.in = weights_.tensor(), .out = rounded_.tensor()});
-}
-
-bool ParameterGroup::map(Parameter& parameter, std::unique_ptr<StoredFloats> source) {
-  if (source == nullptr || device_.info().is_gpu || !frozen()) return false;
-  unmap(parameter);
-  parameter.master = parameter.value = {};
-  parameter.source = std::move(source);
-  return true;
-}
-
-void ParameterGroup::materialize() {
-  for (Parameter& parameter : parameters_) {
-    if (parameter.mapped()) parameter.source->require_unchanged();
-    if (parameter.master) continue;
-    const float* mapped = parameter.laid_out_as_in_file() ? parameter.source->map() : nullptr;
-    if (mapped == nullptr) {
-      copy_from_source(parameter);
-      continue;
-    }
-    // Its place in the flat buffer stays untouched, and so takes no memory.
-    parameter.master =
-        parameter.value = {const_cast<float*>(mapped), DType::kFloat32, parameter.device_shape};
-    device_.backend().declare_weights(parameter.master);
-    parameter.source->require_unchanged();
-  }
-}
-
-void ParameterGroup::evict() {
-  for (Parameter& parameter : parameters_) {
-    if (!parameter.source) continue;
-    unmap(parameter);
-    device_.backend().zero(parameter.within(weights_.tensor()));
-    parameter.master = parameter.value = {};
-  }
-}
-
-void ParameterGroup::unmap(Parameter& parameter) const {
-  if (!parameter.mapped()) return;
-  device_.backend().forget_weights(parameter.master);
-  parameter.source->unmap();
-  parameter.master = parameter.value = {};
-}
-
-void ParameterGroup::copy_from_source(Parameter& parameter) const {
-  parameter.master = parameter.value = parameter.within(weights_.tensor());
-  store(device_.backend(), parameter, parameter.master,
-        [&](int64_t first, std::span<float> values) { parameter.source->read(first, values); });
-  parameter.source->require_unchanged();
 }
 
 void ParameterGroup::unfreeze() {
+  if (!trains_) throw std::logic_error("the group " + name_ + " was allocated never to train");
   if (!frozen()) return;
-  for (Parameter& parameter : parameters_) {
-    unmap(parameter);
-    if (!parameter.master) copy_from_source(parameter);
-    parameter.source.reset();
-  }
+  for (Parameter* parameter : parameters_) parameter->detach_from_file();
   gradients_ = zeros();
-  for (Parameter& parameter : parameters_) {
-    if (parameter.learnt) parameter.gradient = parameter.within(gradients());
+  for (Parameter* parameter : parameters_) {
+    if (parameter->trainable) parameter->gradient = parameter->within(gradients());
   }
 }
 
 void ParameterGroup::keep_gradients(bool keep) {
-  for (Parameter& parameter : parameters_) parameter.has_gradient = keep;
+  for (Parameter* parameter : parameters_) parameter->has_gradient = keep;
+}
+
+void ParameterGroup::zero_unused_gradients() {
+  for (Parameter* parameter : parameters_) {
+    if (!parameter->gradient || parameter->writers > 0) continue;
+    if (!std::exchange(parameter->has_gradient, true))
+      device_.run(ops::Fill{.out = parameter->gradient});
+  }
 }
 
 int64_t ParameterGroup::parameter_count() const {
   int64_t count = 0;
-  for (const Parameter& parameter : parameters_) count += parameter.file_shape.elements();
+  for (const Parameter* parameter : parameters_) count += parameter->file_shape.elements();
   return count;
 }
 
-Buffer ParameterGroup::zeros(int64_t size) const {
-  Buffer buffer(device_.backend(), DType::kFloat32, {size});
-  device_.backend().zero(buffer.tensor());
+Tensor ParameterGroup::rounded_weights() const {
+  return rounded_.tensor() ? rounded_.tensor().slice(0, trainable_size_) : Tensor();
+}
+
+Buffer ParameterGroup::zeros(DType type, int64_t size) const {
+  Buffer buffer(device_.backend(), type, {size});
+  if (type == DType::kFloat32) {
+    device_.backend().zero(buffer.tensor());
+  } else {
+    device_.run(ops::Fill{.out = buffer.tensor()});
+  }
   return buffer;
+}
+
+void Parameters::allocate(std::span<const GroupRule> rules) {
+  std::vector<GroupRule> all_rules(rules.begin(), rules.end());
+  all_rules.push_back({.name = "frozen", .pattern = "*", .trains = false});
+  std::vector<std::vector<Parameter*>> members(all_rules.size());
+  for (Parameter& parameter : all_) {
+    const auto rule = std::ranges::find_if(all_rules, [&](const GroupRule& each) {
+      return fnmatch(each.pattern.c_str(), parameter.name.c_str(), 0) == 0;
+    });
+    members[rule - all_rules.begin()].push_back(&parameter);
+  }
+  for (size_t i = 0; i < all_rules.size(); ++i) {
+    if (!members[i].empty()) groups_.emplace_back(device_, all_rules[i], std::move(members[i]));
+  }
+}
+
+Parameter& Scope::add(ParameterSpec spec) const {
+  spec.name = prefix_ + spec.name;
+  return parameters_->add(std::move(spec));
+}
+
+Parameter& Scope::add_fp32(ParameterSpec spec) const {
+  spec.read_in_fp32 = true;
+  return add(std::move(spec));
+}
+
+std::vector<Parameter*> Scope::parameters() const {
+  std::vector<Parameter*> found;
+  for (Parameter& parameter : parameters_->all()) {
+    if (parameter.name.starts_with(prefix_)) found.push_back(&parameter);
+  }
+  return found;
+}
+
+bool Scope::has_gradients() const {
+  return std::ranges::any_of(parameters(),
+                             [](const Parameter* p) { return static_cast<bool>(p->gradient); });
+}
+
+void Scope::initialize(uint64_t seed) const {
+  for (Parameter* parameter : parameters()) parameter->load(initial_values(*parameter, seed));
+}
+
+void Scope::materialize() const {
+  for (Parameter* parameter : parameters()) parameter->materialize();
+}
+
+void Scope::evict() const {
+  for (Parameter* parameter : parameters()) parameter->evict();
 }
 
 }  // namespace limn::nn

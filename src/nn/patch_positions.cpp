@@ -43,13 +43,13 @@ std::vector<float> resizing_matrix(int64_t from, int64_t to) {
 
 }  // namespace
 
-PatchPositions::PatchPositions(ParameterGroup& group, const std::string& token_name,
+PatchPositions::PatchPositions(const Scope& scope, const std::string& token_name,
                                const std::string& table_name, const Options& o)
-    : token_(group.add({token_name, {1, 1, o.width}, kSmall})),
-      table_(group.add({table_name, {1, 1 + o.learnt_side * o.learnt_side, o.width}, kSmall})),
-      resizing_(group.device().backend(), DType::kFloat32,
+    : token_(scope.add_fp32({token_name, {1, 1, o.width}, kSmall})),
+      table_(scope.add_fp32({table_name, {1, 1 + o.learnt_side * o.learnt_side, o.width}, kSmall})),
+      resizing_(scope.device().backend(), DType::kFloat32,
                 {1 + o.side * o.side, table_.file_shape[1]}) {
-  group.device().backend().upload(resizing_matrix(o.learnt_side, o.side), resizing_.tensor());
+  scope.device().backend().upload(resizing_matrix(o.learnt_side, o.side), resizing_.tensor());
 }
 
 Value PatchPositions::operator()(Tape& tape, const Value& patches) const {
@@ -71,16 +71,18 @@ Value PatchPositions::operator()(Tape& tape, const Value& patches) const {
                                .bias = offsets.reshape({tokens.elements()}),
                                .out = output.tensor().reshape(joined.shape())});
 
-  if (!joined.needs_gradient() && !tape.trains(table_)) return output;
+  if (!tape.needs_backward({joined}, {&token_, &table_})) return output;
   tape.record(
       output, {&token_, &table_},
       [this, &tape, &device, joined, learnt, tokens](const Temporary& gradient) {
-        if (tape.trains(table_)) {
-          const Temporary sums = device.temporary(DType::kFloat32, tokens);
-          device.run(ops::ColumnSum{.in = gradient.reshape(joined.shape()),
-                                    .out = sums.reshape({tokens.elements()})});
+        const Temporary sums = device.temporary(DType::kFloat32, tokens);
+        device.run(ops::ColumnSum{.in = gradient.reshape(joined.shape()),
+                                  .out = sums.reshape({tokens.elements()})});
+        if (tape.trains(token_)) {
           device.run(ops::Copy{
               .in = sums.slice(0, 1), .out = token_.gradient, .add = token_.add_to_gradient()});
+        }
+        if (tape.trains(table_)) {
           device.run(ops::Gemm{.a = resizing_.tensor(),
                                .b = sums,
                                .out = table_.gradient.reshape(learnt),

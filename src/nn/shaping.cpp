@@ -128,10 +128,10 @@ Value concat_columns(Tape& tape, const std::vector<Value>& parts) {
   return output;
 }
 
-Value in_slices(Tape& tape, const ParameterGroup& group, const Value& images, int64_t count,
+Value in_slices(Tape& tape, const Scope& scope, const Value& images, int64_t count,
                 const std::function<Value(const Value&)>& layers) {
   const int64_t total = images.shape()[0];
-  if (count >= total || tape.device().info().is_gpu || (tape.training() && !group.frozen()))
+  if (count >= total || tape.device().info().is_gpu || (tape.training() && scope.has_gradients()))
     return layers(images);
   Temporary joined;
   for (int64_t first = 0; first < total; first += count) {

@@ -1,9 +1,17 @@
 #include "limn/nn/tape.h"
+#include <algorithm>
 
 namespace limn::nn {
 
 Tape::~Tape() {
   while (!entries_.empty()) drop_last();
+}
+
+bool Tape::needs_backward(std::initializer_list<Value> inputs,
+                          const std::vector<Parameter*>& parameters) const {
+  const auto is_trained = [&](const Parameter* p) { return p != nullptr && trains(*p); };
+  return std::ranges::any_of(inputs, &Value::needs_gradient) ||
+         std::ranges::any_of(parameters, is_trained);
 }
 
 void Tape::record(const Value& output, std::vector<Parameter*> parameters, Backward backward) {

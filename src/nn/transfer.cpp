@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <vector>
-
-#include "limn/core/random.h"
+#include "limn/core/half.h"
 
 namespace limn::nn {
 namespace {
@@ -50,6 +49,13 @@ class Layout {
   int64_t device_row_;
 };
 
+void upload_rounded(Backend& backend, const std::vector<float>& values, const Tensor& to) {
+  if (to.type == DType::kFloat32) return backend.upload(values, to);
+  std::vector<uint16_t> rounded(values.size());
+  std::ranges::transform(values, rounded.begin(), to_bfloat16);
+  backend.upload(rounded, to);
+}
+
 }  // namespace
 
 void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
@@ -61,10 +67,10 @@ void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
     const Tensor piece = tensor.slice(first, rows);
     file.resize(rows * layout.file_row());
     source(first * layout.file_row(), file);
-    if (spec.laid_out_as_in_file()) return backend.upload(file, piece);
+    if (spec.laid_out_as_in_file()) return upload_rounded(backend, file, piece);
     device.resize(piece.elements());
     layout.for_each_element(rows, [&](int64_t from, int64_t to) { device[to] = file[from]; });
-    backend.upload(device, piece);
+    upload_rounded(backend, device, piece);
   });
 }
 
@@ -81,51 +87,14 @@ void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
   });
 }
 
-void fetch_weights(Backend& backend, const Parameter& parameter, const ValueSink& sink) {
-  if (parameter.master && !parameter.mapped()) {
-    return fetch(backend, parameter, parameter.master, sink);
-  }
-  // Reading the file, and not its mapping, leaves none of it resident.
-  const Layout layout(parameter);
+void copy_in_pieces(const ParameterSpec& spec, const ValueSource& source, const ValueSink& sink) {
+  const Layout layout(spec);
   std::vector<float> file;
   layout.for_each_piece([&](int64_t first, int64_t rows) {
     file.resize(rows * layout.file_row());
-    parameter.source->read(first * layout.file_row(), file);
+    source(first * layout.file_row(), file);
     sink(file);
   });
-  parameter.source->require_unchanged();
-}
-
-void initialize(ParameterGroup& group, uint64_t seed) {
-  for (const Parameter& parameter : group.parameters()) {
-    const Initializer& how = parameter.initializer;
-    Random random(seed, parameter.name);
-    store(group.device().backend(), parameter, parameter.master,
-          [&](int64_t first, std::span<float> values) {
-            switch (how.kind) {
-              case Initializer::Kind::kZero:
-                std::ranges::fill(values, 0.0F);
-                break;
-              case Initializer::Kind::kUniform:
-                random.fill_uniform(values, how.scale);
-                break;
-              case Initializer::Kind::kNormal:
-                random.fill_normal(values, how.scale);
-                break;
-            }
-            if (!how.shift) return;
-            for (int64_t i = 0; i < std::ssize(values); ++i) values[i] += how.shift(first + i);
-          });
-  }
-  group.round_weights();
-}
-
-void add_weights(Hasher& hasher, const ParameterGroup& group) {
-  for (const Parameter& parameter : group.parameters()) {
-    hasher.add(parameter.name);
-    fetch_weights(group.device().backend(), parameter,
-                  [&](std::span<const float> values) { hasher.add(std::as_bytes(values)); });
-  }
 }
 
 }  // namespace limn::nn

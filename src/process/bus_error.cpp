@@ -34,7 +34,7 @@ std::string_view file_mapped_at(uintptr_t address, std::string_view line) {
   if (path == std::string_view::npos || line.find("p ") > path) return {};
   uintptr_t first = 0;
   uintptr_t end = 0;
-  const char* dash = std::from_chars(line.data(), &line[path], first, 16).ptr;
+  const char* dash = std::from_chars(&line.front(), &line[path], first, 16).ptr;
   std::from_chars(dash + 1, &line[path], end, 16);
   return first <= address && address < end ? line.substr(path) : std::string_view();
 }

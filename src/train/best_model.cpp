@@ -12,15 +12,14 @@ namespace limn {
 namespace {
 
 /// Null if the file is damaged, or some other model has been put in its place.
-std::unique_ptr<Checkpoint> open_best(const TrainingJob& job) {
+std::shared_ptr<const Checkpoint> open_best(const TrainingJob& job) {
   try {
-    auto best = std::make_unique<Checkpoint>(job.paths.best());
-    const CheckpointHeader& found = best->header();
-    const CheckpointHeader& own = job.resumed->header();
-    const bool is_of_this_run = found.vocabulary.words() == own.vocabulary.words() &&
-                                found.architecture.encoder.name == own.architecture.encoder.name &&
-                                found.architecture.decoder.name == own.architecture.decoder.name;
-    return is_of_this_run ? std::move(best) : nullptr;
+    auto best = std::make_shared<const Checkpoint>(job.paths.best(), log_message);
+    const ModelConfig& own = job.model.config();
+    const bool is_of_this_run =
+        read_config(*best)->tokenizer->tokens() == own.tokenizer->tokens() &&
+        conflicts_with(*best, own.values()).empty();
+    return is_of_this_run ? best : nullptr;
   } catch (const Error& error) {
     log_warning(error.what());
     return nullptr;
@@ -28,18 +27,18 @@ std::unique_ptr<Checkpoint> open_best(const TrainingJob& job) {
 }
 
 std::optional<double> score_again(const TrainingJob& job, const Validator& validator) {
-  const std::unique_ptr<Checkpoint> best = open_best(job);
+  const std::shared_ptr<const Checkpoint> best = open_best(job);
   if (job.cluster.sum(best ? 0 : 1) > 0) return std::nullopt;
-  replace_weights(job.model, *best);
+  load_weights(job.model, best);
   const std::optional<double> score = validator.score_current_weights();
-  replace_weights(job.model, *job.resumed);
+  load_weights(job.model, job.plan.resumed);
   return score;
 }
 
 }  // namespace
 
 void reconcile_best_model(const TrainingJob& job, const Validator& validator, RunState& state) {
-  if (job.resumed == nullptr || !validator.enabled() || !state.best_score) return;
+  if (!job.plan.resumed || !validator.enabled() || !state.best_score) return;
   const bool has_file = job.cluster.gather(int{exists(job.paths.best())})[0] != 0;
   if (has_file && state.best_measure == validator.measure()) return;
 
@@ -55,8 +54,7 @@ void reconcile_best_model(const TrainingJob& job, const Validator& validator, Ru
   if (!has_file || same || job.files == nullptr) return;
   log_warning(fmt::format(
       "validation has other images, captions, decoding or another metric than when {} was chosen, "
-      "so the scores do "
-      "not compare. That model is kept as {}{}",
+      "so the scores do not compare. That model is kept as {}{}",
       job.paths.best().string(), job.files->copy_best_aside().string(),
       state.best_score
           ? fmt::format(", and stays the best until another beats its new score, {:.4f}",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "limn/train/training.h"
+#include "limn/train/loop.h"
 #include "validator.h"
 
 namespace limn {

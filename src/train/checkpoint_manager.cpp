@@ -3,18 +3,21 @@
 #include <fmt/format.h>
 
 #include "limn/process/log.h"
-#include "metadata.h"
+#include "run_json.h"
 
 namespace limn {
 
 CheckpointManager::CheckpointManager(const TrainingJob& job, const Trainer& trainer,
                                      RunState& state)
-    : job_(job), trainer_(trainer), state_(state) {
-  if (job.resumed != nullptr) saved_at_ = state.iteration;
+    : job_(job),
+      trainer_(trainer),
+      provenance_{job.plan.values(), job.plan.trained_on},
+      state_(state) {
+  if (job.plan.resumed) saved_at_ = state.iteration;
 }
 
 void CheckpointManager::move_earlier_run_aside() const {
-  if (writes() && job_.resumed == nullptr) job_.files->move_all_aside();
+  if (writes() && !job_.plan.resumed) job_.files->move_all_aside();
 }
 
 void CheckpointManager::save_scored(std::optional<double> score, const std::string& measure) {
@@ -29,8 +32,8 @@ void CheckpointManager::write(bool as_best) {
   const RunPaths& paths = job_.paths;
   if (as_best) state_.best_iteration = state_.iteration;
   if (writes()) {
-    if (as_best) save_model(paths.best(), job_.model, job_.settings, state_.iteration);
-    save_run(paths.last(), job_.model, job_.settings, state_, trainer_.optimizers());
+    if (as_best) save_model(paths.best(), job_.model, provenance_, state_.iteration);
+    save_run(paths.last(), job_.model, provenance_, state_, trainer_.optimizers());
   }
   saved_at_ = state_.iteration;
   write_report();
@@ -42,8 +45,7 @@ void CheckpointManager::write_report() const {
   if (!writes()) return;
   write_file_atomically(
       job_.paths.report(),
-      limn::write_report(job_.settings, state_,
-                         validation_basis(job_.dataset, job_.val_images, job_.settings)));
+      report_text(provenance_.settings, state_, validation_basis(job_.plan, job_.val_images)));
   job_.watcher.saved(state_);
 }
 
@@ -60,8 +62,7 @@ std::string CheckpointManager::recovery_hint() const {
                        *saved_at_);
   return fmt::format(
       "The last checkpoint has these very weights: leave out ``resume``, and ``start_from`` {} or "
-      "an "
-      "earlier model",
+      "an earlier model",
       shell_quoted(job_.paths.best()));
 }
 

@@ -5,8 +5,9 @@
 namespace limn {
 
 void GradientAllReduce::add(const nn::ParameterGroup& group) {
-  for (const nn::Parameter& parameter : group.parameters()) {
-    if (!parameter.learnt) continue;
+  for (const nn::Parameter* each : group.parameters()) {
+    const nn::Parameter& parameter = *each;
+    if (!parameter.trainable) continue;
     // A bias stays with its weight, since the two are done together.
     const bool overflows =
         parameter.offset > 0 && parameter.device_shape.rank() > 1 &&

@@ -5,17 +5,14 @@
 #include <algorithm>
 
 #include "limn/backend/sizing.h"
-#include "limn/core/error.h"
 #include "limn/core/memory.h"
-#include "limn/process/log.h"
-#include "limn/train/cached_features.h"
-#include "limn/train/rehearsal.h"
+#include "limn/train/feature_extraction.h"
 
 namespace limn {
 namespace {
 
 constexpr size_t kMostHeadroom = size_t{512} << 20;
-/// With one block that holds anything, the arena's high water is the block that it really needs.
+/// If one block holds everything, the arena's high-water mark is the size that it really needs.
 constexpr size_t kEndlessBlock = size_t{1} << 50;
 
 size_t file_bytes(const nn::ParameterGroup& group) {
@@ -24,44 +21,41 @@ size_t file_bytes(const nn::ParameterGroup& group) {
 
 class Planner {
  public:
-  Planner(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-          const TrainSettings& settings, size_t free)
-      : device_(device),
-        blueprint_(blueprint),
-        dataset_(dataset),
-        settings_(settings),
-        free_(free) {}
+  Planner(nn::Device& device, const ModelBuilder& builder, const Workload& work, size_t free)
+      : device_(device), builder_(builder), work_(work), free_(free) {}
 
   MemoryPlan best_plan() const {
-    const int64_t share = settings_.largest_share();
+    const int64_t share = work_.step.largest_share();
     for (int64_t most = most_images();;) {
-      // As many parts as that takes, made as even as they can be.
+      // The batch is cut into as few micro-batches as will do, of sizes as even as possible.
       const int64_t even = ceil_div(share, ceil_div(share, most));
-      MemoryPlan found = plan(most == settings_.images_at_once() ? most : even, true);
+      MemoryPlan found = plan(most == work_.step.images_at_once() ? most : even, true);
       if (found.fits() || found.images_at_once == 1) return found;
       most = found.images_at_once - std::max<int64_t>(1, found.images_at_once / 8);
     }
   }
 
  private:
-  /// Rehearses the run on a stand-in for the device.
+  /// Makes a dry run on a back end that only counts bytes.
   MemoryPlan plan(int64_t images_at_once, bool with_workspaces) const {
-    TrainSettings settings = settings_;
-    settings.micro_batch = images_at_once;
+    Workload work = work_;
+    work.step.micro_batch = images_at_once;
     auto backend = std::make_unique<SizingBackend>(device_.backend(), with_workspaces);
     const SizingBackend& sizes = *backend;
-    nn::Device stand_in(std::move(backend), device_.precision());
-    stand_in.arena().reserve(kEndlessBlock);
-    Model model = blueprint_.build_blank(stand_in);
+    nn::Device sizing(std::move(backend), device_.precision());
+    sizing.arena().reserve(kEndlessBlock);
+    const std::unique_ptr<Model> model = builder_.build_blank(sizing, group_rules(work.rules));
 
-    MemoryPlan plan{
-        .images_at_once = images_at_once,
-        .headroom = std::min(kMostHeadroom, free_ / 4),
-        .free = free_,
-        .feature_bytes = static_cast<size_t>(feature_sizes(*model.captioner).row_bytes())};
-    for (const auto* group : model.captioner->groups()) plan.model_file_bytes += file_bytes(*group);
-    const auto note = [&](const RehearsedStage& stage) {
-      const size_t arena = stand_in.arena().take_high_water();
+    MemoryPlan plan{.images_at_once = images_at_once,
+                    .headroom = std::min(kMostHeadroom, free_ / 4),
+                    .free = free_};
+    if (model->feature_extractor() != nullptr)
+      plan.feature_bytes = feature_sizes(*model).row_bytes();
+    for (const auto& group : model->parameters().groups())
+      plan.model_file_bytes += file_bytes(group);
+
+    const auto note = [&](const DryRunStage& stage) {
+      const size_t arena = sizing.arena().take_high_water();
       const size_t lasting =
           sizes.allocated_bytes() - kEndlessBlock + sizes.bytes_for(sizes.demands());
       plan.stages.push_back({stage.name, lasting + arena});
@@ -74,15 +68,15 @@ class Planner {
         plan.run_file_bytes += optimizer.state().size() * file_bytes(optimizer.group());
       }
     };
-    rehearse_run(model, settings, validation_captions(dataset_, settings), note);
+    dry_run(*model, work, note);
     return plan;
   }
 
-  /// Leaving workspaces out, and at least 1. It works upwards, so that it never makes up a batch
-  /// much larger than one that fits.
+  /// The most images that fit without the libraries' workspaces, and at least 1. The search goes
+  /// upwards, so that it never builds a batch much larger than one that fits.
   int64_t most_images() const {
     int64_t fitting = 1;
-    int64_t too_many = settings_.images_at_once() + 1;
+    int64_t too_many = work_.step.images_at_once() + 1;
     while (fitting + 1 < too_many) {
       const int64_t trial = std::min(2 * fitting, fitting + (too_many - fitting) / 2);
       (plan(trial, false).fits() ? fitting : too_many) = trial;
@@ -91,9 +85,8 @@ class Planner {
   }
 
   nn::Device& device_;
-  const Blueprint& blueprint_;
-  const Dataset& dataset_;
-  const TrainSettings& settings_;
+  const ModelBuilder& builder_;
+  const Workload& work_;
   size_t free_;
 };
 
@@ -112,45 +105,18 @@ void MemoryPlan::reserve(nn::Device& device) const {
   device.arena().reserve(arena_bytes);
 }
 
-MemoryPlan plan_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                       const TrainSettings& settings) {
-  return Planner(device, blueprint, dataset, settings, device.backend().free_bytes()).best_plan();
+MemoryPlan plan_memory(nn::Device& device, const ModelBuilder& model, const Workload& work,
+                       size_t free_bytes) {
+  return Planner(device, model, work, free_bytes).best_plan();
 }
 
-std::string memory_remedy(const nn::Device& device, const TrainSettings& settings) {
+std::string memory_remedy(const nn::Device& device, const Workload& work) {
   return fmt::format(
       "{}, or {}use a smaller ``rnn_size`` or ``seq_per_img``",
       device.info().is_gpu
           ? "see with nvidia-smi what else is using the card, choose another ``gpuid``"
           : "close other programs, raise the job's memory limit",
-      settings.fine_tunes_at_all() ? "leave the CNN frozen, give it ``cnn_optim`` sgd, or " : "");
-}
-
-MemoryPlan reserve_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                          TrainSettings& settings, const Cluster& cluster) {
-  // Every rank takes part in this, and none takes its memory before the exchange below.
-  const size_t own_part = cluster.own_memory();
-  const size_t free =
-      device.info().is_gpu || cluster.size() == 1 ? device.backend().free_bytes() : own_part;
-  MemoryPlan plan = Planner(device, blueprint, dataset, settings, free).best_plan();
-  if (!plan.fits()) {
-    throw Error(
-        fmt::format("this run does not fit {}: even with one image at a time it needs {}; {}",
-                    device.info().name, plan.summary(), memory_remedy(device, settings)));
-  }
-  // All take the smallest, so that the one which is saved resumes every rank exactly.
-  const int64_t fitting = std::ranges::min(cluster.gather(plan.images_at_once));
-  if (fitting < settings.images_at_once()) {
-    log_warning(
-        fmt::format("{} images at once do not fit the memory, so this run uses ``micro_batch`` {}; "
-                    "the batch is "
-                    "still {} images, and the result the same to rounding",
-                    settings.images_at_once(), fitting, settings.batch_size));
-    settings.micro_batch = fitting;
-  }
-  log_info("memory: " + plan.summary());
-  plan.reserve(device);
-  return plan;
+      work.fine_tunes_from != kNever ? "leave the CNN frozen, give it ``cnn_optim`` sgd, or " : "");
 }
 
 }  // namespace limn

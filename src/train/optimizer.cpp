@@ -20,17 +20,17 @@ constexpr std::array kOptimizers{
     Named{"adagrad", ops::Optimizer::kAdagrad},  Named{"rmsprop", ops::Optimizer::kRmsprop},
     Named{"adamw", ops::Optimizer::kAdamW}};
 
-ops::UpdateRule rule_for(const OptimizerSettings& settings) {
-  const auto* named = std::ranges::find(kOptimizers, settings.name, &Named::name);
-  if (named == kOptimizers.end()) throw Error("there is no optimiser called " + settings.name);
+ops::UpdateRule rule_for(const OptimizerConfig& config) {
+  const auto* named = std::ranges::find(kOptimizers, config.name, &Named::name);
+  if (named == kOptimizers.end()) throw Error("there is no optimiser called " + config.name);
   return {.optimizer = named->optimizer,
-          .alpha = static_cast<float>(settings.alpha),
-          .beta = static_cast<float>(settings.beta),
-          .epsilon = static_cast<float>(settings.epsilon),
-          .weight_decay = static_cast<float>(settings.weight_decay),
-          .clip = static_cast<float>(settings.clip),
-          .l1_decay = static_cast<float>(settings.l1_decay),
-          .max_norm = static_cast<float>(settings.max_norm)};
+          .alpha = static_cast<float>(config.alpha),
+          .beta = static_cast<float>(config.beta),
+          .epsilon = static_cast<float>(config.epsilon),
+          .weight_decay = static_cast<float>(config.weight_decay),
+          .clip = static_cast<float>(config.clip),
+          .l1_decay = static_cast<float>(config.l1_decay),
+          .max_norm = static_cast<float>(config.max_norm)};
 }
 
 }  // namespace
@@ -41,8 +41,8 @@ std::vector<std::string> optimizer_names() {
   return names;
 }
 
-Optimizer::Optimizer(nn::ParameterGroup& group, const OptimizerSettings& settings)
-    : group_(group), settings_(settings), rule_(rule_for(settings)) {
+Optimizer::Optimizer(nn::ParameterGroup& group, const OptimizerConfig& config)
+    : group_(group), config_(config), rule_(rule_for(config)) {
   group.unfreeze();
   if (rule_.uses_momentum()) momentum_ = group.zeros();
   if (rule_.uses_squares()) squares_ = group.zeros();

@@ -55,7 +55,7 @@ Reward::Reward(const Dataset& dataset)
 std::vector<double> Reward::operator()(int64_t image, std::span<const Hypothesis> samples) const {
   std::vector<Sentence> candidates;
   for (const Hypothesis& sample : samples) {
-    candidates.push_back(sample.words);
+    candidates.push_back(sample.tokens);
     if (sample.ended()) candidates.back().push_back(end_);
   }
   return cider_d_of_each(candidates, references_.at(image), frequencies_);

@@ -8,7 +8,8 @@
 
 namespace limn {
 
-double Schedule::rate_factor(const TrainSettings& s, int64_t iteration) const {
+double Schedule::rate_factor(int64_t iteration) const {
+  const ScheduleSettings& s = settings;
   const bool second = is_self_critical(iteration);
   const int64_t first = second ? self_critical_from : 0;
   const double done = iteration - first;
@@ -26,14 +27,16 @@ double Schedule::rate_factor(const TrainSettings& s, int64_t iteration) const {
   return factor;
 }
 
-Schedule plan_schedule(const TrainSettings& s, const RunState& state, int64_t epoch_size) {
+Schedule plan_schedule(const ScheduleSettings& s, const RunState& state, int64_t epoch_size,
+                       int64_t batch_size) {
   const auto after_epochs = [&](int64_t epochs) {
     if (epochs < 0) return kNever;
     return state.iteration +
-           ceil_div(std::max<int64_t>(0, epochs * epoch_size - state.images_seen), s.batch_size);
+           ceil_div(std::max<int64_t>(0, epochs * epoch_size - state.images_seen), batch_size);
   };
   Schedule schedule{after_epochs(s.self_critical_after),
-                    std::min(s.max_iters >= 0 ? s.max_iters : kNever, after_epochs(s.max_epochs))};
+                    std::min(s.max_iters >= 0 ? s.max_iters : kNever, after_epochs(s.max_epochs)),
+                    s};
   if (schedule.is_self_critical(state.iteration))
     schedule.self_critical_from = state.self_critical_from.value_or(state.iteration);
   return schedule;

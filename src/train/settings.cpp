@@ -1,121 +1,117 @@
 #include "limn/train/settings.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <type_traits>
-
-#include "limn/core/error.h"
-#include "limn/image/augment.h"
-#include "limn/process/log.h"
+#include "limn/train/optimizer.h"
 
 namespace limn {
-namespace {
 
-template <class Visit>
-void for_each_field(const Visit& visit) {
-  for (const SettingGroup& group : setting_fields()) {
-    for (const SettingField& field : group.fields) {
-      std::visit([&](auto member) { visit(field.name, member); }, field.member);
-    }
-  }
+Fields DataSettings::fields() {
+  return {
+      {"input_h5", &input_h5, "Images and labels, from limn prepro or NeuralTalk2"},
+      {"input_json", &input_json, "The vocabulary and splits that go with it"},
+      {"feature_cache", &feature_cache,
+       "While the CNN is frozen, compute each image's features once and keep them in this file"},
+      {"augment", &augment,
+       "Some of crop, flip and distort, with commas between; or none. Without crop, the evaluation "
+       "crop is used"},
+  };
 }
 
-}  // namespace
-
-std::string to_string(const SettingValue& value) {
-  const std::string text = std::visit([](const auto& v) { return fmt::format("{}", v); }, value);
-  return text.empty() ? "\"\"" : text;
+Fields StepSettings::fields() {
+  return {
+      {"batch_size", &batch_size, "Images in a step", 1, kLargestSize},
+      {"micro_batch", &micro_batch,
+       "Save memory by running a step in parts of this many images; 0 is as many as fit"},
+      {"seq_per_img", &seq_per_img, "Captions for each image in a step", 1, 1024},
+      {"self_critical_samples", &self_critical_samples,
+       "Samples for each image in a self-critical step; the others' mean reward is each one's "
+       "baseline",
+       2, 1024},
+      {"label_smoothing", &label_smoothing,
+       "Spread this share of each target over all words; losses are reported without it", 0,
+       kBelowOne},
+      {"seed", &seed, "For first weights, data order, crops and dropout", 0, 9e15},
+  };
 }
 
-void require_consistent(const TrainSettings& s) {
-  parse_augmentation(s.augment);
-  if (s.cosine_decay && s.max_iters < 0 && s.max_epochs < 0) {
-    throw UsageError(
-        "``cosine_decay`` needs an end to fall towards: give ``max_epochs`` or ``max_iters``");
-  }
-  if (s.cosine_decay && s.learning_rate_decay_start >= 0) {
-    throw UsageError(
-        "``cosine_decay`` and ``learning_rate_decay_start`` are two schedules; give one");
-  }
-  if (s.patience > 0 && s.val_images_use == 0) {
-    throw UsageError("``patience`` goes by validation, which ``val_images_use`` 0 turns off");
-  }
+Fields OptimizerSettings::fields() {
+  return {
+      Field{"optim", &optim, "The language model's optimiser"}.one_of(optimizer_names()),
+      {"learning_rate", &learning_rate, "The language model's rate", 0, 1e38},
+      {"self_critical_learning_rate", &self_critical_learning_rate,
+       "The rate in self-critical training, which has a warm-up and a decay of its own", 0, 1e38},
+      {"projection_rate_scale", &projection_rate_scale, "Multiplies the image projection's rate"},
+      {"optim_alpha", &optim_alpha, "Momentum; Adam's first decay; RMSprop's decay", 0, kBelowOne},
+      {"optim_beta", &optim_beta, "Adam's second decay", 0, kBelowOne},
+      {"optim_epsilon", &optim_epsilon, "Added to the denominator, for the CNN too", 1e-30},
+      {"weight_decay", &weight_decay,
+       "L2 decay of the language model's weights; decoupled in adamw"},
+      {"l1_decay", &l1_decay, "L1 decay of the language model's weights"},
+      {"grad_clip", &grad_clip, "Clamp each element of the gradient to this size", 1e-30, 1e30},
+      {"grad_clip_norm", &grad_clip_norm,
+       "Before that, shorten the whole gradient to this length; 0 is off"},
+      {"finetune_cnn_after", &finetune_cnn_after,
+       "Train the CNN from this iteration on; -1 is never", -1},
+      {"freeze_projection", &freeze_projection,
+       "Treat the image projection as part of the CNN, as NeuralTalk2 does"},
+      Field{"cnn_optim", &cnn_optim, "The CNN's optimiser"}.one_of(optimizer_names()),
+      {"cnn_learning_rate", &cnn_learning_rate, "The CNN's rate", 0, 1e38},
+      {"cnn_optim_alpha", &cnn_optim_alpha, "As optim_alpha, for the CNN", 0, kBelowOne},
+      {"cnn_optim_beta", &cnn_optim_beta, "As optim_beta, for the CNN", 0, kBelowOne},
+      {"cnn_weight_decay", &cnn_weight_decay, "As weight_decay, for the CNN"},
+      {"cnn_l1_decay", &cnn_l1_decay, "As l1_decay, for the CNN"},
+  };
 }
 
-void inherit_decoding(TrainSettings& settings, const TrainSettings& of_model,
-                      const std::set<std::string>& given) {
-  for (const SettingField& field : decoding_fields()) {
-    if (!given.contains(field.name))
-      std::visit([&](auto member) { settings.*member = of_model.*member; }, field.member);
-  }
+Fields ScheduleSettings::fields() {
+  return {
+      {"max_iters", &max_iters, "Stop after this many steps; -1 is no end", -1},
+      {"max_epochs", &max_epochs, "Stop after this many epochs; -1 is no end", -1},
+      {"min_epoch_steps", &min_epoch_steps,
+       "Halve a ``config``'s batch until an epoch has this many steps"},
+      {"learning_rate_decay_start", &learning_rate_decay_start,
+       "Both rates decay from this iteration on; -1 is never", -1},
+      {"learning_rate_decay_every", &learning_rate_decay_every,
+       "The iterations over which they halve", 1},
+      {"warmup_iters", &warmup_iters, "Both rates rise from 0 over this many steps"},
+      {"max_warmup_share", &max_warmup_share,
+       "Shorten a ``config``'s warm-up to this share of the run, or of its shorter stage", 0, 1},
+      {"cosine_decay", &cosine_decay, "Both rates fall along half a cosine, to 0 at the end"},
+      {"self_critical_after", &self_critical_after,
+       "After this many epochs, learn from the CIDEr-D of the model's own samples; -1 is never. "
+       "Implies ``language_eval``",
+       -1},
+  };
 }
 
-SettingValues values_of(const TrainSettings& settings) {
-  SettingValues values;
-  for_each_field([&]<class T>(const std::string& name, T TrainSettings::*member) {
-    values[name] = std::conditional_t<std::is_same_v<T, bool>, int64_t, T>(settings.*member);
-  });
-  if (settings.gpuid == kAnyDevice) values.erase("gpuid");
-  return values;
+Fields ValidationSettings::fields() {
+  return {
+      {"val_images_use", &val_images_use, "Images to validate on; -1 is all, 0 is none", -1},
+      {"save_checkpoint_every", &save_checkpoint_every,
+       "Steps between validating and saving (default: an epoch's, and at most 2500)", 1},
+      {"patience", &patience,
+       "Stop after this many validations without a better model; 0 is never. It waits for "
+       "self-critical training"},
+      {"language_eval", &language_eval,
+       "Score the validation captions, and pick the best model by CIDEr, not loss"},
+      {"references", &references,
+       "Captions to score against, if not the data's own; implies ``language_eval``"},
+      {"image_column", &reading.image_column, "The field of ``references`` that names the images"},
+      {"caption_column", &reading.caption_column,
+       "The field of ``references`` that holds the captions"},
+      {"prompt_column", &reading.prompt_column,
+       "The field of ``references`` that holds the prompts"},
+      {"encoding", &reading.encoding, "The encoding of ``references``, if it is not UTF-8"},
+      {"meteor_jar", &meteor_jar,
+       "meteor-1.5.jar, to report METEOR too; implies ``language_eval``"},
+  };
 }
 
-bool is_valid_setting(const std::string& name, const SettingValue& value) {
-  for (const SettingGroup& group : setting_fields()) {
-    const auto field = std::ranges::find(group.fields, name, &SettingField::name);
-    if (field == group.fields.end()) continue;
-    const bool takes_text = std::holds_alternative<std::string TrainSettings::*>(field->member);
-    if (const auto* text = std::get_if<std::string>(&value)) {
-      return takes_text &&
-             (field->choices.empty() || std::ranges::count(field->choices, *text) > 0);
-    }
-    const auto* whole = std::get_if<int64_t>(&value);
-    const double number = whole != nullptr ? static_cast<double>(*whole) : std::get<double>(value);
-    return !takes_text && number >= field->lowest && number <= field->highest;
-  }
-  return false;
-}
-
-TrainSettings settings_from(const SettingValues& values) {
-  TrainSettings settings;
-  for_each_field([&]<class T>(const std::string& name, T TrainSettings::*member) {
-    const auto found = values.find(name);
-    if (found == values.end()) return;
-    if (!is_valid_setting(name, found->second)) {
-      throw Error(fmt::format("the saved setting {} cannot be {}", name, to_string(found->second)));
-    }
-    std::visit(
-        [&]<class Stored>(const Stored& value) {
-          if constexpr (std::is_arithmetic_v<T> == std::is_arithmetic_v<Stored>) {
-            settings.*member = static_cast<T>(value);
-          }
-        },
-        found->second);
-  });
-  return settings;
-}
-
-TrainSettings resumed_settings(const SettingValues& saved, const TrainSettings& typed,
-                               const std::set<std::string>& given) {
-  SettingValues merged = saved;
-  for (const auto& [name, value] : values_of(typed)) {
-    if (!given.contains(name)) continue;
-    const auto before = saved.find(name);
-    if (before == saved.end()) {
-      log_info(fmt::format("{} is now {}", name, to_string(value)));
-    } else if (before->second != value) {
-      log_info(fmt::format("{} changes from {} to {}", name, to_string(before->second),
-                           to_string(value)));
-    }
-    merged[name] = value;
-  }
-  TrainSettings settings = settings_from(merged);
-  // These two found the checkpoint, wherever it was first written.
-  settings.checkpoint_path = typed.checkpoint_path;
-  settings.id = typed.id;
-  // Nobody who has found a fault wants the rest of the run to crawl.
-  settings.debug_sync = typed.debug_sync;
-  return settings;
+Fields OutputSettings::fields() {
+  return {
+      {"losses_log_every", &losses_log_every, "Steps between losses in the report; 0 is off"},
+      {"checkpoint_path", &checkpoint_path, "The folder for checkpoints and the report"},
+      {"id", &id, "Names this run's files: model_id<id>.safetensors"},
+  };
 }
 
 }  // namespace limn

@@ -50,8 +50,7 @@ std::string StepTimes::cache_advice(int64_t steps_per_epoch) const {
   const double to_epoch = static_cast<double>(steps_per_epoch) / counted_;
   return fmt::format(
       "the frozen CNN takes {:.0f}% of each step. ``feature_cache`` FILE would run it once, and "
-      "cut "
-      "every later epoch from {} to {}",
+      "cut every later epoch from {} to {}",
       100 * encoder_seconds_ / seconds_, roughly(seconds_ * to_epoch),
       roughly((seconds_ - encoder_seconds_) * to_epoch));
 }

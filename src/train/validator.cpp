@@ -13,7 +13,7 @@
 namespace limn {
 namespace {
 
-/// In nats a token.
+/// A model whose loss rises by less than this, in nats a token, with the wrong images ignores them.
 constexpr double kNegligibleGain = 0.005;
 
 bool try_scoring(const std::function<void()>& action) {
@@ -30,24 +30,27 @@ bool try_scoring(const std::function<void()>& action) {
 
 }  // namespace
 
-ScoreBasis validation_basis(const Dataset& dataset, std::span<const int64_t> images,
-                            const TrainSettings& settings) {
-  return {"val", std::ssize(images), to_string(search_options(settings, dataset.vocabulary())),
-          dataset.vocabulary().tokenizer()};
+ScoreBasis validation_basis(const RunPlan& plan, std::span<const int64_t> images) {
+  const Tokenizer& tokenizer = *plan.model.config->tokenizer;
+  return {"val", std::ssize(images), plan.settings.decoding.describe(tokenizer), tokenizer.kind()};
 }
 
 Validator::Validator(const TrainingJob& job)
     : job_(job),
+      settings_(job.plan.settings.validation),
+      decoding_(job.plan.settings.decoding),
       images_(job.val_images),
-      basis_(validation_basis(job.dataset, images_, job.settings)) {
-  if (!enabled() && job.settings.val_images_use != 0) {
+      basis_(validation_basis(job.plan, images_)) {
+  decoding_.batch_size = job.plan.settings.step.images_at_once();
+  decoding_.attention_maps = kShownCaptions;
+  if (!enabled() && settings_.val_images_use != 0) {
     log_warning("the data has no val images, so there is no validation; see prepro's ``num_val``");
   }
-  if (enabled() && job.settings.language_eval) {
-    scorer_.emplace(job.dataset, images_, reference_file_of(job.settings));
+  if (enabled() && settings_.language_eval) {
+    scorer_.emplace(job.dataset, images_, settings_.reference_file());
     scorer_->warn();
-    if (!job.settings.meteor_jar.empty())
-      try_scoring([&] { require_meteor_jar(job.settings.meteor_jar); });
+    if (!settings_.meteor_jar.empty())
+      try_scoring([&] { require_meteor_jar(settings_.meteor_jar); });
   }
   measure_ = fmt::format("{} on {} images, {}", scorer_ ? "CIDEr" : "loss", images_.size(),
                          to_hex(hash_data()));
@@ -70,9 +73,9 @@ uint64_t Validator::hash_data() const {
   return sum;
 }
 
-void Validator::rehearse(const FeatureCache* cache, RunState& state) const {
+void Validator::try_one_batch(const FeatureCache* cache, RunState& state) const {
   if (!enabled()) return;
-  Evaluation again = evaluate_on(batch_of(images_, 0, job_.settings.images_at_once()), cache);
+  Evaluation again = evaluate_on(batch_of(images_, 0, decoding_.batch_size), cache);
   for (size_t i = 0; i < std::min(again.predictions.size(), state.val_predictions.size()); ++i) {
     Prediction& saved = state.val_predictions[i];
     if (saved.caption == again.predictions[i].caption)
@@ -138,7 +141,7 @@ std::optional<double> Validator::record(Evaluation evaluation, RunState& state) 
 }
 
 bool Validator::add_meteor(RunState& state) const {
-  if (!scorer_ || job_.settings.meteor_jar.empty() || state.val_loss_history.empty()) return false;
+  if (!scorer_ || settings_.meteor_jar.empty() || state.val_loss_history.empty()) return false;
   const auto newest = state.val_metrics_history.find(state.val_loss_history.rbegin()->first);
   if (newest == state.val_metrics_history.end() || newest->second.contains("METEOR")) return false;
   // A resumed run may validate on other images than those that these captions are of.
@@ -146,8 +149,8 @@ bool Validator::add_meteor(RunState& state) const {
   if (!std::ranges::equal(images_, state.val_predictions, {}, id_of, &Prediction::image_id))
     return false;
   return try_scoring([&] {
-    const double score = meteor(job_.settings.meteor_jar, scorer_->pair_with(state.val_predictions),
-                                basis_.tokenizer);
+    const double score =
+        meteor(settings_.meteor_jar, scorer_->pair_with(state.val_predictions), basis_.tokenizer);
     newest->second["METEOR"] = score;
     log_info(
         fmt::format("iteration {}: METEOR {:.3f}  ({})", newest->first, score, to_string(basis_)));
@@ -156,13 +159,9 @@ bool Validator::add_meteor(RunState& state) const {
 
 Evaluation Validator::evaluate_on(std::span<const int64_t> images,
                                   const FeatureCache* cache) const {
-  const DecodingOptions decoding{.search = search_options(job_.settings, job_.model.vocabulary),
-                                 .mapped_images = kShownCaptions};
-  return evaluate({&job_.model, 1}, job_.dataset, images,
-                  {.batch_size = job_.settings.images_at_once(),
-                   .decoding = decoding,
-                   .cache = cache,
-                   .measure_image_gain = true},
+  Pipeline pipeline(job_.model);
+  return evaluate(pipeline, job_.dataset, images,
+                  {.decoding = decoding_, .cache = cache, .measure_image_gain = true},
                   job_.progress);
 }
 

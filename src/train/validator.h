@@ -3,9 +3,9 @@
 #include <optional>
 #include <span>
 
-#include "limn/train/evaluation.h"
-#include "limn/train/scoring.h"
-#include "limn/train/training.h"
+#include "limn/eval/evaluation.h"
+#include "limn/eval/scoring.h"
+#include "limn/train/loop.h"
 
 namespace limn {
 
@@ -19,9 +19,9 @@ class Validator {
   /// their captions. Scores compare only if their measures are equal.
   const std::string& measure() const { return measure_; }
 
-  /// One batch, so that whatever is going to fail does so now and not in an hour. It gives a
-  /// resumed run's captions back their attention maps, which are not saved.
-  void rehearse(const FeatureCache* cache, RunState& state) const;
+  /// Evaluates one batch, so that a failure comes now and not in an hour. This also restores a
+  /// resumed run's attention maps, which are not saved.
+  void try_one_batch(const FeatureCache* cache, RunState& state) const;
   /// The ranks share the images, and all get the whole loss and captions.
   Evaluation evaluate_all(const FeatureCache* cache) const;
   /// Adds to the state's histories, wholly or not at all. Returns a score for which higher is
@@ -41,6 +41,8 @@ class Validator {
   void check_use_of_images(const Evaluation& evaluation, const RunState& state) const;
 
   const TrainingJob& job_;
+  const ValidationSettings& settings_;
+  DecodeOptions decoding_;
   std::span<const int64_t> images_;
   ScoreBasis basis_;
   std::optional<Scorer> scorer_;

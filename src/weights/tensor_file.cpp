@@ -14,8 +14,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "so are all of these formats");
 
-float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
 template <class Stored, class Convert>
 void read_converted(const File& file, uint64_t offset, std::span<float> values, Convert convert) {
   std::vector<Stored> stored(values.size());

@@ -69,7 +69,7 @@ TEST_F(GpuFailure, AFaultWhileSavingOrReplayingHarmsNothing) {
   EXPECT_THAT(failure_with("FAULT", "cudaGraphLaunch:2", {"--resume", "--max_iters=9"}),
               AllOf(HasSubstr("replaying a CUDA graph"), HasSubstr("iteration 1 is unharmed")));
   EXPECT_THAT(
-      failure_with("FAULT", "cudaStreamSynchronize:60", {"--resume", "--max_iters=2"}),
+      failure_with("FAULT", "cudaStreamSynchronize:20", {"--resume", "--max_iters=2"}),
       AllOf(HasSubstr("while saving at iteration 2"), HasSubstr("iteration 1 is unharmed")));
   EXPECT_TRUE(read_file(folder / kLast) == saved);
 }

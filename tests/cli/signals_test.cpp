@@ -114,7 +114,7 @@ TEST_F(Signals, NoLogLineLandsInAFileWhenStreamsAreClosed) {
     for (const Words& command : {prepro, training})
       EXPECT_EQ(Process(in_shell("exec \"$@\" " + closing, command), launch).finish().status, 0);
     EXPECT_TRUE(read_file(folder / "data.h5") == h5) << closing;
-    EXPECT_EQ(read_file(folder / "data.json"), json) << closing;
+    EXPECT_EQ(read_file(folder / "data.json"), listing) << closing;
     // The cache's header names the HDF5 file's time, and its rows follow.
     EXPECT_TRUE(read_file(folder / "features").substr(56) == features.substr(56)) << closing;
   }

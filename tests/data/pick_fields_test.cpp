@@ -13,6 +13,7 @@ std::string picked(std::string_view contents, const ReadOptions& options = {}) {
   const TempFolder folder;
   const CaptionSet set = read_caption_files(std::vector{folder.write("input", contents)}, options);
   std::vector<std::string> parts;
+  parts.reserve(set.images.size());
   for (const CaptionedImage& image : set.images) {
     parts.push_back(fmt::format(
         "{}: {}{}{}", image.file_path.empty() ? to_string(image.id.value()) : image.file_path,
@@ -24,7 +25,7 @@ std::string picked(std::string_view contents, const ReadOptions& options = {}) {
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
-std::string refusal(std::string_view contents, const ReadOptions& options = {}) {
+std::string complaint(std::string_view contents, const ReadOptions& options = {}) {
   return error_of([&] { picked(contents, options); });
 }
 
@@ -60,7 +61,7 @@ TEST(Fields, AQuestionIsNeverTakenForTheCaption) {
         "imagen,pregunta,respuesta\na.jpg,What is it?,dog",
         "image,text,label\na.jpg,What is it?,dog", "img,prompt,gt\na.jpg,Read it out,1234",
         "img,prompt,label\na.jpg,Say what it is,"}) {
-    EXPECT_THAT(refusal(table), AllOf(HasSubstr("``caption_column``"), HasSubstr("it"))) << table;
+    EXPECT_THAT(complaint(table), AllOf(HasSubstr("``caption_column``"), HasSubstr("it"))) << table;
   }
   EXPECT_EQ(picked("img,prompt,gt\na.jpg,What is it?,dog", {.caption_column = "gt"}),
             "a.jpg: dog <What is it?>");
@@ -72,7 +73,7 @@ TEST(Fields, EachCaptionKeepsItsOwnPrompt) {
   EXPECT_THAT(picked(table), ::testing::StartsWith("a.jpg: One / Two < / Count>; line 4"));
   EXPECT_THAT(picked(table, {.prompt_column = "none"}), ::testing::StartsWith("a.jpg: One / Two;"));
   const char* two = "image,question,query,answer\na.jpg,Who,What,Dog";
-  EXPECT_THAT(refusal(two), HasSubstr("``prompt_column``"));
+  EXPECT_THAT(complaint(two), HasSubstr("``prompt_column``"));
   EXPECT_EQ(picked(two, {.prompt_column = "query"}), "a.jpg: Dog <What>");
 }
 
@@ -90,17 +91,17 @@ TEST(Fields, ARefusalListsThemAndAFlagChooses) {
     {"image_id": "a", "image_path": "a.jpg", "caption_str": "A dog runs", "reference_strs": ["A dog runs", "A pup"]},
     {"image_id": "a", "image_path": "a.jpg", "caption_str": "A pup", "reference_strs": ["A dog runs", "A pup"]},
     {"image_id": "b", "image_path": "b.jpg", "caption_str": "A hen sits", "reference_strs": ["A hen sits"]}]})";
-  EXPECT_THAT(refusal(file),
+  EXPECT_THAT(complaint(file),
               AllOf(HasSubstr("``caption_column``"), HasSubstr("reference_strs"),
                     HasSubstr("image_path           a.jpg"), Not(HasSubstr("shore"))));
   for (const char* column : {"reference_strs", "Caption Str"})
     EXPECT_EQ(picked(file, {.caption_column = column}),
               "a.jpg: A dog runs / A pup; b.jpg: A hen sits");
-  EXPECT_THAT(refusal(file, {.caption_column = "text"}),
+  EXPECT_THAT(complaint(file, {.caption_column = "text"}),
               AllOf(HasSubstr("no field is called 'text'"), HasSubstr("caption_str")));
 
   const char* table = "small,large,en,de\na.jpg,b.jpg,A dog runs,Ein Hund läuft";
-  EXPECT_THAT(refusal(table), HasSubstr("``image_column``"));
+  EXPECT_THAT(complaint(table), HasSubstr("``image_column``"));
   EXPECT_EQ(picked(table, {"large", "de"}), "b.jpg: Ein Hund läuft");
   EXPECT_EQ(picked(table, {"1", "3"}), "a.jpg: A dog runs");
   EXPECT_EQ(picked("bild,titel,ort\nhund,Ein Hund,Bonn", {"bild", "titel"}), "hund: Ein Hund");
@@ -113,16 +114,16 @@ TEST(Fields, NeitherALanguageNorARemarkIsTheCaption) {
   EXPECT_EQ(picked("image,caption_lang,text\na.jpg,en,A dog runs"), "a.jpg: A dog runs");
   EXPECT_EQ(picked("image,description,comment\na.jpg,A dog runs,check this one"),
             "a.jpg: A dog runs");
-  EXPECT_THAT(refusal("image,caption_lang,text\na.jpg,en,Dog"), HasSubstr("could both be"));
-  EXPECT_THAT(refusal("image,text,description\na.jpg,Beware of dogs,A dog runs"),
+  EXPECT_THAT(complaint("image,caption_lang,text\na.jpg,en,Dog"), HasSubstr("could both be"));
+  EXPECT_THAT(complaint("image,text,description\na.jpg,Beware of dogs,A dog runs"),
               HasSubstr("could both be"));
 }
 
 TEST(Fields, ANameOutweighsOtherShortTextsAndNestedFields) {
   EXPECT_EQ(picked("image,caption,camera\na.jpg,1234,north"), "a.jpg: 1234");
-  EXPECT_THAT(refusal(R"([{"file_name": "a.jpg", "date": "2020-01-01T10:00"}])"),
+  EXPECT_THAT(complaint(R"([{"file_name": "a.jpg", "date": "2020-01-01T10:00"}])"),
               HasSubstr("nothing holds"));
-  EXPECT_THAT(refusal(R"([{"photo_file": "a.jpg", "mask": {"path": "m.png"}, "text": "A dog"}])"),
+  EXPECT_THAT(complaint(R"([{"photo_file": "a.jpg", "mask": {"path": "m.png"}, "text": "A dog"}])"),
               HasSubstr("``image_column``"));
   EXPECT_EQ(picked("img_1\tDog\nimg_2\tCaption\nimg_3\tHen"),
             "img_1: Dog; img_2: Caption; img_3: Hen");
@@ -136,7 +137,7 @@ TEST(Fields, JsonMayBeInColumnsOrByIdOrOfMixedKeys) {
         R"([{"file": "a", "caption": "Dog"}, {"file": "b", "text": "Hen"}])"}) {
     EXPECT_EQ(picked(file), "a: Dog; b: Hen") << file;
   }
-  EXPECT_THAT(refusal(R"({"images": ["a", "b", "c"], "captions": ["Dog", "Hen"]})"),
+  EXPECT_THAT(complaint(R"({"images": ["a", "b", "c"], "captions": ["Dog", "Hen"]})"),
               HasSubstr("cannot be paired"));
   EXPECT_EQ(picked(R"({"report_1": "Dog", "report_2": "Hen"})"), "report_1: Dog; report_2: Hen");
   EXPECT_EQ(picked("image\tcaptions\na\t('Dog', None, nan, 'Pup')"), "a: Dog / Pup");
@@ -193,7 +194,7 @@ TEST(Fields, NamesMayHaveTwoMarksOrNoEnding) {
   EXPECT_EQ(picked("1001_ab a dog, running\n1001_ab a pup\na01-000u a hen"),
             "1001_ab: a dog, running / a pup; a01-000u: a hen");
   EXPECT_EQ(picked("kite A kite flies\nboat A boat"), "kite: A kite flies; boat: A boat");
-  EXPECT_THAT(refusal("A dog runs\nThe hen sits\n"), HasSubstr("lists no images"));
+  EXPECT_THAT(complaint("A dog runs\nThe hen sits\n"), HasSubstr("lists no images"));
 }
 
 TEST(Fields, MarksForNoValueAreNoCaptions) {
@@ -206,25 +207,25 @@ TEST(Fields, MarksForNoValueAreNoCaptions) {
 
 TEST(Fields, ASetWithOneCaptionHasBeenMisread) {
   EXPECT_EQ(picked("a.jpg,en\nb.jpg,en"), "a.jpg: en; b.jpg: en");
-  EXPECT_THAT(refusal("a.jpg,en\nb.jpg,en\nc.jpg,en"),
+  EXPECT_THAT(complaint("a.jpg,en\nb.jpg,en\nc.jpg,en"),
               AllOf(HasSubstr("same caption, \"en\""), HasSubstr("``caption_column``")));
 }
 
 TEST(Encoding, IsUtf8OrWhatAMarkOrTheFlagSays) {
   const char* polish = "image,caption\r\na.jpg,Pies\r\nb.jpg,Ma\xB3y kot\r\n";
-  EXPECT_THAT(refusal(polish), AllOf(HasSubstr("line 3"), HasSubstr("``encoding``")));
+  EXPECT_THAT(complaint(polish), AllOf(HasSubstr("line 3"), HasSubstr("``encoding``")));
   EXPECT_EQ(picked(polish, {.encoding = "cp1250"}), "a.jpg: Pies; b.jpg: Mały kot");
   EXPECT_EQ(picked("a.jpg,k\xFD\xFE", {.encoding = "WINDOWS-1254"}), "a.jpg: kış");
   EXPECT_EQ(picked("\xEF\xBB\xBF"
                    "a.jpg,Mały",
                    {.encoding = "cp1250"}),
             "a.jpg: Mały");
-  EXPECT_THAT(refusal(polish, {.encoding = "polish"}), HasSubstr("iconv -l"));
+  EXPECT_THAT(complaint(polish, {.encoding = "polish"}), HasSubstr("iconv -l"));
 
   std::string wide;
   for (const char c : std::string_view("a.jpg\tA bar\r\n")) wide += {c, '\0'};
   EXPECT_EQ(picked("\xFF\xFE" + wide), "a.jpg: A bar");
-  EXPECT_THAT(refusal(wide), HasSubstr("``encoding`` UTF-16LE"));
+  EXPECT_THAT(complaint(wide), HasSubstr("``encoding`` UTF-16LE"));
   EXPECT_EQ(picked(wide, {.encoding = "UTF-16LE"}), "a.jpg: A bar");
 }
 

@@ -37,19 +37,16 @@ std::vector<float> table(int32_t image, int64_t prefix) {
 }
 
 /// Its state is each hypothesis's image and prefix, with 0 for the prefix before START.
-class TableDecoder final : public Decoder {
+class TableDecoder final : public DecoderState {
  public:
-  nn::Value forward(nn::Tape&, const ImageVectors&, const CaptionTensors&) const override {
-    return {};
-  }
+  TableDecoder(nn::Device& on, const std::vector<float>& rows, int& counter)
+      : device(on),
+        own(on.upload(rows, DType::kFloat32, {std::ssize(rows) / 2, 2})),
+        steps(counter) {}
 
-  State start(nn::Tape& /*tape*/, const ImageVectors& images) const override {
-    return {{images.vector}};
-  }
+  void reorder(const Tensor& parents) override { own = reorder_rows(device, own, parents); }
 
-  Step step(nn::Tape& tape, const Tensor& words, State& state) const override {
-    nn::Device& device = tape.device();
-    nn::Value& own = state.of_hypotheses[0];
+  Step step(const Tensor& words) override {
     const Words read = device.backend().download<int32_t>(words);
     std::vector<float> rows = device.backend().download<float>(own.tensor());
     std::vector<float> logits;
@@ -64,7 +61,9 @@ class TableDecoder final : public Decoder {
     return {nn::Value(device.upload(logits, DType::kFloat32, {std::ssize(read), kClasses}))};
   }
 
-  mutable int steps = 0;
+  nn::Device& device;
+  nn::Value own;
+  int& steps;
 };
 
 bool repeats_a_trigram(const Words& words) {
@@ -95,13 +94,14 @@ std::vector<Hypothesis> plain_beam_search(int32_t image, const SearchOptions& ho
   for (std::vector<Hypothesis> live(1); !live.empty();) {
     std::vector<Hypothesis> candidates;
     for (const Hypothesis& entry : live) {
-      const std::vector<double> log_probs = next_log_probs(image, entry.words, members);
+      const std::vector<double> log_probs = next_log_probs(image, entry.tokens, members);
       for (int32_t word = 0; word < kClasses; ++word) {
         Hypothesis longer = entry;
-        if (word != kWords) longer.words.push_back(word);
+        if (word != kWords) longer.tokens.push_back(word);
         longer.log_probs.push_back(log_probs[word]);
         longer.log_prob += log_probs[word];
-        if (word != how.banned_word && !(how.no_repeat_trigrams && repeats_a_trigram(longer.words)))
+        if (word != how.banned_token &&
+            !(how.no_repeat_trigrams && repeats_a_trigram(longer.tokens)))
           candidates.push_back(longer);
       }
     }
@@ -109,7 +109,7 @@ std::vector<Hypothesis> plain_beam_search(int32_t image, const SearchOptions& ho
     candidates.resize(std::min<size_t>(candidates.size(), how.beam_size));
     live.clear();
     for (const Hypothesis& entry : candidates)
-      (entry.ended() || std::ssize(entry.words) == how.max_length ? finished : live)
+      (entry.ended() || std::ssize(entry.tokens) == how.max_length ? finished : live)
           .push_back(entry);
   }
   std::ranges::sort(finished, std::greater(), [&](const Hypothesis& each) {
@@ -122,7 +122,7 @@ std::vector<Hypothesis> plain_beam_search(int32_t image, const SearchOptions& ho
 void expect_same(const std::vector<Hypothesis>& actual, const std::vector<Hypothesis>& expected) {
   ASSERT_EQ(actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
-    EXPECT_EQ(actual[i].words, expected[i].words);
+    EXPECT_EQ(actual[i].tokens, expected[i].tokens);
     EXPECT_NEAR(actual[i].log_prob, expected[i].log_prob, 1e-5);
     EXPECT_THAT(actual[i].log_probs,
                 ::testing::Pointwise(::testing::DoubleNear(1e-5), expected[i].log_probs));
@@ -132,7 +132,7 @@ void expect_same(const std::vector<Hypothesis>& actual, const std::vector<Hypoth
 int differences(const Lists& a, const Lists& b) {
   int count = 0;
   for (size_t image = 0; image < a.size(); ++image)
-    count += a[image][0].words != b[image][0].words ? 1 : 0;
+    count += a[image][0].tokens != b[image][0].tokens ? 1 : 0;
   return count;
 }
 
@@ -144,15 +144,16 @@ class Search : public ::testing::TestWithParam<std::string> {
   }
 
   Lists run(const SearchOptions& options, int32_t first = 0, int32_t count = kImages) {
-    std::vector<SearchMember> ensemble;
+    SearchProblem problem{.sources = count, .classes = kClasses, .bos = kWords, .eos = kWords};
     for (int m = 0; m < members; ++m) {
       std::vector<float> rows;
       for (int32_t i = 0; i < count; ++i)
         rows.insert(rows.end(), {static_cast<float>(first + i + m * kImages), 0});
-      ensemble.push_back(
-          {&decoder, {nn::Value(device_->upload(rows, DType::kFloat32, {count, 2}))}});
+      problem.models.emplace_back([this, rows](const DecodeLimits&) {
+        return std::make_unique<TableDecoder>(*device_, rows, steps);
+      });
     }
-    return search(*device_, ensemble, kClasses, options, {7, first});
+    return search(*device_, problem, options, {7, first});
   }
 
   /// Also holds it to the plain algorithm.
@@ -163,7 +164,7 @@ class Search : public ::testing::TestWithParam<std::string> {
     return found;
   }
 
-  TableDecoder decoder;
+  int steps = 0;
   int members = 1;
 
  private:
@@ -182,7 +183,7 @@ TEST_P(Search, ListsTheBestInOrderAndNoMoreThanThereAre) {
   checked({.max_length = kLength, .beam_size = 3, .n_best = 3});
   checked({.max_length = kLength, .beam_size = 400, .n_best = 20}, 5);
   EXPECT_EQ(
-      checked({.max_length = 2, .beam_size = 50, .n_best = 50, .banned_word = 0}, 2)[0].size(),
+      checked({.max_length = 2, .beam_size = 50, .n_best = 50, .banned_token = 0}, 2)[0].size(),
       1U + 3 + 3 * 3);
 }
 
@@ -191,11 +192,11 @@ TEST_P(Search, ALengthPenaltyPrefersLongerCaptions) {
   const Lists plain = run({7, 4});
   EXPECT_GT(differences(longer, plain), kImages / 10);
   for (int32_t image = 0; image < kImages; ++image)
-    EXPECT_GE(longer[image][0].words.size(), plain[image][0].words.size());
+    EXPECT_GE(longer[image][0].tokens.size(), plain[image][0].tokens.size());
 }
 
 TEST_P(Search, BansAWordAndRepeatedTrigrams) {
-  SearchOptions options{.max_length = 12, .beam_size = 3, .length_penalty = 2, .banned_word = 1};
+  SearchOptions options{.max_length = 12, .beam_size = 3, .length_penalty = 2, .banned_token = 1};
   const Lists repeating = checked(options);
   options.no_repeat_trigrams = true;
   EXPECT_GT(differences(checked(options), repeating), 0);
@@ -206,8 +207,8 @@ TEST_P(Search, BansAWordAndRepeatedTrigrams) {
   options.n_best = 4;
   for (const auto& samples : run(options)) {
     for (const Hypothesis& sample : samples) {
-      EXPECT_FALSE(repeats_a_trigram(sample.words));
-      EXPECT_THAT(sample.words, Not(::testing::Contains(1)));
+      EXPECT_FALSE(repeats_a_trigram(sample.tokens));
+      EXPECT_THAT(sample.tokens, Not(::testing::Contains(1)));
     }
   }
 }
@@ -241,7 +242,7 @@ TEST_P(Search, SamplesFollowWhatTopKAndTopPLeave) {
                              .top_p = top_p},
                             kImage, 1);
     for (const Hypothesis& sample : found[0]) {
-      const int32_t word = sample.words.empty() ? kWords : sample.words[0];
+      const int32_t word = sample.tokens.empty() ? kWords : sample.tokens[0];
       shares[word] += 1.0 / kSamples;
       ASSERT_NEAR(sample.log_prob, log_probs[word], 1e-5);
     }
@@ -262,8 +263,8 @@ TEST_P(Search, DoesNotDependOnTheBatch) {
 }
 
 TEST_P(Search, StopsOnceEveryCaptionHasEnded) {
-  for (const auto& captions : run({1000, 3})) EXPECT_LT(captions[0].words.size(), 32U);
-  EXPECT_LE(decoder.steps, 48);
+  for (const auto& captions : run({1000, 3})) EXPECT_LT(captions[0].tokens.size(), 32U);
+  EXPECT_LE(steps, 48);
 }
 
 LIMN_TEST_ON_EVERY_BACKEND(Search);

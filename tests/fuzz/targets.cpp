@@ -5,11 +5,12 @@
 #include <stdexcept>
 
 #include "../../src/data/catalogue.h"
-#include "../../src/train/pretrained.h"
 #include "limn/core/error.h"
 #include "limn/data/predictions.h"
+#include "limn/models/model_builder.h"
+#include "limn/models/pretrained_encoder.h"
 #include "limn/text/word_choice.h"
-#include "limn/train/checkpoint.h"
+#include "limn/train/run_checkpoint.h"
 
 namespace limn::test {
 namespace {
@@ -61,7 +62,11 @@ bool image(std::string_view bytes) {
 }
 
 bool model(std::string_view bytes) {
-  return accepts([&] { settings_from(Checkpoint(as_file(bytes)).header().settings); });
+  return accepts([&] {
+    const Checkpoint checkpoint(as_file(bytes));
+    read_config(checkpoint);
+    read_run_state(checkpoint);
+  });
 }
 
 bool encoder(std::string_view bytes) {

@@ -70,6 +70,8 @@ def hostile(limn):
     for number, file in enumerate(sorted((limn.folder / "shapes/images").iterdir())):
         file.rename(limn.folder / f"{number}{ODD_NAME}")
         records.append({"file_path": f"{number}{ODD_NAME}", "captions": [MARKUP]})
+    # prepro refuses a file whose captions are all the same. The tokenizer drops the extra space.
+    records[0]["captions"] = [MARKUP.replace(" ", "  ", 1)]
     (limn.folder / "captions.json").write_text(json.dumps(records))
     limn.prepare("--captions=captions.json", "--tokenizer=pretokenized")
     limn.train("--max_iters=80", "--save_checkpoint_every=40", "--language_eval", "--id=<u>")

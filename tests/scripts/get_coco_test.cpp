@@ -25,7 +25,9 @@ std::map<std::string, std::string> make_archives() {
   for (const Path& picture : fs::directory_iterator(folder / "images")) {
     const Path name = Path(id == 0 ? "train2014" : "val2014") / picture.filename();
     folder.write(name, read_file(picture));
-    const char* sentence = R"({"raw": "A cat, a cat.", "tokens": ["a", "cat", "a", "cat"]})";
+    const std::string caption = id % 2 == 0 ? "A cat, a cat." : "A cat; a cat.";
+    const std::string sentence =
+        fmt::format(R"({{"raw": "{}", "tokens": ["a", "cat", "a", "cat"]}})", caption);
     records += fmt::format(
         R"({0}{{"filepath": "{1}", "filename": "{2}", "split": "{3}", "cocoid": {4}, "sentences": [{5}, {5}]}})",
         id == 0 ? "" : ",", name.parent_path().string(), name.filename().string(), kSplits.at(id),
@@ -33,7 +35,7 @@ std::map<std::string, std::string> make_archives() {
     // The ids fall, so that sorting by them would change the order.
     nlohmann::json& file = annotations[name.parent_path()];
     file["images"].push_back({{"id", 40 - id}, {"file_name", name.filename()}});
-    file["annotations"].push_back({{"image_id", 40 - id}, {"caption", "A cat, a cat."}});
+    file["annotations"].push_back({{"image_id", 40 - id}, {"caption", caption}});
     ++id;
   }
   for (const auto& [part, file] : annotations)

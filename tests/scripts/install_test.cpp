@@ -75,6 +75,34 @@ TEST_F(Installed, ByCMakeWithCompletion) {
   EXPECT_EQ(completions("limn train --input_h5 "), "\n");
 }
 
+TEST_F(Installed, AsALibraryThatCaptionsAsTheProgramDoes) {
+  run({"cmake", "--install", build_folder(), "--prefix", folder / "first"});
+  expect_it_works(folder / "first");
+  run({"cmake", "-S", prefix / "share/doc/limn/docs/example", "-B", "example",
+       "-DCMAKE_PREFIX_PATH=" + prefix.string()});
+  run({"cmake", "--build", "example"});
+
+  const Path image = std::filesystem::directory_iterator(folder / "shapes/images")->path();
+  const std::string line =
+      run({prefix / "bin/limn", "caption", "--model=model_id.safetensors", "--beam_size=3", image})
+          .out;
+  launch.environment["LD_DEBUG"] = "files";
+  const Outcome outcome =
+      run({folder / "example/caption", "model_id.safetensors", image, "absent.jpg"});
+  EXPECT_THAT(outcome.out, ::testing::StartsWith(line.substr(line.find('\t') + 1) + "error: "));
+  EXPECT_THAT(outcome.err,
+              AllOf(Not(HasSubstr("hdf5")), Not(HasSubstr("libmpi")), Not(HasSubstr("spdlog"))));
+  if (built_with_cuda()) {
+    EXPECT_THAT(outcome.err, ::testing::ContainsRegex("some prefix/lib.*/limn/liblimn-cuda.so"));
+  }
+
+  launch.environment.clear();
+  const std::string symbols = run({"sh", "-c", "nm -DC \"$0\"/lib*/liblimn.so", prefix}).out;
+  EXPECT_THAT(symbols, HasSubstr("limn::Pipeline::load"));
+  for (const char* name : {" sigaction@", " signal@", "limn::Trainer", "limn::log_info"})
+    EXPECT_EQ(symbols.find(name), std::string::npos) << name;
+}
+
 TEST_F(Installed, FromTheArchiveWhichBringsItsLibraries) {
   make_folder(folder / "first");
   run({"tar", "-xf", pack("TGZ", ".gz"), "-C", "first", "--strip-components=1"});

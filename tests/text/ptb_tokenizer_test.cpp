@@ -34,7 +34,7 @@ TEST(PtbWords, KeepsBracketsAndSymbols) {
   EXPECT_EQ(words_of("C++ for US$9 = a + b"), "c++ for us$ 9 = a + b");
   EXPECT_EQ(words_of("a <unk> on a mat </s>"), "a <unk> on a mat </s>");
   EXPECT_EQ(words_of("A happy dog :) and a sad one :-("),
-            "a happy dog :-rrb- and a sad one :``lrb``-");
+            "a happy dog :-rrb- and a sad one :--lrb-");
 }
 
 TEST(PtbWords, SplitsContractions) {

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "limn/data/training_stream.h"
+#include "limn/eval/data_summary.h"
 #include "limn/train/trainer.h"
 #include "support/backends.h"
 #include "support/small_set.h"
@@ -28,27 +29,25 @@ TEST(GradientAllReduce, EveryGradientIsSummedOnceWhenItIsWholeAndMostDuringTheBa
   const TempFolder folder;
   const Dataset dataset = small_set(folder, {{"a dog runs"}, {"a cat"}, {"birds"}});
   for (const char* decoder : {"lstm", "attention", "transformer"}) {
-    TrainSettings settings;
-    settings.cnn_model = "random:resnet18";
-    settings.decoder = decoder;
-    settings.crop_size = 8;
-    settings.batch_size = 3;
-    settings.micro_batch = 2;
-    settings.finetune_cnn_after = 0;
+    const Recipe settings{{.batch_size = 3, .micro_batch = 2}, {.finetune_cnn_after = 0}};
     nn::Device device(open_cpu_backend(1), DType::kFloat32);
     Progress silent;
-    const Blueprint blueprint = new_model(dataset, settings, silent);
-    Batch batch = TrainingStream(dataset, {.captions_per_image = 1, .crop_size = 8}).read(0, 3, {});
-    Model alone = blueprint.build(device);
-    const double loss = Trainer(alone, settings).step(batch, 0).loss;
+    const ModelBuilder builder = new_model(
+        {{"cnn_model", "random:resnet18"}, {"decoder", decoder}, {"crop_size", int64_t{8}}},
+        summarize(dataset), 123, silent);
+    const auto alone = builder.build(device, all_trainable());
+    StepBatch batch = collate_step(
+        *alone, TrainingStream(dataset, {.captions_per_image = 1}).read(0, 3), settings.step);
+    const double loss = ExampleTrainer(*alone, settings).step(batch, 0).loss;
 
-    Model model = blueprint.build(device);
+    const auto model = builder.build(device, all_trainable());
     Twin twin;
-    twin.first_layer = &model.captioner->encoder_group().parameters().front();
+    twin.first_layer = &model->parameters().all().front();
     batch.tokens_elsewhere = batch.token_count();
-    EXPECT_EQ(Trainer(model, settings, {}, &twin).step(batch, 0).loss, loss);
-    const NamedValues expected = values_in(alone, &nn::Parameter::gradient);
-    for (const auto& [name, values] : values_in(model, &nn::Parameter::gradient)) {
+    EXPECT_EQ(ExampleTrainer(*model, settings, kNever, &twin).step(batch, 0).loss, loss);
+
+    const NamedValues expected = values_in(*alone, &nn::Parameter::gradient);
+    for (const auto& [name, values] : values_in(*model, &nn::Parameter::gradient)) {
       EXPECT_TRUE(values == expected.at(name)) << name;
     }
     const size_t all = std::accumulate(twin.sizes.begin(), twin.sizes.end(), size_t{0});

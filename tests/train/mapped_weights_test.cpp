@@ -1,25 +1,40 @@
 #include "limn/backend/cpu.h"
-#include "limn/nn/transfer.h"
-#include "limn/train/captioning.h"
-#include "limn/train/checkpoint.h"
-#include "limn/train/forward.h"
+#include "limn/runtime/pipeline.h"
+#include "limn/train/run_checkpoint.h"
 #include "support/support.h"
+#include "train/reference_model.h"
 
 namespace limn::test {
 namespace {
 
+ModelBuilder narrow_vgg(int size) {
+  Progress silent;
+  FieldValues values = dropout_of(0, 0, 0, 0);
+  values.insert({{"cnn_model", "random"},
+                 {"cnn_width", 0.125},
+                 {"crop_size", int64_t{size}},
+                 {"frequency_bias", int64_t{0}}});
+  return new_model(values, {Vocabulary({"a", "b"}), 4, size}, 1, silent);
+}
+
 class MappedWeights : public ::testing::Test {
  protected:
-  void SetUp() override {
-    for (nn::ParameterGroup* group : original.captioner->groups()) nn::initialize(*group, 1);
-    save_model(file, original, {}, 0);
-    std::ranges::generate(images.pixels, [n = 0]() mutable { return n++ % 251; });
+  void SetUp() override { save(file, *original); }
+
+  static void save(const Path& path, const Model& model) {
+    save_model(path, model, {model.config().values()});
   }
 
-  std::vector<float> vectors_from(const Model& model) {
-    return device.backend().download<float>(
-        encode_images({&model, 1}, images)[0].images.vector.tensor());
+  std::unique_ptr<Model> load() {
+    return saved_model(std::make_shared<Checkpoint>(file)).build(device, all_trainable());
   }
+
+  static std::vector<float> vectors_from(Model& model) {
+    Pipeline pipeline(model);
+    return model.device().backend().download<float>(
+        pipeline.encode(pipeline.collate(pictures(3, 64)))[0].pooled.tensor());
+  }
+
   bool file_is_mapped() const {
     return read_file("/proc/self/maps").find(file.string()) != std::string::npos;
   }
@@ -27,71 +42,86 @@ class MappedWeights : public ::testing::Test {
   TempFolder folder;
   Path file = folder / "model.safetensors";
   nn::Device device{open_cpu_backend(), DType::kFloat32};
-  Model original{
-      std::make_unique<Captioner>(
-          device, Architecture{{64, 64}, random_encoder("vgg16", 0.125, 64), {.classes = 3}}),
-      Vocabulary({"a", "b"}), 4};
-  ImageBatch images = ImageBatch::of_pixels(3, 64);
+  std::unique_ptr<Model> original = narrow_vgg(64).build(device);
 };
 
 TEST_F(MappedWeights, GiveTheSameResultsAndCanBeSetAside) {
-  const Model model = load_model(device, Checkpoint(file));
-  EXPECT_EQ(vectors_from(model), vectors_from(original));
+  const auto model = load();
+  EXPECT_EQ(vectors_from(*model), vectors_from(*original));
   EXPECT_TRUE(file_is_mapped());
 
-  for (nn::ParameterGroup* group : model.captioner->groups()) group->evict();
+  nn::Scope(model->parameters(), "").evict();
   EXPECT_FALSE(file_is_mapped());
-  save_model(folder / "again.safetensors", model, {}, 0);
-  EXPECT_TRUE(read_file(folder / "again.safetensors") == read_file(file));
+  save(folder / "again.safetensors", *model);
+  const Checkpoint again(folder / "again.safetensors");
+  for (const auto& [name, values] : values_in(*original, &nn::Parameter::master))
+    EXPECT_TRUE(read_all(again.tensors(), name) == values) << name;
   EXPECT_FALSE(file_is_mapped());
-  EXPECT_EQ(vectors_from(model), vectors_from(original));
+  EXPECT_EQ(vectors_from(*model), vectors_from(*original));
 }
 
 TEST_F(MappedWeights, LeaveTheirFileWhenUnfrozen) {
-  const Model model = load_model(device, Checkpoint(file));
-  vectors_from(model);
-  model.captioner->evict_encoder();
-  for (nn::ParameterGroup* group : model.captioner->groups()) group->unfreeze();
+  const auto model = load();
+  vectors_from(*model);
+  nn::Scope(model->parameters(), "encoder.").evict();
+  for (nn::ParameterGroup& group : model->parameters().groups()) group.unfreeze();
   EXPECT_FALSE(file_is_mapped());
   std::filesystem::resize_file(file, 0);
-  EXPECT_EQ(vectors_from(model), vectors_from(original));
+  EXPECT_EQ(vectors_from(*model), vectors_from(*original));
 }
 
 TEST_F(MappedWeights, AreNeitherUsedNorSavedOnceOverwritten) {
-  const Model model = load_model(device, Checkpoint(file));
-  vectors_from(model);
+  const auto model = load();
+  vectors_from(*model);
   const std::vector<std::byte> zeros(std::filesystem::file_size(file));
   File(file, File::Mode::kUpdate).write_at(0, zeros);
-  EXPECT_THAT(error_of([&] { vectors_from(model); }),
+  EXPECT_THAT(error_of([&] { vectors_from(*model); }),
               HasSubstr("model.safetensors was overwritten"));
-  EXPECT_THAT(error_of([&] { save_model(folder / "again.safetensors", model, {}, 0); }),
+  EXPECT_THAT(error_of([&] { save(folder / "again.safetensors", *model); }),
               HasSubstr("was overwritten"));
   EXPECT_FALSE(exists(folder / "again.safetensors"));
 }
 
+TEST(FrozenEncoder, HasNoFp32CopyOnAGpuAndIsStillSavedExactly) {
+  if (const std::string why = why_absent("emulated"); !why.empty()) GTEST_SKIP() << why;
+  nn::Device gpu(open_backend("emulated"), DType::kBFloat16);
+  nn::Device cpu(open_cpu_backend(), DType::kFloat32);
+  const ModelBuilder builder = narrow_vgg(32);
+  const auto model = builder.build(gpu, group_rules(optimizer_rules({}, {})));
+  for (const nn::Parameter& parameter : model->parameters().all()) {
+    if (parameter.read_in_fp32) continue;
+    EXPECT_EQ(static_cast<bool>(parameter.master), !parameter.name.starts_with("encoder."))
+        << parameter.name;
+  }
+
+  const TempFolder folder;
+  save_model(folder / "model.safetensors", *model);
+  const Checkpoint saved(folder / "model.safetensors");
+  for (const auto& [name, values] : values_in(*builder.build(cpu), &nn::Parameter::master))
+    EXPECT_TRUE(read_all(saved.tensors(), name) == values) << name;
+}
+
 TEST(FrozenEncoder, KeepsNoActivationsAndGivesWhatATrainedOneDoes) {
   nn::Device device(open_cpu_backend(), DType::kFloat32);
-  Captioner captioner(device, {{224, 224}, random_encoder("vgg16", 0.125, 224), {.classes = 3}});
-  nn::initialize(captioner.encoder_group(), 1);
+  const auto model = narrow_vgg(224).build(device, all_trainable());
+  nn::ParameterGroup& encoder = model->parameters().groups().front();
   // More than two slices, the last of them short.
   constexpr int64_t kImages = 70;
-  ImageBatch batch = ImageBatch::of_pixels(kImages, 224);
-  std::ranges::generate(batch.pixels, [n = 0]() mutable { return n++ % 251; });
-  const ImageTensors images = upload_images(device, batch);
+  const DeviceBatch images(device, model->collate_sources(pictures(kImages, 224), {}));
   const Temporary key = device.upload(nn::random_key(1));
   size_t in_use = 0;
   const auto features = [&] {
     nn::Tape tape(device, key);
     const size_t before = device.arena().bytes_in_use();
-    const nn::Value result = captioner.features(tape, images);
+    const nn::Value result = model->feature_extractor()->extract(tape, images);
     in_use = device.arena().bytes_in_use() - before;
     return device.backend().download<float>(result.tensor());
   };
 
   const std::vector<float> frozen = features();
   EXPECT_EQ(in_use, frozen.size() * sizeof(float));
-  EXPECT_FALSE(captioner.encoder_group().gradients());
-  captioner.encoder_group().unfreeze();
+  EXPECT_FALSE(encoder.gradients());
+  encoder.unfreeze();
   EXPECT_THAT(features(), ::testing::Pointwise(::testing::FloatNear(1e-4F), frozen));
   EXPECT_GT(in_use, kImages * 224 * 224 * 8 * sizeof(float));
 }

@@ -5,36 +5,37 @@
 #include <string>
 #include <vector>
 
-#include "limn/data/noise_set.h"
-#include "limn/train/forward.h"
+#include "limn/models/captioner_config.h"
 #include "train/reference_model.h"
 
 namespace limn::test {
 
 class PublishedEncoders {
  protected:
-  Blueprint blueprint_for(const std::string& cnn_model, int64_t crop_size = 32) const {
-    write_noise_set({1, crop_size, 10}, work / "data.h5", work / "data.json");
-    TrainSettings settings;
-    settings.cnn_model = cnn_model;
-    settings.crop_size = crop_size;
-    settings.decoder = "attention";
-    settings.grid_size = 2;
-    settings.rnn_size = settings.input_encoding_size = 8;
+  static ModelBuilder builder_for(const std::string& cnn_model, int crop_size = 32) {
     Progress silent;
-    return new_model(Dataset(work / "data.h5", work / "data.json"), settings, silent);
+    return new_model({{"cnn_model", cnn_model},
+                      {"crop_size", int64_t{crop_size}},
+                      {"decoder", "attention"},
+                      {"grid_size", int64_t{2}},
+                      {"rnn_size", int64_t{8}},
+                      {"input_encoding_size", int64_t{8}},
+                      {"frequency_bias", int64_t{0}}},
+                     {Vocabulary({"a", "b"}), 4, crop_size}, 123, silent);
+  }
+
+  static CaptionerConfig config_for(const std::string& cnn_model) {
+    return dynamic_cast<const CaptionerConfig&>(*builder_for(cnn_model).config);
   }
 
   std::string error_from(const std::string& cnn_model) {
-    return error_of([&] { blueprint_for(cnn_model).build(device); });
+    return error_of([&] { builder_for(cnn_model).build(device); });
   }
 
   /// Of the picture that scripts/make_architectures.py uses.
-  std::vector<float> features_of(const Model& model) {
-    const ImageBatch picture = pictures(1, model.captioner->architecture().preprocessing.crop_size);
-    nn::Tape tape(device);
-    return device.backend().download<float>(
-        model.captioner->features(tape, upload_images(device, picture)).tensor());
+  static std::vector<float> features_of(Model& model) {
+    return model.extract_features(
+        model.collate_sources(pictures(1, model.config().image_size), {}));
   }
 
   /// Writes a fixture's encoder and its JSON files into `published`, with zeros for the `changes`.

@@ -21,10 +21,11 @@ TEST_F(Pretrained, VariantsThatWouldGiveWrongFeaturesAreRefused) {
       HasSubstr("register_tokens"));
   EXPECT_THAT(error_from(publish("dinov2_transformer", {{"encoder.layer.0.mlp.fc1.weight", {}}})),
               HasSubstr("no encoder.layer.0.mlp.fc1.weight"));
-  EXPECT_EQ(blueprint_for(publish("resnet_lstm", {{"fc.weight", {5, 8}}}), 32)
+  EXPECT_EQ(builder_for(publish("resnet_lstm", {{"fc.weight", {5, 8}}}))
                 .build(device)
-                .captioner->architecture()
-                .encoder.name,
+                ->config()
+                .outline()
+                .encoder,
             "resnet12");
 }
 
@@ -44,12 +45,13 @@ TEST_F(Pretrained, RandomResNetsHaveTorchvisionsSizes) {
                                                                   {"resnet50", 23'508'032},
                                                                   {"resnet101", 42'500'160},
                                                                   {"resnet152", 58'143'808}}) {
-    const Model model = blueprint_for("random:" + name, 32).build_blank(device);
+    const auto model = builder_for("random:" + name).config->declare(device);
     TensorShapes shapes;
     int64_t learnt = 0;
-    for (const nn::Parameter& parameter : model.captioner->encoder_group().parameters()) {
+    for (const nn::Parameter& parameter : model->parameters().all()) {
+      if (!parameter.name.starts_with("encoder.")) continue;
       shapes[parameter.name.substr(parameter.name.find('.') + 1)] = parameter.file_shape;
-      learnt += parameter.learnt ? parameter.file_shape.elements() : 0;
+      learnt += parameter.trainable ? parameter.file_shape.elements() : 0;
     }
     EXPECT_EQ(learnt, count) << name;
     EXPECT_EQ(recognize_encoder(shapes).name, name);
@@ -74,7 +76,7 @@ TEST_P(RealWeights, GiveThePublishersFeatures) {
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }
-  const std::vector<float> found = features_of(blueprint_for(GetParam(), 224).build(device));
+  const std::vector<float> found = features_of(*builder_for(GetParam(), 224).build(device));
   const std::vector<float> expected =
       read_all(SafetensorsReader(architecture_fixture("publishers")), GetParam());
   EXPECT_THAT(found, ::testing::Pointwise(::testing::FloatNear(1e-3), expected));

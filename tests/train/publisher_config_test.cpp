@@ -3,9 +3,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "weights/hub_fixture.h"
-#include "limn/train/checkpoint.h"
+#include "limn/train/run_checkpoint.h"
 #include "train/pretrained_fixture.h"
+#include "weights/hub_fixture.h"
 
 namespace limn::test {
 namespace {
@@ -19,8 +19,8 @@ const std::string kTimmVgg =
 
 class PublisherConfig : public HubTest, protected PublishedEncoders {
  protected:
-  Preprocessing pixels_of(const std::string& cnn_model) const {
-    return blueprint_for(cnn_model).architecture.preprocessing;
+  static Preprocessing pixels_of(const std::string& cnn_model) {
+    return config_for(cnn_model).preprocessing;
   }
 
   void amend(const std::string& file, const std::string& patch) const {
@@ -61,26 +61,30 @@ TEST_F(PublisherConfig, GivesTransformersFeaturesFromAFolderTheHubAndACheckpoint
   for (const auto& [name, size] : std::map<std::string, int>{
            {"resnet_sharded", 130}, {"vit_scalar_mean", 16}, {"dinov2_unnormalized", 16}}) {
     const Path saved = architecture_fixture(name).replace_extension();
-    const Model local = blueprint_for(saved, size).build(device);
-    const std::vector<float> found = features_of(local);
+    const auto local = builder_for(saved, size).build(device);
+    const std::vector<float> found = features_of(*local);
     const SafetensorsReader expected(saved / "expected.safetensors");
     EXPECT_LT(relative_error(found, read_all(expected, "features")), 1e-5) << name;
 
-    save_model(work / "checkpoint.safetensors", local, {}, 0);
-    EXPECT_EQ(features_of(load_model(device, Checkpoint(work / "checkpoint.safetensors"))), found);
+    save_model(work / "checkpoint.safetensors", *local);
+    EXPECT_EQ(
+        features_of(*saved_model(std::make_shared<Checkpoint>(work / "checkpoint.safetensors"))
+                         .build(device)),
+        found);
 
     upload(saved);
     on_hub = failing("config.json", busy, 1);
-    EXPECT_EQ(features_of(blueprint_for("maker/" + name, size).build(device)), found);
+    EXPECT_EQ(features_of(*builder_for("maker/" + name, size).build(device)), found);
   }
 }
 
 TEST_F(PublisherConfig, ACheckpointWithASettingThatLimnLacksIsRefused) {
-  Blueprint blueprint = blueprint_for(publish("bottleneck_attention"));
-  EXPECT_TRUE(blueprint.architecture.encoder.config.empty());
-  blueprint.architecture.encoder.config["dilation"] = 2;
-  save_model(work / "later.safetensors", blueprint.build(device), {}, 0);
-  EXPECT_THAT(error_of([&] { const Checkpoint later(work / "later.safetensors"); }),
+  const auto config =
+      std::make_shared<CaptionerConfig>(config_for(publish("bottleneck_attention")));
+  EXPECT_TRUE(config->encoder.config.empty());
+  config->encoder.config["dilation"] = 2;
+  save_model(work / "later.safetensors", *ModelBuilder{config}.build_blank(device));
+  EXPECT_THAT(error_of([&] { read_config(Checkpoint(work / "later.safetensors")); }),
               HasSubstr("dilation, which this limn lacks"));
 }
 

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/host_array.h"
+#include "limn/models/captioner_config.h"
+#include "limn/models/decoder.h"
 #include "limn/nn/transfer.h"
 
 namespace limn::test {
@@ -26,14 +28,52 @@ Path architecture_fixture(const std::string& name) {
   return source_folder() / "data/fixtures/architectures" / (name + ".safetensors");
 }
 
-ImageBatch pictures(int64_t count, int size) {
-  ImageBatch images = ImageBatch::of_pixels(count, size);
-  for (int64_t i = 0; i < std::ssize(images.pixels); ++i) {
-    const int64_t x = i % size;
-    const int64_t y = i / size;
-    images.pixels[i] = (x * x / 7 + 3 * y + x * y / 11) % 256;
+std::vector<Example> pictures(int64_t count, int size) {
+  std::vector<Example> examples;
+  for (int64_t image = 0; image < count; ++image) {
+    const auto draw = [image, size](std::span<uint8_t> planes) {
+      for (int64_t i = 0; i < std::ssize(planes); ++i) {
+        const int64_t x = i % size;
+        const int64_t y = image * 3 * size + i / size;
+        planes[i] = (x * x / 7 + 3 * y + x * y / 11) % 256;
+      }
+    };
+    examples.push_back({draw, size});
   }
-  return images;
+  return examples;
+}
+
+void add_targets(std::vector<Example>& examples, const nlohmann::json& captions) {
+  for (size_t i = 0; i < examples.size(); ++i) {
+    for (const auto& tokens : captions.at(i))
+      examples[i].targets.push_back({tokens.get<std::vector<int32_t>>()});
+  }
+}
+
+Recipe recipe_from(const FieldValues& values) {
+  Recipe recipe;
+  for (const Fields& fields :
+       {recipe.step.fields(), recipe.optimizer.fields(), recipe.schedule.fields()})
+    assign(fields, values);
+  return recipe;
+}
+
+std::vector<nn::GroupRule> all_trainable() {
+  return group_rules(optimizer_rules({.finetune_cnn_after = 0}, {}));
+}
+
+std::vector<float> losses_of(const Model& model, const Encoded& encoded,
+                             const std::vector<TargetRow>& targets) {
+  nn::Tape tape(model.device());
+  const DeviceBatch batch(model.device(), model.collate_targets(targets));
+  return model.device().backend().download<float>(model.loss(tape, encoded, batch, 0));
+}
+
+FieldValues dropout_of(double encoder, double decoder, double embedding, double transformer) {
+  return {{"cnn_dropout", encoder},
+          {"drop_prob_lm", decoder},
+          {"embedding_dropout", embedding},
+          {"transformer_dropout", transformer}};
 }
 
 void ReferenceModelTest::SetUp() {
@@ -43,60 +83,69 @@ void ReferenceModelTest::SetUp() {
   const nlohmann::json facts = facts_of(file_);
   expected_loss = facts["loss"];
   steps = facts["steps"];
-  words_ = facts["captions"];
-  for (const auto& captions : words_) batch.captions.emplace_back(captions.begin(), captions.end());
-  const Shape& shape = file_.shapes().at("pixels");
+
+  // Each image has a crop of its own, which is cut out here.
+  const int64_t size = file_.shapes().at("pixels")[2];
+  const int crop = facts["crop_size"];
   const std::vector<float> pixels = expected("pixels");
-  batch.images = {.count = shape[0],
-                  .size = static_cast<int>(shape[2]),
-                  .pixels = std::vector<uint8_t>(pixels.begin(), pixels.end()),
-                  .corners = facts["corners"]};
+  const std::vector<int64_t> corners = facts["corners"];
+  for (size_t image = 0; image < corners.size() / 2; ++image) {
+    const auto cut_out = [=](std::span<uint8_t> planes) {
+      for (int64_t row = 0; row < int64_t{3} * crop; ++row) {
+        const int64_t y = (3 * image + row / crop) * size + corners[2 * image] + row % crop;
+        std::copy_n(&pixels[y * size + corners[2 * image + 1]], crop, &planes[row * crop]);
+      }
+    };
+    batch.push_back({cut_out, crop});
+  }
+  add_targets(batch, facts["captions"]);
 }
 
 void ReferenceModelTest::use_precision(DType precision) {
   device_ = std::make_unique<nn::Device>(open_backend(GetParam()), precision);
 }
 
-Model ReferenceModelTest::make_model(DropoutRates dropout) {
+std::unique_ptr<Model> ReferenceModelTest::make_model(FieldValues values, int max_length) {
   const nlohmann::json facts = facts_of(file_);
   TensorShapes encoder;
   for (const auto& [name, shape] : file_.shapes()) {
     if (name.starts_with("encoder.")) encoder[name.substr(name.find('.') + 1)] = shape;
   }
   const Shape& embedding = file_.shapes().at("decoder.embedding.weight");
-  const Architecture architecture{
-      .preprocessing = {.image_size = batch.images.size, .crop_size = facts["crop_size"]},
-      .encoder = recognize_encoder(encoder),
-      .decoder = {.input_encoding_size = embedding[1],
-                  .rnn_size = file_.shapes().at("decoder.output.weight")[1],
-                  .classes = embedding[0]}};
+  const int crop = facts["crop_size"];
+  values.insert({{"crop_size", int64_t{crop}},
+                 {"input_encoding_size", embedding[1]},
+                 {"num_layers", int64_t{1}},
+                 {"rnn_size", file_.shapes().at("decoder.output.weight")[1]},
+                 {"frequency_bias", int64_t{0}}});
   std::vector<std::string> words(embedding[0] - 1);
   for (size_t i = 0; i < words.size(); ++i) words[i] = "w" + std::to_string(i);
 
-  Model model{std::make_unique<Captioner>(device(), architecture, dropout), Vocabulary(words),
-              facts["max_length"]};
-  for (nn::ParameterGroup* group : model.captioner->groups()) {
-    for (const nn::Parameter& parameter : group->parameters()) {
-      EXPECT_EQ(parameter.file_shape, file_.shapes().at(parameter.name)) << parameter.name;
-      nn::store(device().backend(), parameter, parameter.master,
-                [&](int64_t first, std::span<float> to) { file_.read(parameter.name, first, to); });
-    }
-    group->round_weights();
+  const auto config = std::make_shared<CaptionerConfig>();
+  assign(config->fields(), values);
+  config->encoder = recognize_encoder(encoder);
+  config->adopt(
+      {Vocabulary(words), max_length > 0 ? max_length : facts["max_length"].get<int>(), crop});
+  std::unique_ptr<Model> model = ModelBuilder{config}.build_blank(device(), all_trainable());
+  for (nn::Parameter& parameter : model->parameters().all()) {
+    EXPECT_EQ(parameter.file_shape, file_.shapes().at(parameter.name)) << parameter.name;
+    parameter.load(std::bind_front(&TensorFile::read, &file_, parameter.name));
   }
   return model;
 }
 
-TrainSettings ReferenceModelTest::settings_for(const std::string& optimizer) const {
+Recipe ReferenceModelTest::settings_for(const std::string& optimizer) const {
   const nlohmann::json facts = facts_of(file_);
-  SettingValues values;
+  FieldValues values;
   for (const auto& item : facts["settings"].items())
     values[item.key()] = item.value().get<double>();
-  TrainSettings settings = settings_from(values);
-  settings.batch_size = batch.images.count;
-  settings.finetune_cnn_after = 0;
-  settings.optim = settings.cnn_optim = optimizer;
-  settings.learning_rate = facts.at("rates").at(optimizer);
-  settings.cnn_learning_rate = settings.learning_rate * facts["cnn_rate_share"].get<double>();
+  Recipe settings = recipe_from(values);
+  settings.step.batch_size = std::ssize(batch);
+  settings.optimizer.finetune_cnn_after = 0;
+  settings.optimizer.optim = settings.optimizer.cnn_optim = optimizer;
+  settings.optimizer.learning_rate = facts.at("rates").at(optimizer);
+  settings.optimizer.cnn_learning_rate =
+      settings.optimizer.learning_rate * facts["cnn_rate_share"].get<double>();
   return settings;
 }
 
@@ -112,15 +161,13 @@ std::vector<float> read_all(const TensorFile& file, const std::string& name) {
 
 NamedValues values_in(const Model& model, Tensor nn::Parameter::*which) {
   NamedValues named;
-  for (const nn::ParameterGroup* group : model.captioner->groups()) {
-    for (const nn::Parameter& parameter : group->parameters()) {
-      if (!(parameter.*which)) continue;
-      std::vector<float>& values = named[parameter.name];
-      nn::fetch(group->device().backend(), parameter, parameter.*which,
-                [&](std::span<const float> piece) {
-                  values.insert(values.end(), piece.begin(), piece.end());
-                });
-    }
+  for (const nn::Parameter& parameter : model.parameters().all()) {
+    if (!(parameter.*which)) continue;
+    std::vector<float>& values = named[parameter.name];
+    nn::fetch(model.device().backend(), parameter, parameter.*which,
+              [&](std::span<const float> piece) {
+                values.insert(values.end(), piece.begin(), piece.end());
+              });
   }
   return named;
 }

@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "limn/data/batch.h"
-#include "limn/train/model.h"
+#include <nlohmann/json.hpp>
+#include "limn/models/model_builder.h"
+#include "limn/train/trainer.h"
 #include "limn/weights/safetensors.h"
 #include "support/backends.h"
 
@@ -24,7 +25,44 @@ std::vector<float> read_all(const TensorFile& file, const std::string& name);
 
 /// What scripts/make_architectures.py wrote, and the pictures that it used.
 Path architecture_fixture(const std::string& name);
-ImageBatch pictures(int64_t count, int size);
+std::vector<Example> pictures(int64_t count, int size);
+/// Gives each example its captions, which are lists of tokens.
+void add_targets(std::vector<Example>& examples, const nlohmann::json& captions);
+
+/// The settings that a Trainer depends on.
+struct Recipe {
+  StepSettings step;
+  OptimizerSettings optimizer;
+  ScheduleSettings schedule;
+};
+Recipe recipe_from(const FieldValues& values);
+/// Rules under which every part of a model can be trained.
+std::vector<nn::GroupRule> all_trainable();
+
+/// A Trainer that collates its own batches.
+class ExampleTrainer : public Trainer {
+ public:
+  ExampleTrainer(Model& model, const Recipe& recipe, int64_t end = kNever,
+                 Collective* ranks = nullptr)
+      : Trainer(model, optimizer_rules(recipe.optimizer, {}), recipe.step,
+                {.end = end, .settings = recipe.schedule}, ranks),
+        trained_(model),
+        settings_(recipe.step) {}
+
+  using Trainer::step;
+  Result step(const std::vector<Example>& examples, int64_t iteration) {
+    return step(collate_step(trained_, examples, settings_), iteration);
+  }
+
+ private:
+  const Model& trained_;
+  StepSettings settings_;
+};
+
+/// Of each row of the model's loss, without training.
+std::vector<float> losses_of(const Model& model, const Encoded& encoded,
+                             const std::vector<TargetRow>& targets);
+FieldValues dropout_of(double encoder, double decoder, double embedding, double transformer);
 
 class ReferenceModelTest : public ::testing::TestWithParam<std::string> {
  protected:
@@ -34,18 +72,19 @@ class ReferenceModelTest : public ::testing::TestWithParam<std::string> {
   void use_precision(DType precision);
 
   /// With the fixture's weights.
-  Model make_model(DropoutRates dropout = {});
+  std::unique_ptr<Model> make_model(FieldValues values = dropout_of(0, 0, 0, 0),
+                                    int max_length = 0);
   /// The fixture's, with the CNN fine-tuned from the start.
-  TrainSettings settings_for(const std::string& optimizer) const;
+  Recipe settings_for(const std::string& optimizer) const;
   std::vector<float> expected(const std::string& name) const;
 
-  Batch batch;
+  std::vector<Example> batch;
   double expected_loss = 0;
   int steps = 0;
 
  private:
   SafetensorsReader file_{source_folder() / "data/fixtures/reference.safetensors"};
-  std::vector<std::vector<std::vector<int32_t>>> words_;
+
   std::unique_ptr<nn::Device> device_;
 };
 

@@ -6,34 +6,34 @@ namespace limn::test {
 namespace {
 
 TEST(Schedule, EachStageWarmsUpAndFalls) {
-  TrainSettings settings;
+  ScheduleSettings settings;
   settings.warmup_iters = 2;
   settings.cosine_decay = true;
   std::vector<double> factors;
   factors.reserve(9);
   for (int step = 0; step < 9; ++step)
-    factors.push_back(Schedule{5, 9}.rate_factor(settings, step));
+    factors.push_back(Schedule{5, 9, settings}.rate_factor(step));
   EXPECT_THAT(factors, ::testing::Pointwise(::testing::DoubleNear(1e-12),
                                             {0.5, 1.0, 1.0, 0.75, 0.25, 0.5, 1.0, 1.0, 0.5}));
 }
 
 TEST(Schedule, TheHalvingStartsAgainWithTheSecondStage) {
-  TrainSettings settings;
+  ScheduleSettings settings;
   settings.learning_rate_decay_start = 2;
   settings.learning_rate_decay_every = 3;
-  const Schedule schedule{.self_critical_from = 9};
-  EXPECT_EQ(schedule.rate_factor(settings, 8), 0.25);
-  EXPECT_EQ(schedule.rate_factor(settings, 9), 1);
-  EXPECT_EQ(schedule.rate_factor(settings, 12), 0.5);
+  const Schedule schedule{.self_critical_from = 9, .settings = settings};
+  EXPECT_EQ(schedule.rate_factor(8), 0.25);
+  EXPECT_EQ(schedule.rate_factor(9), 1);
+  EXPECT_EQ(schedule.rate_factor(12), 0.5);
 }
 
 TEST(Schedule, CountsEpochsInImagesThoughTheBatchChanges) {
-  TrainSettings settings;
-  settings.batch_size = 4;
+  ScheduleSettings settings;
+
   settings.self_critical_after = 1;
   settings.max_epochs = 3;
   const auto planned = [&](const RunState& state) {
-    const Schedule schedule = plan_schedule(settings, state, 10);
+    const Schedule schedule = plan_schedule(settings, state, 10, 4);
     return std::pair(schedule.self_critical_from, schedule.end);
   };
   EXPECT_THAT(planned({}), ::testing::Pair(3, 8));

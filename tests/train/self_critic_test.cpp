@@ -3,10 +3,12 @@
 #include <sstream>
 
 #include "limn/data/training_stream.h"
+#include "limn/eval/data_summary.h"
 #include "limn/train/reward.h"
 #include "limn/train/trainer.h"
 #include "support/backends.h"
 #include "support/small_set.h"
+#include "train/reference_model.h"
 
 namespace limn::test {
 namespace {
@@ -19,8 +21,8 @@ class SelfCritical : public ::testing::Test {
     Hypothesis sample;
     std::istringstream words(caption);
     for (std::string word; words >> word;)
-      sample.words.push_back(dataset.vocabulary().find(word).value());
-    sample.log_probs.resize(sample.words.size() + (ended ? 1 : 0));
+      sample.tokens.push_back(dataset.vocabulary().find(word).value());
+    sample.log_probs.resize(sample.tokens.size() + (ended ? 1 : 0));
     return Reward(dataset)(image, {&sample, 1})[0];
   }
 
@@ -50,49 +52,52 @@ TEST_F(SelfCritical, UnkEarnsNothing) {
 class SelfCriticalSteps : public SelfCritical {
  protected:
   SelfCriticalSteps() {
-    settings.cnn_model = "random:resnet18";
-    settings.cnn_width = 0.1;
-    settings.crop_size = settings.rnn_size = settings.input_encoding_size = 8;
-    settings.batch_size = settings.self_critical_samples = 3;
-    settings.self_critical_learning_rate = 0.05;
+    constexpr int64_t kSize = 8;
     Progress silent;
-    model = new_model(dataset, settings, silent).build(device);
+    model = new_model({{"cnn_model", "random:resnet18"},
+                       {"cnn_width", 0.1},
+                       {"crop_size", kSize},
+                       {"rnn_size", kSize},
+                       {"input_encoding_size", kSize}},
+                      summarize(dataset), settings.seed, silent)
+                .build(device, all_trainable());
   }
 
-  Batch next_batch() {
-    return TrainingStream(dataset, {.captions_per_image = 1, .crop_size = 8}).read(0, 3, {});
+  StepBatch next_batch() {
+    return collate_step(*model, TrainingStream(dataset, {.captions_per_image = 1}).read(0, 3),
+                        settings);
   }
 
   nn::Device device{open_cpu_backend(), DType::kFloat32};
-  TrainSettings settings;
-  Model model;
+  StepSettings settings{.batch_size = 3, .self_critical_samples = 3};
+  std::unique_ptr<Model> model;
 };
 
 TEST_F(SelfCriticalSteps, TheBaselineIsTheMeanOfTheOthers) {
-  SelfCritic critic(model, settings, [](int64_t image, auto) {
+  SelfCritic critic(*model, settings, [](int64_t image, auto) {
     return std::vector{image + 0.0, image + 1.0, image + 5.0};
   });
-  Batch batch = next_batch();
-  EXPECT_EQ(critic.roll_out(batch, 0), 3);
+  const StepBatch batch = critic.roll_out(next_batch(), 0);
+  EXPECT_EQ(critic.mean_reward(), 3);
   std::vector<float> advantages;
-  advantages.reserve(batch.verdicts.size());
-  for (const Batch::Verdict& verdict : batch.verdicts) advantages.push_back(verdict.advantage);
+  for (const Example& example : batch.examples)
+    std::ranges::transform(example.targets, std::back_inserter(advantages), &Target::weight);
   EXPECT_THAT(advantages, ElementsAre(-3, -1.5, 4.5, -3, -1.5, 4.5, -3, -1.5, 4.5));
 }
 
 TEST_F(SelfCriticalSteps, TeachWhatIsRewarded) {
-  SelfCritic critic(model, settings, [](int64_t, std::span<const Hypothesis> samples) {
+  SelfCritic critic(*model, settings, [](int64_t, std::span<const Hypothesis> samples) {
     std::vector<double> shares;
     for (const Hypothesis& sample : samples)
-      shares.push_back(std::ranges::count(sample.words, 2) / 16.0);
+      shares.push_back(std::ranges::count(sample.tokens, 2) / 16.0);
     return shares;
   });
-  Trainer trainer(model, settings, {.self_critical_from = 0});
+  Trainer trainer(*model, optimizer_rules({.self_critical_learning_rate = 0.05}, {}), settings,
+                  {.self_critical_from = 0});
   std::vector<double> rewards;
   for (int step = 0; step < 60; ++step) {
-    Batch batch = next_batch();
-    rewards.push_back(critic.roll_out(batch, step));
-    trainer.step(batch, step);
+    trainer.step(critic.roll_out(next_batch(), step), step);
+    rewards.push_back(critic.mean_reward());
   }
   EXPECT_LT(rewards.front(), 0.2);
   EXPECT_GT(rewards.back(), 0.8);

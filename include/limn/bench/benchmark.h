@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "limn/train/run_request.h"
+#include "limn/train/run_plan.h"
 
 namespace limn {
 
@@ -15,7 +15,7 @@ const std::vector<std::string>& benchmark_jobs();
 
 /// Replaces a well-known Hugging Face name in `cnn_model` by a random encoder of the same
 /// architecture, which takes as long and needs no download.
-void use_random_twin(TrainSettings& settings);
+void use_random_twin(FieldValues& values);
 
 struct BenchmarkOptions {
   std::vector<std::string> jobs;
@@ -49,14 +49,13 @@ struct JobResult {
 struct TimedModel {
   std::string encoder;
   std::string decoder;
-  int64_t cnn_parameters = 0;
-  int64_t lm_parameters = 0;
+  ParameterCounts parameters;
+  int64_t micro_batch = 0;  ///< As it was used.
 };
 
-/// Reports each job as it ends. The request's settings get the `micro_batch` that was used. Returns
-/// nothing if no job needed a model.
+/// Reports each job as it ends. Returns nothing if no job needed weights.
 std::optional<TimedModel> run_benchmark(nn::Device& device, const Dataset& dataset,
-                                        RunRequest& request, const BenchmarkOptions& options,
+                                        const ChosenRun& run, const BenchmarkOptions& options,
                                         Progress& progress,
                                         const std::function<void(const JobResult&)>& report);
 

@@ -25,4 +25,13 @@ inline uint16_t to_half(float value) {
   return sign | (size + 0xFFFU + (size >> 13 & 1U)) >> 13;
 }
 
+/// bf16 is the upper half of fp32.
+inline float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+/// Rounds to the nearest bf16 value, with ties to even, as a GPU does.
+inline uint16_t to_bfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? 0x7FFFU : (bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16;
+}
+
 }  // namespace limn

@@ -11,6 +11,8 @@ constexpr int64_t kMaxImagePixels = 250'000'000;
 constexpr int64_t kMaxImageSide = 1'000'000;
 constexpr uint64_t kMaxImageFileBytes = 2'000'000'000;
 constexpr int kMaxJpegScans = 500;
+constexpr int kMaxImageSize = 4096;  ///< The side of a prepared image.
+constexpr int kMaxCaptionLength = 1024;
 
 constexpr uint64_t kMaxTextFileBytes = 4'000'000'000;
 constexpr size_t kMaxCaptionBytes = 20'000;

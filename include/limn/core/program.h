@@ -7,7 +7,8 @@
 
 namespace limn {
 
-// These search beside the executable, as in a build folder, and then in the installed layout.
+// These search beside the program or the library, as in a build folder, and then in the installed
+// layout.
 
 /// If the environment variable `variable` is set, it gives the module's path instead.
 std::optional<Path> find_module(std::string_view file, const char* variable);

@@ -8,14 +8,12 @@
 #include <vector>
 
 #include "limn/core/file.h"
+#include "limn/core/limits.h"
 #include "limn/data/caption_file.h"
 #include "limn/image/image_fingerprint.h"
 #include "limn/text/vocabulary.h"
 
 namespace limn {
-
-constexpr int kMaxImageSize = 4096;
-constexpr int kMaxCaptionLength = 1024;
 
 /// Word indices from 0, without padding, START or END.
 using Caption = std::span<const int32_t>;

@@ -3,16 +3,9 @@
 #include <cstdint>
 #include <mutex>
 #include <vector>
-
-#include "limn/data/batch.h"
-#include "limn/image/augment.h"
+#include "limn/data/examples.h"
 
 namespace limn {
-
-struct ImageSource {
-  const FeatureCache* cache = nullptr;  ///< Null for pixels.
-  bool on_device = false;               ///< The device holds the cache, and needs only row numbers.
-};
 
 /// The training images as one endless sequence, in a new order each epoch. Everything about the
 /// image at a position (which it is, its augmentation, its captions) follows from the seed and the
@@ -22,20 +15,17 @@ class TrainingStream {
   struct Options {
     uint64_t seed = 0;
     int64_t captions_per_image = 0;
-    int crop_size = 0;
-    Augmentation augmentation{.crop = true};
-    int fixed_corner = 0;  ///< Without random crops.
+    bool flips = false;  ///< Whether to find out which images may be flipped.
   };
 
   TrainingStream(const Dataset& dataset, const Options& options);
 
   /// A batch may span the end of an epoch. Any thread may call it.
-  Batch read(int64_t position, int64_t count, const ImageSource& source);
+  std::vector<Example> read(int64_t position, int64_t count, const ImageSource& source = {});
 
  private:
   std::vector<int64_t> images_at(int64_t position, int64_t count);
-  std::vector<Caption> draw_captions(int64_t image, int64_t position) const;
-  void augment(ImageBatch& batch, int64_t index, int64_t image, int64_t position) const;
+  std::vector<Target> draw_captions(int64_t image, int64_t position) const;
 
   const Dataset& dataset_;
   Options options_;

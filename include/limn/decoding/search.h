@@ -1,22 +1,21 @@
-// Turns next-word probabilities into captions, for a batch of images at once.
+// Turns next-token probabilities into sequences, for a batch of sources at once.
 #pragma once
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "limn/models/decoder.h"
+#include "limn/decoding/decoder_state.h"
 
 namespace limn {
 
 struct Hypothesis {
-  std::vector<int32_t> words;  ///< Without START and END.
-  /// Includes END's, unless the caption was cut off at the longest length.
+  std::vector<int32_t> tokens;  ///< Without BOS and EOS.
+  /// Includes that of EOS, unless the sequence was cut off at the longest length.
   double log_prob = 0;
   std::vector<double> log_probs;  ///< The terms of that sum.
 
-  bool ended() const { return log_probs.size() > words.size(); }
+  bool ended() const { return log_probs.size() > tokens.size(); }
 };
 
 struct SearchOptions {
@@ -24,42 +23,42 @@ struct SearchOptions {
   int beam_size = 1;
   bool sample = false;  ///< Wins over `beam_size`.
   float temperature = 1;
-  int n_best = 1;             ///< Of the beam's captions, or independent samples.
-  double length_penalty = 0;  ///< Captions are ranked by log_prob / tokens to this power.
-  int top_k = 0;              ///< For sampling; 0 is all words.
+  int n_best = 1;             ///< How many of the beam's sequences, or independent samples.
+  double length_penalty = 0;  ///< Sequences are ranked by log_prob / length to this power.
+  int top_k = 0;              ///< For sampling; 0 is all tokens.
   float top_p = 1;            ///< For sampling.
   bool no_repeat_trigrams = false;
-  int32_t banned_word = ops::kNone;
+  int32_t banned_token = ops::kNone;
 };
 
-/// "beam 3"
-std::string to_string(const SearchOptions& options);
-
-/// Names the random numbers of sampling, so that a caption does not depend on its batch.
-struct Draws {
+/// Seeds sampling, so that a source's samples do not depend on its batch.
+struct SampleSeed {
   uint64_t key = 0;
-  int64_t first_image = 0;  ///< How many images came before this batch.
+  int64_t first_source = 0;  ///< How many sources came before this batch.
 };
 
-/// One of an ensemble, whose probabilities are averaged.
-struct SearchMember {
-  const Decoder* decoder;
-  ImageVectors images;
+struct SearchProblem {
+  std::vector<StartDecoding> models;  ///< The probabilities of several are averaged.
+  int64_t sources = 0;
+  int32_t classes = 0;
+  int32_t bos = 0;
+  int32_t eos = 0;
 };
 
-/// Each image's captions: a beam's best first, samples as they were drawn. The last of the
-/// `classes` is START and END. Greedy search and sampling are beams of one. Log-probabilities are
-/// the model's own, whatever was banned or left out.
+/// For each source, a beam's sequences with the best first, or samples in the order drawn.
+using Hypotheses = std::vector<std::vector<Hypothesis>>;
+
+/// Beam search, of which greedy decoding and sampling are the cases with a beam of one.
+/// Log-probabilities are the model's own, whatever was banned or filtered out.
 ///
-/// The hypotheses stay on the device, and the host only reads where they went.
-std::vector<std::vector<Hypothesis>> search(nn::Device& device,
-                                            std::span<const SearchMember> members, int32_t classes,
-                                            const SearchOptions& options, const Draws& draws = {});
+/// The hypotheses stay on the device, and the host reads back only their tokens and parents.
+Hypotheses search(nn::Device& device, const SearchProblem& problem, const SearchOptions& options,
+                  const SampleSeed& seed = {});
 
-/// Where a decoder that reads the grid looks as it says each word of one caption an image:
-/// [images][words][cells], averaged over its heads.
+/// Feeds the first model one sequence for each source, and returns where it attends before each
+/// token, averaged over its heads: [sources][tokens][source positions].
 std::vector<std::vector<std::vector<float>>> follow_attention(
-    nn::Device& device, const SearchMember& member, int32_t classes,
-    const std::vector<std::span<const int32_t>>& captions);
+    nn::Device& device, const SearchProblem& problem,
+    const std::vector<std::span<const int32_t>>& sequences);
 
 }  // namespace limn

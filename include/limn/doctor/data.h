@@ -14,7 +14,7 @@ std::string describe(const Dataset& dataset);
 /// That no id or file is in two splits, or twice in one.
 Check check_splits(const Dataset& dataset);
 Check check_unknown_words(const Dataset& dataset);
-Check check_references(const Dataset& dataset, const TrainSettings& settings);
+Check check_references(const Dataset& dataset, const ValidationSettings& settings);
 /// Reads a sample from all through the file.
 Check check_images(const Dataset& dataset);
 

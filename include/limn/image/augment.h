@@ -13,6 +13,7 @@ struct Augmentation {
   bool crop = false;
   bool flip = false;
   bool distort = false;
+  uint64_t seed = 0;
 };
 
 /// Parses "none", or a comma-separated list of crop, flip and distort. Throws a UsageError.

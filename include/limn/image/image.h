@@ -35,6 +35,8 @@ Image resize(const Image& image, int width, int height);
 /// bilinear filter does, and writes `planes` as [3, size, size]. Throws as `read_image` does.
 /// Returns the picture as it was decoded.
 Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes);
+/// The same for an image that is already decoded.
+void image_to_planes(const Image& image, int size, std::span<uint8_t> planes);
 /// Converts planes of [3, size, size] back to an interleaved image.
 Image image_from_planes(std::span<const uint8_t> planes, int size);
 

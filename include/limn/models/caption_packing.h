@@ -5,30 +5,27 @@
 #include <span>
 #include <vector>
 
-#include "limn/backend/backend.h"
+#include "limn/models/model.h"
+#include "limn/text/tokenizer.h"
 
 namespace limn {
 
-struct BatchCaption {
-  std::span<const int32_t> words;
-  int32_t image = 0;  ///< The row of its image's vector.
-  int32_t id = 0;     ///< Its place in the whole batch, which names its dropout masks.
-  float weight = 1;   ///< Of each of its tokens in the gradient.
-  bool ends = true;   ///< False for a sample that was cut off, and so never chose END.
-};
-
-/// Input rows are ordered by time step, longest caption first. Step 0 reads the images, step 1
-/// reads START, and later steps read the words. Output rows are the ones that read a word that is
-/// not padding. A column is a vector on the host, and a tensor on the device.
+/// The input rows are ordered by time step, and within a step by length, longest caption first, as
+/// in PyTorch's PackedSequence. Step 0 has a row for each caption's image, step 1 reads BOS, and
+/// the later steps read the words. A GPU pads every step to the same number of rows.
+///
+/// The output rows are the input rows that predict a token: those after step 0 that are not
+/// padding. A column is a vector on the host, and an int32 tensor on the device.
 template <class Column>
 struct CaptionRows {
-  std::vector<int64_t> step_rows;
-  Column images;   ///< For step 0's rows.
-  Column words;    ///< For all later rows.
-  Column row_ids;  ///< For all rows: the caption and the position, for dropout.
+  std::vector<int64_t> step_rows;  ///< How many input rows each step has. It never grows.
+  Column images;                   ///< For each of step 0's rows, its image's row in the batch.
+  Column words;                    ///< For each later row, the token that it reads.
+  Column row_ids;                  ///< For every input row, the id that seeds its dropout.
 
   Column output_rows;  ///< Which input row each output row is.
   Column output_ids;   ///< Its row id.
+  Column targets;      ///< The token that it should predict.
 
   // A decoder without recurrence works on the output rows alone.
   Column output_words;
@@ -36,31 +33,20 @@ struct CaptionRows {
   Column output_captions;
   Column output_positions;
   Column caption_rows;  ///< [captions, steps after the first]: the output row at each position.
-
-  /// Calls `visit(own_column, other_column)` for each.
-  template <class Other, class Visit>
-  void pair_columns(const CaptionRows<Other>& other, const Visit& visit) {
-    visit(images, other.images);
-    visit(words, other.words);
-    visit(row_ids, other.row_ids);
-    visit(output_rows, other.output_rows);
-    visit(output_ids, other.output_ids);
-    visit(output_words, other.output_words);
-    visit(output_images, other.output_images);
-    visit(output_captions, other.output_captions);
-    visit(output_positions, other.output_positions);
-    visit(caption_rows, other.caption_rows);
-  }
 };
 
 struct PackedCaptions : CaptionRows<std::vector<int32_t>> {
-  std::vector<int32_t> targets;
   std::vector<float> weights;
-  int64_t tokens = 0;  ///< Output rows that are not padding.
+  int64_t tokens = 0;  ///< The output rows that are not padding.
 };
+using CaptionTensors = CaptionRows<Tensor>;
 
-/// `boundary` is the index of START and END. Whether there is padding is up to the device.
-PackedCaptions pack_captions(std::vector<BatchCaption> captions, int32_t boundary, int max_length,
-                             const DeviceInfo& device);
+/// The device decides whether there is padding.
+PackedCaptions pack_captions(std::span<const TargetRow> targets, const SpecialTokens& special,
+                             int max_length, const DeviceInfo& device);
+
+Batch to_batch(const PackedCaptions& packed);
+/// Finds the columns of such a batch on the device.
+CaptionTensors caption_tensors(const DeviceBatch& batch);
 
 }  // namespace limn

@@ -1,92 +1,92 @@
+// A captioner's language model. docs/architecture.md shows how to add one.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "limn/models/caption_packing.h"
-#include "limn/nn/tape.h"
+#include "limn/models/decoder_config.h"
+#include "limn/models/dropout_sites.h"
+#include "limn/nn/layers.h"
 
 namespace limn {
 
-constexpr int kMostLayers = 256;
-
-struct DecoderSpec {
-  std::string name = "lstm";
-  int64_t input_encoding_size = 512;
-  int64_t rnn_size = 512;
-  int64_t classes = 0;  ///< The words, and one more for START and END.
-  int64_t layers = 1;
-  int64_t grid_size = 0;  ///< The most cells along a side of the grid; 0 if it reads none.
-
-  /// The Transformer's.
-  int64_t heads = 0;
-  int64_t feedforward_size = 0;
-  int64_t positions = 0;
-
-  /// These two shape only the first weights.
-  float forget_bias = 0;
-  std::vector<float> output_bias;  ///< One for each class; random if empty.
-};
-
-struct DropoutRates {
-  float encoder = 0;
-  float decoder = 0;
-  float embedding = 0;
-  float transformer = 0;
-};
-
-using CaptionTensors = CaptionRows<Temporary>;
-
-/// A batch of images as decoders read them, in rows of `input_encoding_size`.
-struct ImageVectors {
-  nn::Value vector;  ///< One for each image.
-  nn::Value grid;    ///< `cells` for each image, if any.
-  int64_t cells = 0;
-
-  int64_t count() const { return vector.shape()[0]; }
-};
-
-/// Logits may have more columns than classes.
+/// This base class has the two ends that every decoder shares: the embedding, and the output layer
+/// with its loss. `Encoded`'s rows have `input_encoding_size` columns, as the embedded words do.
 class Decoder {
  public:
-  /// Its meaning is the decoder's own. Every image has as many hypotheses, and they lie together.
-  struct State {
-    std::vector<nn::Value> of_hypotheses;  ///< Matrices with a row for each; or absent.
-    std::vector<nn::Value> of_images;
-    int64_t cells = 0;
-    int64_t position = 0;
-  };
-
-  struct Step {
-    nn::Value logits;
-    Temporary attention;  ///< fp32 [hypotheses, heads, cells], if it reads the grid
-  };
-
+  /// `hidden_size` is the width of the rows that the subclass gives to the output layer.
+  Decoder(const DecoderConfig& config, int64_t hidden_size, const nn::Scope& scope);
   virtual ~Decoder() = default;
 
-  /// Whole captions: the logits of their output rows.
-  virtual nn::Value forward(nn::Tape& tape, const ImageVectors& images,
+  /// Teacher forcing over whole captions. Returns the hidden state of each output row.
+  virtual nn::Value forward(nn::Tape& tape, const Encoded& images,
                             const CaptionTensors& captions) const = 0;
+  /// For a search: one hypothesis for each image, ready to read BOS.
+  virtual std::unique_ptr<DecoderState> start(nn::Device& device, const Encoded& images,
+                                              const DecodeLimits& limits) const = 0;
 
-  /// One hypothesis for each image, ready to read START.
-  virtual State start(nn::Tape& tape, const ImageVectors& images) const = 0;
-  /// Each hypothesis reads one word, and predicts the next.
-  virtual Step step(nn::Tape& tape, const Tensor& words, State& state) const = 0;
+  /// As `Model::loss`.
+  Temporary loss(nn::Tape& tape, const Encoded& images, const DeviceBatch& targets,
+                 float label_smoothing) const;
+  static bool has_row_per_token(const std::string& parameter);
+
+ protected:
+  /// Row ids seed dropout, so decoding needs none.
+  nn::Value embed(nn::Tape& tape, const Tensor& tokens, const Tensor& row_ids = {}) const;
+  /// Embeds all the input rows after step 0.
+  nn::Value embed(nn::Tape& tape, const CaptionTensors& captions) const;
+  /// For decoding. The result may have more columns than there are classes.
+  nn::Value logits(nn::Tape& tape, const nn::Value& hidden) const { return output_(tape, hidden); }
+
+ private:
+  int64_t classes_;
+  float embedding_dropout_;
+  float output_dropout_;
+  nn::Embedding embedding_;
+  nn::Linear output_;
 };
 
-/// Whether a decoder's parameter has a row for each word, and so follows the vocabulary.
-inline bool has_row_per_class(const nn::Parameter& parameter) {
-  return parameter.name.starts_with("decoder.embedding.") ||
-         parameter.name.starts_with("decoder.output.");
+/// The state of a recurrent decoder: matrices that have a row for each hypothesis.
+class RecurrentState final : public DecoderState {
+ public:
+  /// Reads a token for each hypothesis, and replaces the matrices with the next ones.
+  using Advance =
+      std::function<Step(nn::Tape& tape, const Tensor& tokens, std::vector<nn::Value>& matrices)>;
+
+  RecurrentState(nn::Device& device, std::vector<nn::Value> matrices, Advance advance)
+      : tape_(device), matrices_(std::move(matrices)), advance_(std::move(advance)) {}
+
+  Step step(const Tensor& tokens) override { return advance_(tape_, tokens, matrices_); }
+  void reorder(const Tensor& parents) override;
+
+ private:
+  nn::Tape tape_;
+  std::vector<nn::Value> matrices_;
+  Advance advance_;
+};
+
+struct DecoderFamily {
+  std::string name;  ///< The value of `decoder` that chooses it.
+  /// The fields that it reads and that some other decoder does not. With "grid_size" among them,
+  /// it is given the encoder's grid as `Encoded::sequence`.
+  std::vector<std::string> own_fields;
+  /// Replaces each size of 0 with its usual value, and throws a UsageError for sizes that do not go
+  /// together. `max_length` is that of the captions.
+  void (*resolve)(DecoderConfig& config, int max_length);
+  std::unique_ptr<Decoder> (*make)(const DecoderConfig& config, const nn::Scope& scope);
+};
+
+/// For `DecoderFamily::make`.
+template <class Subclass>
+std::unique_ptr<Decoder> make_decoder(const DecoderConfig& config, const nn::Scope& scope) {
+  return std::make_unique<Subclass>(config, scope);
 }
 
-std::vector<std::string> decoder_names();
-std::unique_ptr<Decoder> make_decoder(const DecoderSpec& spec, const DropoutRates& dropout,
-                                      nn::ParameterGroup& group);
-
-/// Throws if captions of `max_length` words would run past its table of positions. `whose` says
-/// where they come from.
-void require_positions(const DecoderSpec& spec, int max_length, const std::string& whose);
+/// The list is written out in src/models/registry.cpp.
+const std::vector<DecoderFamily>& decoder_families();
+const DecoderFamily& find_decoder(const std::string& name);
 
 }  // namespace limn

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -8,32 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "limn/models/dropout_sites.h"
 #include "limn/nn/tape.h"
+#include "limn/weights/tensor_file.h"
 
 namespace limn {
-
-/// From stored pixels to an encoder's input, on the 0..255 scale.
-struct Preprocessing {
-  int image_size = 256;
-  int crop_size = 224;
-  std::array<double, 3> mean{123.675, 116.28, 103.53};  ///< ImageNet's
-  std::array<double, 3> deviation{58.395, 57.12, 57.375};
-
-  /// The top and left of the evaluation crop. It is one pixel short of the centre, because
-  /// NeuralTalk2 took Lua's indices for offsets.
-  int evaluation_corner() const;
-};
-
-/// Every use of random numbers in a model has a site of its own.
-enum DropoutSite : uint32_t {
-  kInsideEncoder = 1,
-  kAfterEncoder,
-  kAfterDecoder,
-  kAfterEmbedding,
-  kBetweenLayers /* and all that follow */
-};
-
-using TensorShapes = std::map<std::string, Shape>;
 
 class Encoder {
  public:
@@ -74,11 +52,11 @@ struct ConfigRules {
   std::map<std::string, double> options;
 };
 
-/// An encoder that has been recognised from the shapes of its weights, or made up.
+/// An encoder that has been recognised from the shapes of its weights, or is random.
 struct EncoderSpec {
   std::string name;  ///< "vgg16"
   std::function<std::unique_ptr<Encoder>(const EncoderSpec&, const Encoder::Options&,
-                                         nn::ParameterGroup&)>
+                                         const nn::Scope&)>
       build;
   /// What the file has for it, without "encoder.". `build` must declare just these, if any.
   TensorShapes tensors;
@@ -92,7 +70,7 @@ struct EncoderSpec {
   double option(const std::string& key) const;
 };
 
-/// Each file models/encoders/<name>.cpp defines `EncoderFamily <name>_family()`.
+/// Each encoder's file in src/models/vision defines one of these.
 struct EncoderFamily {
   std::string description;
   /// Nothing if the weights are not of this family. Throws if they are, but cannot be used.
@@ -102,22 +80,22 @@ struct EncoderFamily {
   EncoderSpec (*make_random)(const std::string& name, double width, int crop_size);
 };
 
-/// The build makes this list from the folder.
+/// The list is written out in src/models/registry.cpp.
 const std::vector<EncoderFamily>& encoder_families();
 
-/// Both throw an Error that says what there is.
+/// On failure, both throw an Error that lists the encoders that limn has.
 EncoderSpec recognize_encoder(const TensorShapes& file);
 EncoderSpec random_encoder(const std::string& name, double width, int crop_size);
 
-/// Throws unless its parameters are the spec's tensors.
+/// Throws unless the encoder declares exactly the spec's tensors.
 std::unique_ptr<Encoder> make_encoder(const EncoderSpec& spec, const Encoder::Options& options,
-                                      nn::ParameterGroup& group);
+                                      const nn::Scope& scope);
 
 // For the families.
 
 /// Throws unless the file has it, with `rank` dimensions and some elements.
 const Shape& shape_in(const TensorShapes& file, const std::string& name, int rank);
-/// In eights, as tensor cores want them.
+/// Rounds to a multiple of 8, as tensor cores need.
 int64_t scaled_channels(int64_t full, double width);
 
 }  // namespace limn

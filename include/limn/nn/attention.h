@@ -7,14 +7,16 @@
 
 namespace limn::nn {
 
-/// What queries look at. Both hold [groups, kv_length, width], in any shape.
+/// What queries attend to. Both hold [groups, kv_length, width], in any shape.
 struct KeyValues {
   Value keys;
   Value values;
   int64_t kv_length = 0;
+  /// If set, each group has room for this many positions, of which `kv_length` are filled.
+  int64_t capacity = 0;
 };
 
-/// Which part of a memory each query sees. Both are optional: see `ops::AttentionInputs`.
+/// Which keys each query may attend to. Both are optional: see `ops::AttentionInputs`.
 struct AttentionMask {
   Tensor groups;
   Tensor causal_positions;
@@ -36,7 +38,7 @@ class MultiHeadAttention {
     std::string output;
   };
 
-  MultiHeadAttention(ParameterGroup& group, const Names& names, int64_t width, int64_t heads);
+  MultiHeadAttention(const Scope& scope, const Names& names, int64_t width, int64_t heads);
 
   KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length) const {
     return {key_(tape, input), value_(tape, input), kv_length};
@@ -52,10 +54,10 @@ class MultiHeadAttention {
   int64_t heads_;
 };
 
-/// Bahdanau et al., 2015. The values are the remembered rows themselves.
+/// Bahdanau et al., 2015. The values are the input rows themselves, without a projection.
 class AdditiveAttention {
  public:
-  AdditiveAttention(ParameterGroup& group, const std::string& name, int64_t query_width,
+  AdditiveAttention(const Scope& scope, const std::string& name, int64_t query_width,
                     int64_t width);
 
   KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length) const {

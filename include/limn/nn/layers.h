@@ -26,9 +26,11 @@ class Linear {
     int64_t output_multiple = 1;  ///< The output's columns are padded to this.
   };
 
-  Linear(ParameterGroup& group, const std::string& name, const Options& options);
+  Linear(const Scope& scope, const std::string& name, const Options& options);
   /// Takes any shape as rows of `inputs`, and gives [rows, outputs].
   Value operator()(Tape& tape, const Value& input) const;
+  /// With the padding.
+  int64_t outputs() const { return weight_.device_shape[0]; }
 
  private:
   Parameter& weight_;
@@ -48,10 +50,10 @@ class Conv2d {
     bool bias = true;
   };
 
-  Conv2d(ParameterGroup& group, const std::string& name, const Options& options);
+  Conv2d(const Scope& scope, const std::string& name, const Options& options);
   Value operator()(Tape& tape, const Value& input) const;
-  /// Followed by `ops::kMaxPool2x2`: in one op, if the device can and no gradient needs what lies
-  /// between.
+  /// The convolution and then a 2x2 max-pool. They are fused if the device can, and if no backward
+  /// pass needs the map between them.
   Value with_max_pool(Tape& tape, const Value& input) const;
 
  private:
@@ -66,7 +68,8 @@ class Conv2d {
 
 class Embedding {
  public:
-  Embedding(ParameterGroup& group, const std::string& name, int64_t entries, int64_t width);
+  /// `adds_entries` allows `add_entry`, which reads the table in fp32.
+  Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width, bool adds_entries = false);
   Value operator()(Tape& tape, const Tensor& indices) const;
   /// Adds one entry to every row, without a gradient.
   Value add_entry(Tape& tape, const Value& input, int64_t index) const;
@@ -82,10 +85,5 @@ Value average_pool(Tape& tape, const Value& input, int64_t side);
 /// `site` tells this use of dropout from the model's others; see `ops::RandomSource`.
 Value dropout(Tape& tape, const Value& input, float probability, uint32_t site,
               const Tensor& row_ids);
-
-/// Returns each row's loss, in fp32. In training it consumes the logits and starts the backward
-/// pass from the sum of the losses times `weights`. Only that pass sees the `smoothing`.
-Temporary cross_entropy(Tape& tape, const Value& logits, int64_t classes, const Tensor& targets,
-                        const Tensor& weights, float smoothing);
 
 }  // namespace limn::nn

@@ -22,7 +22,7 @@ class Lstm {
     std::string suffix;     ///< Of each parameter's name: "_l0".
   };
 
-  Lstm(ParameterGroup& group, const std::string& name, const Options& options);
+  Lstm(const Scope& scope, const std::string& name, const Options& options);
 
   /// Whole sequences from a zero state. Rows are packed by time: `step_rows[t]` rows for step t, of
   /// which the first ones go on to the next step. Returns the hidden states in the same order.
@@ -44,7 +44,7 @@ class Lstm {
   Temporary gate_gradients(Device& device, const Trace& trace, const Tensor& grad_hidden) const;
   static Temporary earlier_hiddens(Device& device, const Trace& trace);
   /// `previous` is the hidden states before the last rows of `grad_gates`.
-  void parameter_gradients(Device& device, const Tensor& grad_gates, const Tensor& input,
+  void parameter_gradients(Tape& tape, const Tensor& grad_gates, const Tensor& input,
                            const Tensor& previous) const;
 
   int64_t units_;

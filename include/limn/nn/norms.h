@@ -10,7 +10,7 @@ namespace limn::nn {
 
 class LayerNorm {
  public:
-  LayerNorm(ParameterGroup& group, const std::string& name, int64_t width, float epsilon = 1e-5F);
+  LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon = 1e-5F);
   Value operator()(Tape& tape, const Value& input) const;
 
  private:
@@ -23,7 +23,7 @@ class LayerNorm {
 /// depend on its batch. The gain and the bias are learnt.
 class FrozenBatchNorm {
  public:
-  FrozenBatchNorm(ParameterGroup& group, const std::string& name, int64_t channels,
+  FrozenBatchNorm(const Scope& scope, const std::string& name, int64_t channels,
                   float first_gain = 1);
   /// `residual`, if given, is added before the activation.
   Value operator()(Tape& tape, const Value& input, Activation activation,
@@ -39,7 +39,7 @@ class FrozenBatchNorm {
 /// residual + gain * input (Touvron et al., 2021).
 class LayerScale {
  public:
-  LayerScale(ParameterGroup& group, const std::string& name, int64_t width);
+  LayerScale(const Scope& scope, const std::string& name, int64_t width);
   Value operator()(Tape& tape, const Value& input, const Value& residual) const;
 
  private:

@@ -24,8 +24,8 @@ Value slice_columns(Tape& tape, const Value& input, int64_t first, int64_t count
 Value concat_columns(Tape& tape, const std::vector<Value>& parts);
 
 /// On a CPU, runs `layers` on `count` images at a time, so that their activations are never whole.
-/// A GPU, or a `group` that is being trained, takes all at once.
-Value in_slices(Tape& tape, const ParameterGroup& group, const Value& images, int64_t count,
+/// A GPU, or a `scope` that is being trained, takes all at once.
+Value in_slices(Tape& tape, const Scope& scope, const Value& images, int64_t count,
                 const std::function<Value(const Value&)>& layers);
 
 }  // namespace limn::nn

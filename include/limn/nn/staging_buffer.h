@@ -23,8 +23,8 @@ class StagingBuffer {
     add(destination, values, DType::kInt32, {std::ssize(values)});
   }
 
-  /// Returns where everything went and how large it is. Recorded ops that read one staging can read
-  /// any other with the same layout.
+  /// Uploads them all, and returns their addresses and sizes. A graph that was captured on one
+  /// upload can be replayed on any other that returns the same.
   std::vector<int64_t> send();
 
  private:

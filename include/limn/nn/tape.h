@@ -49,16 +49,21 @@ class Tape {
   const Tensor& random_key() const { return random_key_; }
   bool trains(const Parameter& parameter) const { return training() && parameter.gradient; }
 
+  /// Whether a layer with these inputs and parameters must record its backward. Null parameters are
+  /// ignored.
+  bool needs_backward(std::initializer_list<Value> inputs,
+                      const std::vector<Parameter*>& parameters) const;
+
   /// `backward` is given the gradient of `output`, which it may overwrite.
   using Backward = std::function<void(const Temporary& gradient)>;
-  /// It writes the gradients of `parameters`, of which null ones are passed over.
+  /// `backward` writes the gradients of `parameters`. Null ones are ignored.
   void record(const Value& output, std::vector<Parameter*> parameters, Backward backward);
   void record(const Value& output, Backward backward) { record(output, {}, std::move(backward)); }
-  /// It may keep `gradient`, and add to it later.
+  /// Adds to the gradient of `input`. The tape may keep `gradient` itself, and write to it later.
   void add_gradient(const Value& input, const Temporary& gradient);
-  /// For a gradient that is still needed.
+  /// The same for a gradient that the caller still needs.
   void add_copy_of_gradient(const Value& input, const Tensor& gradient);
-  /// The sum so far, to be added to in part. It starts at zero.
+  /// The gradient of `value` so far, for a layer that adds to only a part of it. It starts at zero.
   const Temporary& gradient_of(const Value& value);
 
   /// Runs the recorded steps in reverse, letting go of each one's activations as it passes.

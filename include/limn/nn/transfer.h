@@ -6,27 +6,18 @@
 #include <functional>
 #include <span>
 
-#include "limn/core/hash.h"
-#include "limn/nn/parameters.h"
+#include "limn/nn/parameter.h"
 
 namespace limn::nn {
 
-/// Fills `values` with a tensor's elements from `first` on.
-using ValueSource = std::function<void(int64_t first, std::span<float> values)>;
-using ValueSink = std::function<void(std::span<const float> values)>;
-
-/// `tensor` is fp32 in the parameter's device shape: its weights, gradient or optimiser state.
+/// `tensor` has the parameter's device shape, and holds its weights or an optimiser's state. If it
+/// is bf16, the values are rounded on the way.
 void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSource& source);
+/// The way back, from an fp32 tensor.
 void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSink& sink);
-/// The master weights, wherever they are.
-void fetch_weights(Backend& backend, const Parameter& parameter, const ValueSink& sink);
-
-/// Draws each parameter's first values, which depend only on the seed, its name and its shape.
-void initialize(ParameterGroup& group, uint64_t seed);
-
-/// Of the names and values, as files hold them.
-void add_weights(Hasher& hasher, const ParameterGroup& group);
+/// From a source to a sink on the host, in the same pieces as those two use.
+void copy_in_pieces(const ParameterSpec& spec, const ValueSource& source, const ValueSink& sink);
 
 }  // namespace limn::nn

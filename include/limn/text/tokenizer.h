@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <span>
 
 namespace limn {
 
@@ -36,5 +37,27 @@ std::string folded_text(std::string_view text);
 
 /// Whether the text is mostly in a script that puts no spaces between words.
 bool is_unspaced(std::string_view text);
+
+struct SpecialTokens {
+  int32_t bos = 0;
+  int32_t eos = 0;
+  std::optional<int32_t> unk;
+};
+
+/// What the code outside a model knows of its tokens.
+class Tokenizer {
+ public:
+  virtual ~Tokenizer() = default;
+
+  /// The number of ids, special tokens included. A model has a logit for each.
+  virtual int32_t size() const = 0;
+  virtual SpecialTokens special_tokens() const = 0;
+  /// The text of each id that can stand in a caption.
+  virtual const std::vector<std::string>& tokens() const = 0;
+  virtual std::optional<int32_t> find(const std::string& token) const = 0;
+  virtual std::string decode(std::span<const int32_t> ids) const = 0;
+  /// How the metrics should cut up the text that it gives.
+  virtual TokenizerKind kind() const = 0;
+};
 
 }  // namespace limn

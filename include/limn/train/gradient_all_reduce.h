@@ -11,7 +11,7 @@ namespace limn {
 /// That order follows from the architecture alone, so it is the same on every rank.
 class GradientAllReduce {
  public:
-  /// Large enough that a message's latency does not count.
+  /// A bucket of this size makes a message's latency negligible.
   static constexpr size_t kBucketBytes = size_t{16} << 20;
 
   explicit GradientAllReduce(Collective& collective) : collective_(collective) {}
@@ -19,13 +19,13 @@ class GradientAllReduce {
   GradientAllReduce& operator=(const GradientAllReduce&) = delete;
   ~GradientAllReduce() { collective_.abort_all_reduces(); }
 
-  /// When it starts to be trained.
+  /// Call this when a group starts to be trained.
   void add(const nn::ParameterGroup& group);
 
-  /// Before a backward pass that ends a step.
+  /// Call this before the backward pass of a step's last micro-batch.
   void begin();
   void start_those_done();
-  /// Sums `also` too. Later work waits for them all.
+  /// Sums `also` too, and makes later work on the device wait for every sum.
   void finish(const Tensor& also);
 
  private:

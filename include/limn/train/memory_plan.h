@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "limn/cluster/cluster.h"
-#include "limn/train/model.h"
+#include "limn/models/model_builder.h"
+#include "limn/train/dry_run.h"
 
 namespace limn {
 
@@ -37,17 +38,12 @@ struct MemoryPlan {
   void reserve(nn::Device& device) const;
 };
 
-/// The plan with the most images at once that fits, up to what `settings` ask for; or else the one
-/// for a single image, which does not.
-MemoryPlan plan_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                       const TrainSettings& settings);
+/// The plan with the most images at once that fits `free_bytes`, up to what the workload asks for.
+/// If none fits, this is the plan for a single image.
+MemoryPlan plan_memory(nn::Device& device, const ModelBuilder& model, const Workload& work,
+                       size_t free_bytes);
 
-/// What to do about a plan that does not fit.
-std::string memory_remedy(const nn::Device& device, const TrainSettings& settings);
-
-/// Plans, sets `micro_batch` if need be and says so, and takes the working memory. Throws if
-/// nothing fits. Ranks on the CPU share their machine's memory equally.
-MemoryPlan reserve_memory(nn::Device& device, const Blueprint& blueprint, const Dataset& dataset,
-                          TrainSettings& settings, const Cluster& cluster = Cluster::alone());
+/// Advice for a plan that does not fit.
+std::string memory_remedy(const nn::Device& device, const Workload& work);
 
 }  // namespace limn

@@ -13,7 +13,7 @@ namespace limn {
 /// The names that `optim` and `cnn_optim` take.
 std::vector<std::string> optimizer_names();
 
-struct OptimizerSettings {
+struct OptimizerConfig {
   std::string name;
   double alpha = 0;
   double beta = 0;
@@ -27,27 +27,28 @@ struct OptimizerSettings {
 /// Updates one group of parameters. Making it unfreezes the group.
 class Optimizer {
  public:
-  Optimizer(nn::ParameterGroup& group, const OptimizerSettings& settings);
+  Optimizer(nn::ParameterGroup& group, const OptimizerConfig& config);
 
   static constexpr int64_t kRates = 2;
 
   /// Counts a step. Returns its rate with Adam's bias correction, and without.
   std::array<float, kRates> next_rates(double rate);
-  /// Both are on the device. Unless the whole gradient's squared length is finite, the weights stay
-  /// as they are.
+  /// Both tensors are on the device. The weights change only if `squared_norm`, which is that of
+  /// the
+  /// whole gradient, is finite.
   void update(const Tensor& rates, const Tensor& squared_norm) const;
   /// Forgets all earlier gradients.
   void restart();
 
   nn::ParameterGroup& group() const { return group_; }
-  OptimizerProgress progress() const { return {settings_.name, steps_}; }
+  OptimizerProgress progress() const { return {config_.name, steps_}; }
   void continue_from(int64_t steps) { steps_ = steps; }
   /// "momentum" and "squares", where the rule has them. Each spans the group.
   std::map<std::string, Tensor> state() const;
 
  private:
   nn::ParameterGroup& group_;
-  OptimizerSettings settings_;
+  OptimizerConfig config_;
   ops::UpdateRule rule_;
   int64_t steps_ = 0;
   Buffer momentum_;

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "limn/data/caption_file.h"
-#include "limn/decoding/attention_maps.h"
+#include "limn/eval/prediction.h"
 #include "limn/metrics/metrics.h"
 
 namespace limn {
@@ -15,12 +14,6 @@ namespace limn {
 struct OptimizerProgress {
   std::string name;
   int64_t steps = 0;
-};
-
-struct Prediction {
-  ImageId image_id;
-  std::string caption;
-  AttentionMaps attention;  ///< Is not saved.
 };
 
 /// All that a run must remember to go on, besides its settings and tensors. Histories are keyed by

@@ -1,5 +1,5 @@
 // Self-critical training (Rennie et al., 2017), with the other samples' mean as the baseline (Luo,
-// 2020). It only rewrites the batch: the step is the usual one, with advantages as weights.
+// 2020). It only replaces a batch's targets: the step is the usual one, with advantages as weights.
 #pragma once
 
 #include <functional>
@@ -8,26 +8,24 @@
 #include <vector>
 
 #include "limn/cluster/cluster.h"
-#include "limn/data/batch.h"
-#include "limn/decoding/search.h"
-#include "limn/train/model.h"
+#include "limn/train/step_batch.h"
 
 namespace limn {
 
+/// Scores the samples of one of the data set's images.
+using RewardFn =
+    std::function<std::vector<double>(int64_t image, std::span<const Hypothesis> samples)>;
+
 class SelfCritic {
  public:
-  /// Scores the samples of one of the data set's images.
-  using Judge =
-      std::function<std::vector<double>(int64_t image, std::span<const Hypothesis> samples)>;
-
-  SelfCritic(const Model& model, const TrainSettings& settings, Judge judge,
+  SelfCritic(Model& model, const StepSettings& step, RewardFn reward,
              const Cluster& cluster = Cluster::alone())
-      : model_(model), settings_(settings), judge_(std::move(judge)), cluster_(cluster) {}
+      : model_(model), step_(step), reward_(std::move(reward)), cluster_(cluster) {}
 
-  /// Replaces the batch's captions with samples, which last until the next call, and returns the
-  /// mean reward of all the ranks'. `cache` is what the batch's `cache_rows` point into.
-  double roll_out(Batch& batch, int64_t iteration, const Tensor& cache = {});
-
+  /// Returns the batch with samples as its targets.
+  StepBatch roll_out(StepBatch batch, int64_t iteration);
+  /// Of the last batch, over all the ranks.
+  double mean_reward() const { return mean_reward_; }
   /// Describes the samples since the last call. Empty if there were none.
   std::string take_summary();
 
@@ -44,14 +42,14 @@ class SelfCritic {
     }
   };
 
-  void draw_samples(const Batch& batch, int64_t iteration, const Tensor& cache);
+  Hypotheses draw_samples(const StepBatch& batch, int64_t iteration) const;
 
-  const Model& model_;
-  const TrainSettings& settings_;
-  Judge judge_;
+  Model& model_;
+  StepSettings step_;
+  RewardFn reward_;
   const Cluster& cluster_;
-  std::vector<std::vector<Hypothesis>> samples_;
   Sums sums_;
+  double mean_reward_ = 0;
 };
 
 }  // namespace limn

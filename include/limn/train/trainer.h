@@ -2,21 +2,22 @@
 
 #include <deque>
 #include <list>
+#include <memory>
 #include <optional>
+#include <vector>
 
-#include "limn/data/batch.h"
 #include "limn/nn/graph_cache.h"
-#include "limn/process/log.h"
-#include "limn/train/checkpoint.h"
 #include "limn/train/gradient_all_reduce.h"
-#include "limn/train/model.h"
-#include "limn/train/optimizer.h"
+#include "limn/train/optimizer_rules.h"
 #include "limn/train/schedule.h"
+#include "limn/train/step_batch.h"
 
 namespace limn {
 
-/// Turns batches into weight updates. Nothing in a step waits for the device, so on a GPU the next
-/// steps can be started before this one's loss is known.
+/// Turns batches into weight updates. Of its model it knows only the parameters and the loss.
+///
+/// Nothing in a step waits for the device, so on a GPU the next steps can be started before this
+/// one's loss is known.
 class Trainer {
  public:
   struct Result {
@@ -24,32 +25,29 @@ class Trainer {
     bool updated = false;  ///< False if a gradient was not finite; no weight has then changed.
   };
 
-  /// With `ranks`, batches are shares, and the gradients and the loss are those of the whole.
-  Trainer(Model& model, const TrainSettings& settings, const Schedule& schedule = {},
-          Collective* ranks = nullptr);
+  /// The model must have been allocated with these rules. With `ranks`, each batch is one rank's
+  /// share, and the gradients and the loss are those of the whole.
+  Trainer(Model& model, std::vector<OptimizerRule> rules, const StepSettings& step,
+          const Schedule& schedule = {}, Collective* ranks = nullptr);
 
-  /// Takes up the optimisers' state, except where the optimiser has been changed.
-  void resume(const Checkpoint& checkpoint);
-  /// What batches' `cache_rows` point into. Call it before the first step.
-  void use_features(Buffer table) { features_ = std::move(table); }
-  const Tensor& features() const { return features_.tensor(); }
-  bool has_features() const { return static_cast<bool>(features()); }
-  /// Without, each op of a step can be timed.
-  void set_replaying(bool on) { graphs_.set_enabled(on); }
+  /// Makes the optimisers that a step at `iteration` needs. A step does this by itself.
+  void start_optimizers(int64_t iteration);
+  /// Without CUDA graphs, each op of a step can be timed.
+  void use_graphs(bool on) { graphs_.set_enabled(on); }
 
-  /// A batch with verdicts makes a self-critical step, which has no dropout or smoothing.
-  void start_step(const Batch& batch, int64_t iteration);
-  /// Of the oldest step that is under way.
+  void start_step(const StepBatch& batch, int64_t iteration);
+  /// Waits for the oldest step that is under way.
   Result finish_step();
   int64_t steps_under_way() const { return std::ssize(under_way_); }
-  /// How many to leave under way, so that the device never runs dry.
-  int64_t pipeline_depth() const { return device_.info().is_gpu && !settings_.debug_sync ? 2 : 0; }
-  /// Both at once.
-  Result step(const Batch& batch, int64_t iteration);
+  /// The most steps that may be left under way, which keeps a GPU busy.
+  int64_t pipeline_depth() const { return model_.device().info().is_gpu ? 2 : 0; }
+  /// Starts a step and waits for it.
+  Result step(const StepBatch& batch, int64_t iteration);
 
-  /// Of the last step's forward pass. Only a CPU's figure means anything.
+  /// The time that the last step's encoder took in the forward pass. A GPU's figure means nothing.
   double encoder_seconds() const { return encoder_seconds_; }
   /// One for each group that is being trained.
+  std::list<Optimizer>& optimizers() { return optimizers_; }
   const std::list<Optimizer>& optimizers() const { return optimizers_; }
 
  private:
@@ -59,23 +57,25 @@ class Trainer {
     int64_t tokens;
   };
 
-  void start_optimizers(int64_t iteration);
+  const OptimizerRule* rule_for(const nn::ParameterGroup& group) const;
   std::vector<float> next_rates(int64_t iteration);
   void add_gradients(const Part& part);
   void update_weights(const Tensor& rates);
 
   Model& model_;
-  const TrainSettings& settings_;
-  Schedule schedule_;
   nn::Device& device_;
+  std::vector<OptimizerRule> rules_;
+  StepSettings step_;
+  Schedule schedule_;
   std::list<Optimizer> optimizers_;
-  Buffer features_;
-  Buffer totals_;  ///< The sum of the step's losses, and of its gradients' squares.
-  nn::GraphCache graphs_{device_, [](LogLevel, std::string_view text) { log_own_warning(text); }};
+  Buffer totals_;  ///< The sum of the step's losses, and the sum of its gradients' squares.
+  nn::GraphCache graphs_;
   std::deque<StartedStep> under_way_;
   std::vector<std::unique_ptr<Readback>> idle_readbacks_;
   double encoder_seconds_ = 0;
-  std::optional<GradientAllReduce> sums_;  // Last, so that it lets go of `totals_` first.
+  /// This is declared last so that it is destroyed first, since an all-reduce may be using
+  /// `totals_`.
+  std::optional<GradientAllReduce> all_reduce_;
 };
 
 }  // namespace limn

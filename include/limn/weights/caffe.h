@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "limn/weights/tensor_file.h"
 
 namespace limn {
@@ -17,5 +18,13 @@ struct CaffeLayer {
 
 /// The layers that have weights, in order.
 std::vector<CaffeLayer> read_caffe_layers(const File& file);
+
+/// Caffe's VGG, and every model that NeuralTalk2 made from it, subtract these RGB means from the
+/// pixels and do not scale them.
+inline constexpr std::array kCaffeMean{123.68, 116.779, 103.939};
+inline constexpr std::array kCaffeDeviation{1.0, 1.0, 1.0};
+
+/// Lists a Caffe VGG's tensors under torchvision's names, reordered for RGB input.
+TensorFile import_caffe_vgg(const Path& path);
 
 }  // namespace limn

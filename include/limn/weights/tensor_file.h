@@ -15,6 +15,8 @@
 
 namespace limn {
 
+using TensorShapes = std::map<std::string, Shape>;
+
 enum class Element : uint8_t { kFloat16, kBFloat16, kFloat32, kFloat64 };
 uint64_t size_of(Element element);
 

@@ -138,7 +138,7 @@ std::optional<Path> own_folder(const Source& source, std::span<const Source> sou
   for (const Source& other :
        root && !is_inside(*root, source.folder) ? sources : std::span<const Source>()) {
     // With the root at dogs/images, the pictures of cats/captions.csv are in cats/images.
-    const Path twin = source.folder / relative_to(*root, other.folder);
+    Path twin = source.folder / relative_to(*root, other.folder);
     if (is_inside(*root, other.folder) && has_pictures(twin)) return twin;
   }
   if (has_pictures(source.folder) && !(root && has_pictures(*root))) return source.folder;

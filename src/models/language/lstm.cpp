@@ -3,73 +3,76 @@
 
 #include <fmt/format.h>
 
+#include "limn/models/decoder.h"
 #include "limn/nn/shaping.h"
-#include "parts.h"
 
 namespace limn {
 namespace {
 
 class LstmDecoder final : public Decoder {
  public:
-  LstmDecoder(const DecoderSpec& spec, const DropoutRates& dropout, nn::ParameterGroup& group)
-      : dropout_(dropout.decoder), words_(spec, spec.rnn_size, dropout, group) {
-    for (int64_t i = 0; i < spec.layers; ++i) {
+  LstmDecoder(const DecoderConfig& config, const nn::Scope& scope)
+      : Decoder(config, config.rnn_size, scope), dropout_(static_cast<float>(config.drop_prob_lm)) {
+    for (int64_t i = 0; i < config.num_layers; ++i) {
       layers_.emplace_back(
-          group, "lstm.",
-          nn::Lstm::Options{.inputs = i == 0 ? spec.input_encoding_size : spec.rnn_size,
-                            .units = spec.rnn_size,
-                            .forget_bias = spec.forget_bias,
+          scope, "lstm.",
+          nn::Lstm::Options{.inputs = i == 0 ? config.input_encoding_size : config.rnn_size,
+                            .units = config.rnn_size,
+                            .forget_bias = static_cast<float>(config.forget_bias),
                             .suffix = fmt::format("_l{}", i)});
     }
   }
 
-  nn::Value forward(nn::Tape& tape, const ImageVectors& images,
+  nn::Value forward(nn::Tape& tape, const Encoded& images,
                     const CaptionTensors& captions) const override {
-    nn::Value x = nn::concat_rows(tape, {nn::gather_rows(tape, images.vector, captions.images),
-                                         words_.embed(tape, captions)});
+    nn::Value x = nn::concat_rows(
+        tape, {nn::gather_rows(tape, images.pooled, captions.images), embed(tape, captions)});
     for (uint32_t i = 0; i < layers_.size(); ++i) {
       if (i > 0) x = nn::dropout(tape, x, dropout_, kBetweenLayers + i, captions.row_ids);
       x = layers_[i](tape, x, captions.step_rows);
     }
-    return words_.logits(tape, nn::gather_rows(tape, x, captions.output_rows), captions.output_ids);
+    return nn::gather_rows(tape, x, captions.output_rows);
   }
 
-  State start(nn::Tape& tape, const ImageVectors& images) const override {
-    State state;
+  std::unique_ptr<DecoderState> start(nn::Device& device, const Encoded& images,
+                                      const DecodeLimits& /*limits*/) const override {
+    std::vector<nn::Value> first;
     for (const nn::Lstm& layer : layers_) {
-      const nn::Lstm::State zero = layer.zero_state(tape.device(), images.count());
-      state.of_hypotheses.insert(state.of_hypotheses.end(), {zero.hidden, zero.cell});
+      const nn::Lstm::State zero = layer.zero_state(device, images.count);
+      first.insert(first.end(), {zero.hidden, zero.cell});
     }
-    advance(tape, images.vector, state);
-    return state;
-  }
-
-  Step step(nn::Tape& tape, const Tensor& words, State& state) const override {
-    return {words_.logits(tape, advance(tape, words_.embed(tape, words), state))};
+    nn::Tape inference(device);
+    advance(inference, images.pooled, first);
+    return std::make_unique<RecurrentState>(
+        device, std::move(first),
+        [this](nn::Tape& tape, const Tensor& tokens, std::vector<nn::Value>& state) {
+          return DecoderState::Step{logits(tape, advance(tape, embed(tape, tokens), state))};
+        });
   }
 
  private:
-  nn::Value advance(nn::Tape& tape, nn::Value x, State& state) const {
+  /// `state` has each layer's hidden state and then its cell.
+  nn::Value advance(nn::Tape& tape, nn::Value x, std::vector<nn::Value>& state) const {
     for (size_t i = 0; i < layers_.size(); ++i) {
-      nn::Value& hidden = state.of_hypotheses[2 * i];
-      nn::Value& cell = state.of_hypotheses[2 * i + 1];
-      const nn::Lstm::State next = layers_[i].step(tape, x, {hidden, cell});
-      x = hidden = next.hidden;
-      cell = next.cell;
+      const nn::Lstm::State next = layers_[i].step(tape, x, {state[2 * i], state[2 * i + 1]});
+      x = state[2 * i] = next.hidden;
+      state[2 * i + 1] = next.cell;
     }
     return x;
   }
 
   float dropout_;
-  WordLayers words_;
   std::vector<nn::Lstm> layers_;
 };
 
+void resolve(DecoderConfig& config, int /*max_length*/) {
+  if (config.num_layers == 0) config.num_layers = 1;
+}
+
 }  // namespace
 
-std::unique_ptr<Decoder> make_lstm_decoder(const DecoderSpec& spec, const DropoutRates& dropout,
-                                           nn::ParameterGroup& group) {
-  return std::make_unique<LstmDecoder>(spec, dropout, group);
+DecoderFamily lstm_family() {
+  return {"lstm", {"rnn_size", "forget_bias"}, resolve, make_decoder<LstmDecoder>};
 }
 
 }  // namespace limn

@@ -1,163 +1,137 @@
-// A Transformer decoder (Vaswani et al., 2017) with the normalisation before each branch, learnt
-// positions, and cross-attention to the grid. The image's vector is added to every word.
+// A pre-norm Transformer decoder (Vaswani et al., 2017) with learnt positions, and cross-attention
+// to the grid. The image's vector is added to every word.
 #include <fmt/format.h>
 
-#include <functional>
+#include <algorithm>
 
-#include "limn/nn/attention.h"
-#include "limn/nn/norms.h"
+#include "limn/core/error.h"
+#include "limn/models/decoder.h"
 #include "limn/nn/pointwise.h"
 #include "limn/nn/shaping.h"
-#include "parts.h"
+#include "limn/nn/transformer_block.h"
 
 namespace limn {
 namespace {
 
-/// How the rows of a pass relate to their captions and images. Decoding needs only `so_far`.
-struct Context {
-  /// From the rows' own keys and values to those of their captions.
-  std::function<nn::KeyValues(const nn::KeyValues& own)> so_far;
-  nn::KeyValues grid;
-  nn::AttentionMask of_caption;
-  nn::AttentionMask of_grid;
-  Tensor row_ids;
-};
+using Block = nn::TransformerBlock;
 
-class Layer {
- public:
-  Layer(const DecoderSpec& spec, float dropout, nn::ParameterGroup& group, uint32_t index)
-      : Layer(spec, dropout, group, kBetweenLayers + 3 * index, fmt::format("layers.{}.", index)) {}
+Block::Names names_in(const std::string& in) {
+  const auto attention = [](const std::string& prefix) {
+    return nn::MultiHeadAttention::Names{prefix + "query.", prefix + "key.", prefix + "value.",
+                                         prefix + "output."};
+  };
+  return {.self_norm = in + "self_norm.",
+          .self_attention = attention(in + "self_attention."),
+          .cross_norm = in + "cross_norm.",
+          .cross_attention = attention(in + "cross_attention."),
+          .feedforward_norm = in + "feedforward_norm.",
+          .expand = in + "expand.",
+          .contract = in + "contract."};
+}
 
-  nn::KeyValues project_keys_and_values(nn::Tape& tape, const ImageVectors& images) const {
-    return cross_attention_.project_keys_and_values(tape, images.grid, images.cells);
-  }
-
-  /// With the weights of the cross-attention.
-  nn::Attended operator()(nn::Tape& tape, nn::Value x, const Context& context) const {
-    uint32_t site = first_site_;
-    const auto join = [&](const nn::Value& branch) {
-      x = nn::add(tape, x, nn::dropout(tape, branch, dropout_, site++, context.row_ids));
-    };
-    const nn::Value own = self_norm_(tape, x);
-    const nn::KeyValues caption =
-        context.so_far(self_attention_.project_keys_and_values(tape, own, 1));
-    join(self_attention_(tape, own, caption, context.of_caption).result);
-    const nn::Attended seen =
-        cross_attention_(tape, cross_norm_(tape, x), context.grid, context.of_grid);
-    join(seen.result);
-    join(contract_(tape, expand_(tape, feedforward_norm_(tape, x))));
-    return {x, seen.weights};
-  }
-
- private:
-  Layer(const DecoderSpec& spec, float dropout, nn::ParameterGroup& group, uint32_t first_site,
-        const std::string& in)
-      : dropout_(dropout),
-        first_site_(first_site),
-        self_norm_(group, in + "self_norm.", spec.input_encoding_size),
-        self_attention_(group, names_in(in + "self_attention."), spec.input_encoding_size,
-                        spec.heads),
-        cross_norm_(group, in + "cross_norm.", spec.input_encoding_size),
-        cross_attention_(group, names_in(in + "cross_attention."), spec.input_encoding_size,
-                         spec.heads),
-        feedforward_norm_(group, in + "feedforward_norm.", spec.input_encoding_size),
-        expand_(group, in + "expand.",
-                {spec.input_encoding_size, spec.feedforward_size, nn::Activation::kRelu}),
-        contract_(group, in + "contract.", {spec.feedforward_size, spec.input_encoding_size}) {}
-
-  static nn::MultiHeadAttention::Names names_in(const std::string& in) {
-    return {in + "query.", in + "key.", in + "value.", in + "output."};
-  }
-
-  float dropout_;
-  uint32_t first_site_;
-  nn::LayerNorm self_norm_;
-  nn::MultiHeadAttention self_attention_;
-  nn::LayerNorm cross_norm_;
-  nn::MultiHeadAttention cross_attention_;
-  nn::LayerNorm feedforward_norm_;
-  nn::Linear expand_;
-  nn::Linear contract_;
-};
-
-/// A state has each layer's keys and values: of the grid for images, and of the words so far for
-/// hypotheses. Those have their image's vector last.
 class TransformerDecoder final : public Decoder {
  public:
-  TransformerDecoder(const DecoderSpec& spec, const DropoutRates& dropout,
-                     nn::ParameterGroup& group)
-      : words_(spec, spec.input_encoding_size, dropout, group),
-        positions_(group, "positions.", spec.positions, spec.input_encoding_size),
-        last_norm_(group, "norm.", spec.input_encoding_size) {
-    for (uint32_t i = 0; i < spec.layers; ++i)
-      layers_.emplace_back(spec, dropout.transformer, group, i);
+  TransformerDecoder(const DecoderConfig& config, const nn::Scope& scope)
+      : Decoder(config, config.input_encoding_size, scope),
+        width_(config.input_encoding_size),
+        positions_(scope, "positions.", config.max_positions, width_, /*adds_entries=*/true),
+        last_norm_(scope, "norm.", width_) {
+    for (uint32_t i = 0; i < config.num_layers; ++i) {
+      blocks_.emplace_back(
+          scope, names_in(fmt::format("layers.{}.", i)),
+          Block::Options{.width = width_,
+                         .heads = config.num_heads,
+                         .feedforward_size = config.feedforward_size,
+                         .dropout = static_cast<float>(config.transformer_dropout),
+                         .dropout_site = kBetweenLayers + Block::kDropoutSites * i});
+    }
   }
 
-  nn::Value forward(nn::Tape& tape, const ImageVectors& images,
+  nn::Value forward(nn::Tape& tape, const Encoded& images,
                     const CaptionTensors& captions) const override {
-    nn::Value x = words_.embed(tape, captions.output_words, captions.output_ids);
+    nn::Value x = embed(tape, captions.output_words, captions.output_ids);
     x = nn::add(tape, x, positions_(tape, captions.output_positions));
-    x = nn::add(tape, x, nn::gather_rows(tape, images.vector, captions.output_images));
-    const auto by_caption = [&](const nn::KeyValues& own) {
-      return nn::KeyValues{nn::gather_rows(tape, own.keys, captions.caption_rows),
-                           nn::gather_rows(tape, own.values, captions.caption_rows),
-                           std::ssize(captions.step_rows) - 1};
-    };
-    for (const Layer& layer : layers_) {
-      x = layer(tape, x,
-                {.so_far = by_caption,
-                 .grid = layer.project_keys_and_values(tape, images),
-                 .of_caption = {captions.output_captions, captions.output_positions},
-                 .of_grid = {captions.output_images},
-                 .row_ids = captions.output_ids})
-              .result;
+    x = nn::add(tape, x, nn::gather_rows(tape, images.pooled, captions.output_images));
+    for (const Block& block : blocks_) {
+      const Block::Context context{
+          .length = std::ssize(captions.step_rows) - 1,
+          .sequence_rows = captions.caption_rows,
+          .mask = {captions.output_captions, captions.output_positions},
+          .source = block.project_source(tape, images.sequence, images.length),
+          .source_mask = {captions.output_images},
+          .row_ids = captions.output_ids};
+      x = block(tape, std::move(x), context).result;
     }
-    return words_.logits(tape, last_norm_(tape, x), captions.output_ids);
+    return last_norm_(tape, x);
   }
 
-  State start(nn::Tape& tape, const ImageVectors& images) const override {
-    State state{.of_hypotheses = std::vector<nn::Value>(2 * layers_.size()), .cells = images.cells};
-    state.of_hypotheses.push_back(images.vector);
-    for (const Layer& layer : layers_) {
-      const nn::KeyValues grid = layer.project_keys_and_values(tape, images);
-      state.of_images.insert(state.of_images.end(), {grid.keys, grid.values});
-    }
-    return state;
-  }
-
-  Step step(nn::Tape& tape, const Tensor& words, State& state) const override {
-    const nn::Value placed =
-        positions_.add_entry(tape, words_.embed(tape, words), state.position++);
-    nn::Attended x{nn::add(tape, placed, state.of_hypotheses.back())};
-    for (size_t i = 0; i < layers_.size(); ++i) {
-      const auto append = [&](size_t part, const nn::Value& newest) {
-        nn::Value& cache = state.of_hypotheses[part];
-        return cache = cache ? nn::concat_columns(tape, {cache, newest}) : newest;
-      };
-      const auto with_cache = [&](const nn::KeyValues& own) {
-        return nn::KeyValues{append(2 * i, own.keys), append(2 * i + 1, own.values),
-                             state.position};
-      };
-      x = layers_[i](
-          tape, x.result,
-          {with_cache, {state.of_images[2 * i], state.of_images[2 * i + 1], state.cells}});
-    }
-    return {words_.logits(tape, last_norm_(tape, x.result)), x.weights};
+  std::unique_ptr<DecoderState> start(nn::Device& device, const Encoded& images,
+                                      const DecodeLimits& limits) const override {
+    return std::make_unique<State>(*this, device, images, limits);
   }
 
  private:
-  WordLayers words_;
+  class State final : public DecoderState {
+   public:
+    State(const TransformerDecoder& decoder, nn::Device& device, const Encoded& images,
+          const DecodeLimits& limits)
+        : decoder_(decoder),
+          tape_(device),
+          cache_(device,
+                 {std::ssize(decoder.blocks_), decoder.width_, limits.hypotheses, limits.steps}),
+          images_(images.pooled) {
+      for (const Block& block : decoder.blocks_)
+        grids_.push_back(block.project_source(tape_, images.sequence, images.length));
+    }
+
+    Step step(const Tensor& tokens) override {
+      const nn::Value words =
+          decoder_.positions_.add_entry(tape_, decoder_.embed(tape_, tokens), position_++);
+      nn::Attended x{nn::add(tape_, words, images_)};
+      for (int64_t i = 0; i < std::ssize(grids_); ++i)
+        x = decoder_.blocks_[i](tape_, x.result,
+                                {.cache = &cache_, .cache_layer = i, .source = grids_[i]});
+      return {decoder_.logits(tape_, decoder_.last_norm_(tape_, x.result)), x.weights};
+    }
+
+    void reorder(const Tensor& parents) override {
+      cache_.reorder(parents);
+      images_ = reorder_rows(tape_.device(), images_, parents);
+    }
+
+   private:
+    const TransformerDecoder& decoder_;
+    nn::Tape tape_;
+    nn::KeyValueCache cache_;
+    nn::Value images_;                  ///< Each hypothesis's image vector.
+    std::vector<nn::KeyValues> grids_;  ///< For each block. An image's hypotheses share its rows.
+    int64_t position_ = 0;
+  };
+
+  int64_t width_;
   nn::Embedding positions_;
-  std::vector<Layer> layers_;
   nn::LayerNorm last_norm_;
+  std::vector<Block> blocks_;
 };
+
+void resolve(DecoderConfig& config, int max_length) {
+  constexpr int kUsualPositions = 64;
+  if (config.input_encoding_size % config.num_heads != 0) {
+    throw UsageError(fmt::format("``num_heads`` {} must divide ``input_encoding_size`` {}",
+                                 config.num_heads, config.input_encoding_size));
+  }
+  if (config.num_layers == 0) config.num_layers = 3;
+  if (config.feedforward_size == 0) config.feedforward_size = 4 * config.input_encoding_size;
+  if (config.max_positions == 0) config.max_positions = std::max(kUsualPositions, max_length + 1);
+}
 
 }  // namespace
 
-std::unique_ptr<Decoder> make_transformer_decoder(const DecoderSpec& spec,
-                                                  const DropoutRates& dropout,
-                                                  nn::ParameterGroup& group) {
-  return std::make_unique<TransformerDecoder>(spec, dropout, group);
+DecoderFamily transformer_family() {
+  return {"transformer",
+          {"grid_size", "num_heads", "feedforward_size", "max_positions", "transformer_dropout"},
+          resolve,
+          make_decoder<TransformerDecoder>};
 }
 
 }  // namespace limn

@@ -76,10 +76,10 @@ struct Plan {
 
 class Unit {
  public:
-  Unit(nn::ParameterGroup& group, const UnitNames& names, nn::Conv2d::Options conv,
+  Unit(const nn::Scope& scope, const UnitNames& names, nn::Conv2d::Options conv,
        float first_gain = 1)
-      : conv_(group, names.conv, padded(conv)),
-        norm_(group, names.norm, conv.outputs, first_gain) {}
+      : conv_(scope, names.conv, padded(conv)),
+        norm_(scope, names.norm, conv.outputs, first_gain) {}
 
   nn::Value operator()(nn::Tape& tape, const nn::Value& x, Activation activation,
                        const nn::Value& residual = {}) const {
@@ -99,7 +99,7 @@ class Unit {
 
 class Block {
  public:
-  Block(nn::ParameterGroup& group, const Plan& plan, int stage, size_t index, int64_t inputs) {
+  Block(const nn::Scope& scope, const Plan& plan, int stage, size_t index, int64_t inputs) {
     // The statistics are frozen, so only a small last gain keeps a random network's sums from
     // growing.
     constexpr float kLastGain = 0.25F;
@@ -111,12 +111,12 @@ class Block {
                                      .outputs = channels[i],
                                      .window = channels.size() == 2 || i == 1 ? 3 : 1,
                                      .params = {i == strided ? stride : 1}};
-      units_.emplace_back(group, plan.naming.unit(stage, index, i), conv,
+      units_.emplace_back(scope, plan.naming.unit(stage, index, i), conv,
                           i + 1 == channels.size() ? kLastGain : 1);
     }
     if (stride == 1 && inputs == channels.back()) return;
     shortcut_.emplace(
-        group, plan.naming.shortcut(stage, index),
+        scope, plan.naming.shortcut(stage, index),
         nn::Conv2d::Options{
             .inputs = inputs, .outputs = channels.back(), .window = 1, .params = {stride}});
   }
@@ -135,18 +135,18 @@ class Block {
 
 class ResNet final : public Encoder {
  public:
-  ResNet(const Plan& plan, const Options& options, nn::ParameterGroup& group)
-      : group_(group),
-        stem_(group, plan.naming.stem(),
+  ResNet(const Plan& plan, const Options& options, const nn::Scope& scope)
+      : scope_(scope),
+        stem_(scope, plan.naming.stem(),
               {.inputs = 3,
                .outputs = plan.stem,
                .window = 7,
                .params = {2},
-               .padded_inputs = group.device().info().image_channels}) {
+               .padded_inputs = scope.device().info().image_channels}) {
     int64_t channels = plan.stem;
     for (int stage = 0; stage < kStages; ++stage) {
       for (size_t index = 0; index < plan.stages[stage].blocks; ++index) {
-        blocks_.emplace_back(group, plan, stage, index, channels);
+        blocks_.emplace_back(scope, plan, stage, index, channels);
         channels = plan.stages[stage].channels.back();
       }
     }
@@ -160,7 +160,7 @@ class ResNet final : public Encoder {
                    const Tensor& /*image_ids*/) const override {
     constexpr int64_t kImagesInASlice = 8;
     const nn::Value map =
-        nn::in_slices(tape, group_, images, kImagesInASlice, [&](const nn::Value& some) {
+        nn::in_slices(tape, scope_, images, kImagesInASlice, [&](const nn::Value& some) {
           nn::Value x = nn::max_pool(tape, stem_(tape, some, Activation::kRelu), {3, {2, 1}});
           for (const Block& block : blocks_) x = block(tape, std::move(x));
           return x;
@@ -170,19 +170,19 @@ class ResNet final : public Encoder {
   }
 
  private:
-  const nn::ParameterGroup& group_;
+  nn::Scope scope_;
   Unit stem_;
   std::vector<Block> blocks_;
   Sizes sizes_;
 };
 
 std::unique_ptr<Encoder> build(Plan plan, const EncoderSpec& spec, const Encoder::Options& options,
-                               nn::ParameterGroup& group) {
+                               const nn::Scope& scope) {
   if (plan.naming.transformers) {
     plan.stride_first = spec.option(kStrideFirst) != 0;
     plan.stride_in_first_stage = spec.option(kStrideInFirstStage) != 0;
   }
-  return std::make_unique<ResNet>(plan, options, group);
+  return std::make_unique<ResNet>(plan, options, scope);
 }
 
 /// timm's resnetaa50 and resnetblur50 have the tensors of its resnet50, and compute other features.

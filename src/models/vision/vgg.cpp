@@ -1,6 +1,4 @@
 // VGG-16 and VGG-19 through fc7 (Simonyan and Zisserman, 2015). The grid is the last pooled map.
-#include "limn/models/vgg.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,50 +6,25 @@
 #include <vector>
 
 #include "limn/core/error.h"
+#include "limn/models/encoder.h"
 #include "limn/nn/layers.h"
 #include "limn/nn/shaping.h"
+#include "limn/weights/vgg_names.h"
 
 namespace limn {
 namespace {
 
-constexpr int kStages = 5;
-
-struct Variant {
-  std::string_view name;
-  std::array<int, kStages> stage_depths;
-};
-constexpr std::array kVariants{Variant{"vgg16", {2, 2, 3, 3, 3}},
-                               Variant{"vgg19", {2, 2, 4, 4, 4}}};
-
-constexpr int kShrink = 1 << kStages;
-const std::string kFc6 = "classifier.0.";
-const std::string kFc7 = "classifier.3.";
-
-const Variant& variant_of(const EncoderSpec& spec) {
-  return *std::ranges::find(kVariants, spec.name, &Variant::name);
+const VggVariant& variant_of(const EncoderSpec& spec) {
+  return *std::ranges::find(kVggVariants, spec.name, &VggVariant::name);
 }
 
-struct ConvPlace {
-  std::string prefix;
-  int stage;
-  bool ends_stage;
-};
-
-/// torchvision numbers the ReLUs and the poolings too.
-std::vector<ConvPlace> convolutions_of(const Variant& variant) {
-  std::vector<ConvPlace> places;
-  int index = 0;
-  for (int stage = 0; stage < std::ssize(variant.stage_depths); ++stage, ++index) {
-    const int depth = variant.stage_depths[stage];
-    for (int i = 0; i < depth; ++i, index += 2) {
-      places.push_back({fmt::format("features.{}.", index), stage, i + 1 == depth});
-    }
-  }
-  return places;
+int smallest_crop(const EncoderSpec& spec) {
+  const std::string last = convolutions_of(variant_of(spec)).back().prefix;
+  return vgg_crop_size(spec.tensors.at(last + "bias")[0], spec.tensors.at(kVggFc6 + "weight")[1]);
 }
 
-bool has_convolutions_of(const Variant& variant, const TensorShapes& file) {
-  const std::vector<ConvPlace> places = convolutions_of(variant);
+bool has_convolutions_of(const VggVariant& variant, const TensorShapes& file) {
+  const std::vector<VggConvolution> places = convolutions_of(variant);
   const auto in_features = [](const auto& entry) { return entry.first.starts_with("features."); };
   return std::ranges::count_if(file, in_features) == 2 * std::ssize(places) &&
          std::ranges::all_of(places,
@@ -85,12 +58,12 @@ Shape weight_of(const TensorShapes& file, const std::string& prefix) {
 
 class Vgg final : public Encoder {
  public:
-  Vgg(const EncoderSpec& spec, const Options& options, nn::ParameterGroup& group)
-      : group_(group),
+  Vgg(const EncoderSpec& spec, const Options& options, const nn::Scope& scope)
+      : scope_(scope),
         first_channels_(spec.tensors.at("features.0.weight")[0]),
         dropout_(options.dropout) {
-    int64_t channels = group.device().info().image_channels;
-    for (const ConvPlace& place : convolutions_of(variant_of(spec))) {
+    int64_t channels = scope.device().info().image_channels;
+    for (const VggConvolution& place : convolutions_of(variant_of(spec))) {
       const Shape& weight = spec.tensors.at(place.prefix + "weight");
       const nn::Conv2d::Options conv{.inputs = weight[1],
                                      .outputs = weight[0],
@@ -98,19 +71,19 @@ class Vgg final : public Encoder {
                                      .params = {.padding = 1},
                                      .activation = nn::Activation::kRelu,
                                      .padded_inputs = channels};
-      layers_.push_back({nn::Conv2d(group, place.prefix, conv), place});
+      layers_.push_back({nn::Conv2d(scope, place.prefix, conv), place});
       channels = weight[0];
     }
 
-    const int least = vgg_crop_size(spec);
-    if (options.crop_size < least || options.crop_size >= least + kShrink) {
+    const int least = smallest_crop(spec);
+    if (options.crop_size < least || options.crop_size >= least + kVggStride) {
       throw UsageError(fmt::format("these VGG weights need a ``crop_size`` of {} to {}, not {}",
-                                   least, least + kShrink - 1, options.crop_size));
+                                   least, least + kVggStride - 1, options.crop_size));
     }
-    sizes_ = {spec.tensors.at(kFc7 + "weight")[0], least / kShrink, channels};
-    for (const std::string& prefix : {kFc6, kFc7}) {
+    sizes_ = {spec.tensors.at(kVggFc7 + "weight")[0], least / kVggStride, channels};
+    for (const std::string& prefix : {kVggFc6, kVggFc7}) {
       const Shape& weight = spec.tensors.at(prefix + "weight");
-      fc_.emplace_back(group, prefix,
+      fc_.emplace_back(scope, prefix,
                        nn::Linear::Options{.inputs = weight[1],
                                            .outputs = weight[0],
                                            .activation = nn::Activation::kRelu,
@@ -124,9 +97,9 @@ class Vgg final : public Encoder {
   Features forward(nn::Tape& tape, const nn::Value& images,
                    const Tensor& image_ids) const override {
     nn::Value map =
-        nn::in_slices(tape, group_, images, slice_size(images.shape()),
+        nn::in_slices(tape, scope_, images, slice_size(images.shape()),
                       [&](const nn::Value& some) { return convolve(tape, some, 0, 2); });
-    map = convolve(tape, std::move(map), 2, kStages);
+    map = convolve(tape, std::move(map), 2, kVggStages);
     const nn::Value fc6 = fc_[0](tape, nn::flatten(tape, map));
     return {fc_[1](tape, nn::dropout(tape, fc6, dropout_, kInsideEncoder, image_ids)), map};
   }
@@ -134,7 +107,7 @@ class Vgg final : public Encoder {
  private:
   struct Layer {
     nn::Conv2d conv;
-    ConvPlace place;
+    VggConvolution place;
   };
 
   nn::Value convolve(nn::Tape& tape, nn::Value x, int first_stage, int end_stage) const {
@@ -151,7 +124,7 @@ class Vgg final : public Encoder {
     return std::max<int64_t>(1, kSliceElements / (images[1] * images[2] * first_channels_));
   }
 
-  const nn::ParameterGroup& group_;
+  nn::Scope scope_;
   int64_t first_channels_;
   float dropout_;
   Sizes sizes_;
@@ -160,11 +133,11 @@ class Vgg final : public Encoder {
 };
 
 std::unique_ptr<Encoder> build(const EncoderSpec& spec, const Encoder::Options& options,
-                               nn::ParameterGroup& group) {
-  return std::make_unique<Vgg>(spec, options, group);
+                               const nn::Scope& scope) {
+  return std::make_unique<Vgg>(spec, options, scope);
 }
 
-EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
+EncoderSpec read_spec(const VggVariant& variant, const TensorShapes& file) {
   EncoderSpec spec{std::string(variant.name), build};
   // timm's VGGs are torchvision's weights, so every file of either has ImageNet's mean.
   spec.rules = {.required = false,
@@ -175,7 +148,7 @@ EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
     throw Error(fmt::format("{}weight is {}, which cannot follow a layer of {} channels in a VGG",
                             prefix, to_string(weight), channels));
   };
-  for (const ConvPlace& place : convolutions_of(variant)) {
+  for (const VggConvolution& place : convolutions_of(variant)) {
     const Shape weight = weight_of(file, place.prefix);
     require_fit(weight == Shape{weight[0], channels, 3, 3}, place.prefix, weight);
     add_layer(spec, place.prefix, weight, place.prefix);
@@ -183,8 +156,8 @@ EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
   }
   // timm stores the two as convolutions, whose elements are in the same order.
   const bool timm = file.contains("pre_logits.fc1.weight");
-  for (const std::string& prefix : {kFc6, kFc7}) {
-    const bool first = prefix == kFc6;
+  for (const std::string& prefix : {kVggFc6, kVggFc7}) {
+    const bool first = prefix == kVggFc6;
     const std::string source = !timm ? prefix : first ? "pre_logits.fc1." : "pre_logits.fc2.";
     const Shape weight = weight_of(file, source);
     const int64_t inputs = weight.elements() / weight[0];
@@ -197,30 +170,30 @@ EncoderSpec read_spec(const Variant& variant, const TensorShapes& file) {
 }
 
 std::optional<EncoderSpec> recognize(const TensorShapes& file) {
-  for (const Variant& variant : kVariants) {
+  for (const VggVariant& variant : kVggVariants) {
     if (has_convolutions_of(variant, file)) return read_spec(variant, file);
   }
   return std::nullopt;
 }
 
 EncoderSpec make_random(const std::string& name, double width, int crop_size) {
-  if (crop_size < kShrink) {
+  if (crop_size < kVggStride) {
     throw UsageError(
-        fmt::format("VGG needs a ``crop_size`` of {} or more, not {}", kShrink, crop_size));
+        fmt::format("VGG needs a ``crop_size`` of {} or more, not {}", kVggStride, crop_size));
   }
   constexpr std::array kStageChannels{64, 128, 256, 512, 512};
   const int64_t fc_size = scaled_channels(4096, width);
 
   EncoderSpec spec{name, build};
   int64_t channels = 3;
-  for (const ConvPlace& place : convolutions_of(variant_of(spec))) {
+  for (const VggConvolution& place : convolutions_of(variant_of(spec))) {
     const int64_t outputs = scaled_channels(kStageChannels[place.stage], width);
     add_layer(spec, place.prefix, {outputs, channels, 3, 3}, place.prefix);
     channels = outputs;
   }
-  const int64_t side = crop_size / kShrink;
-  add_layer(spec, kFc6, {fc_size, channels * side * side}, kFc6);
-  add_layer(spec, kFc7, {fc_size, fc_size}, kFc7);
+  const int64_t side = crop_size / kVggStride;
+  add_layer(spec, kVggFc6, {fc_size, channels * side * side}, kVggFc6);
+  add_layer(spec, kVggFc7, {fc_size, fc_size}, kVggFc7);
   return spec;
 }
 
@@ -231,23 +204,6 @@ EncoderFamily vgg_family() {
           recognize,
           {"vgg16", "vgg19"},
           make_random};
-}
-
-std::vector<std::string> vgg_layer_prefixes(size_t layers) {
-  for (const Variant& variant : kVariants) {
-    std::vector<std::string> prefixes;
-    for (const ConvPlace& place : convolutions_of(variant)) prefixes.push_back(place.prefix);
-    prefixes.insert(prefixes.end(), {kFc6, kFc7});
-    if (prefixes.size() == layers) return prefixes;
-  }
-  return {};
-}
-
-int vgg_crop_size(const EncoderSpec& spec) {
-  const int64_t channels =
-      spec.tensors.at(convolutions_of(variant_of(spec)).back().prefix + "bias")[0];
-  const int64_t positions = spec.tensors.at(kFc6 + "weight")[1] / channels;
-  return kShrink * static_cast<int>(std::llround(std::sqrt(positions)));
 }
 
 }  // namespace limn

@@ -9,11 +9,9 @@
 
 #include "limn/core/error.h"
 #include "limn/models/encoder.h"
-#include "limn/nn/attention.h"
-#include "limn/nn/norms.h"
 #include "limn/nn/patch_positions.h"
-#include "limn/nn/pointwise.h"
 #include "limn/nn/shaping.h"
+#include "limn/nn/transformer_block.h"
 
 namespace limn {
 namespace {
@@ -52,59 +50,39 @@ struct Plan {
   std::string layer(int index) const { return fmt::format("{}encoder.layer.{}.", root, index); }
 };
 
-class Layer {
- public:
-  Layer(nn::ParameterGroup& group, const Plan& plan, const std::string& in, int64_t heads,
-        float epsilon)
-      : first_norm_(group, in + plan.variant.first_norm, plan.width, epsilon),
-        attention_(group,
-                   {in + "attention.attention.query.", in + "attention.attention.key.",
-                    in + "attention.attention.value.", in + "attention.output.dense."},
-                   plan.width, heads),
-        second_norm_(group, in + plan.variant.second_norm, plan.width, epsilon),
-        expand_(group, in + plan.variant.expand, {plan.width, plan.hidden}),
-        contract_(group, in + plan.variant.contract, {plan.hidden, plan.width}) {
-    if (!plan.variant.layer_scale) return;
-    first_scale_.emplace(group, in + "layer_scale1.lambda1", plan.width);
-    second_scale_.emplace(group, in + "layer_scale2.lambda1", plan.width);
-  }
-
-  nn::Value operator()(nn::Tape& tape, nn::Value x, int64_t tokens) const {
-    nn::Value branch = first_norm_(tape, x);
-    branch =
-        attention_(tape, branch, attention_.project_keys_and_values(tape, branch, tokens)).result;
-    x = first_scale_ ? (*first_scale_)(tape, branch, x) : nn::add(tape, x, branch);
-    branch = contract_(tape, nn::gelu(tape, expand_(tape, second_norm_(tape, x))));
-    return second_scale_ ? (*second_scale_)(tape, branch, x) : nn::add(tape, x, branch);
-  }
-
- private:
-  nn::LayerNorm first_norm_;
-  nn::MultiHeadAttention attention_;
-  nn::LayerNorm second_norm_;
-  nn::Linear expand_;
-  nn::Linear contract_;
-  std::optional<nn::LayerScale> first_scale_;
-  std::optional<nn::LayerScale> second_scale_;
-};
+nn::TransformerBlock::Names names_in(const std::string& in, const Variant& variant) {
+  return {.self_norm = in + variant.first_norm,
+          .self_attention = {in + "attention.attention.query.", in + "attention.attention.key.",
+                             in + "attention.attention.value.", in + "attention.output.dense."},
+          .feedforward_norm = in + variant.second_norm,
+          .expand = in + variant.expand,
+          .contract = in + variant.contract,
+          .attention_scale = variant.layer_scale ? in + "layer_scale1.lambda1" : "",
+          .feedforward_scale = variant.layer_scale ? in + "layer_scale2.lambda1" : ""};
+}
 
 class VisionTransformer final : public Encoder {
  public:
   VisionTransformer(const Plan& plan, int64_t side, int64_t heads, float epsilon,
-                    nn::ParameterGroup& group)
-      : group_(group),
+                    const nn::Scope& scope)
+      : scope_(scope),
         side_(side),
         width_(plan.width),
-        patches_(group, plan.patches(),
+        patches_(scope, plan.patches(),
                  {.inputs = 3,
                   .outputs = plan.width,
                   .window = plan.patch,
                   .params = {static_cast<int>(plan.patch)},
-                  .padded_inputs = group.device().info().image_channels}),
-        positions_(group, plan.token(), plan.positions(), {plan.width, plan.learnt_side, side}),
-        last_norm_(group, plan.root + "layernorm.", plan.width, epsilon) {
+                  .padded_inputs = scope.device().info().image_channels}),
+        positions_(scope, plan.token(), plan.positions(), {plan.width, plan.learnt_side, side}),
+        last_norm_(scope, plan.root + "layernorm.", plan.width, epsilon) {
+    const nn::TransformerBlock::Options options{.width = plan.width,
+                                                .heads = heads,
+                                                .feedforward_size = plan.hidden,
+                                                .gelu = true,
+                                                .epsilon = epsilon};
     for (int i = 0; i < plan.layers; ++i)
-      layers_.emplace_back(group, plan, plan.layer(i), heads, epsilon);
+      layers_.emplace_back(scope, names_in(plan.layer(i), plan.variant), options);
   }
 
   Sizes sizes() const override { return {width_, side_, width_}; }
@@ -114,9 +92,10 @@ class VisionTransformer final : public Encoder {
     constexpr int64_t kImagesInASlice = 4;
     const int64_t cells = side_ * side_;
     const nn::Value tokens =
-        nn::in_slices(tape, group_, images, kImagesInASlice, [&](const nn::Value& some) {
+        nn::in_slices(tape, scope_, images, kImagesInASlice, [&](const nn::Value& some) {
           nn::Value x = positions_(tape, patches_(tape, some));
-          for (const Layer& layer : layers_) x = layer(tape, std::move(x), 1 + cells);
+          for (const nn::TransformerBlock& layer : layers_)
+            x = layer(tape, std::move(x), {.length = 1 + cells}).result;
           return nn::reshape(tape, last_norm_(tape, x), {some.shape()[0], 1 + cells, width_});
         });
     const nn::Value grid = nn::slice_columns(tape, tokens, width_, cells * width_);
@@ -125,17 +104,17 @@ class VisionTransformer final : public Encoder {
   }
 
  private:
-  const nn::ParameterGroup& group_;
+  nn::Scope scope_;
   int64_t side_;
   int64_t width_;
   nn::Conv2d patches_;
   nn::PatchPositions positions_;
   nn::LayerNorm last_norm_;
-  std::vector<Layer> layers_;
+  std::vector<nn::TransformerBlock> layers_;
 };
 
 std::unique_ptr<Encoder> build(const Plan& plan, const EncoderSpec& spec,
-                               const Encoder::Options& options, nn::ParameterGroup& group) {
+                               const Encoder::Options& options, const nn::Scope& scope) {
   if (options.crop_size < plan.patch) {
     throw UsageError(fmt::format("this encoder needs a ``crop_size`` of {} or more, not {}",
                                  plan.patch, options.crop_size));
@@ -150,7 +129,7 @@ std::unique_ptr<Encoder> build(const Plan& plan, const EncoderSpec& spec,
     throw Error(fmt::format("the encoder's {} is {}, and must be positive", kEpsilon, epsilon));
   }
   return std::make_unique<VisionTransformer>(plan, options.crop_size / plan.patch,
-                                             std::llround(heads), epsilon, group);
+                                             std::llround(heads), epsilon, scope);
 }
 
 ConfigRules rules_of(const Plan& plan) {

@@ -242,7 +242,7 @@ Values reference_likeliest(const Values& row, const ops::TopKTopPFilter& op) {
   return kept;
 }
 
-TEST_P(OpTest, KeepLikeliestKeepsEqualsTogether) {
+TEST_P(OpTest, TopKTopPFilterKeepsEqualsTogether) {
   for (const int64_t classes : {1, 6, 300}) {
     for (const int64_t count : std::set<int64_t>{1, (classes + 1) / 2, classes}) {
       for (const float mass : {1.0F, 0.83F, 1e-6F}) {

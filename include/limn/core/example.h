@@ -1,0 +1,49 @@
+// The unit of data that a data set gives and a model takes. It is raw, and belongs to neither.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "limn/core/tensor.h"
+
+namespace limn {
+
+/// A sequence that the model should produce, without its BOS and EOS tokens.
+struct Target {
+  std::vector<int32_t> tokens;
+  float weight = 1;   ///< Scales its gradient. In self-critical training this is the advantage.
+  bool ended = true;  ///< False for a sample that was cut off before it chose EOS.
+};
+
+/// A source and its targets. The source is read on demand, so that a model can have it written
+/// straight into a batch.
+struct Example {
+  /// Fills [3, image_size, image_size] bytes.
+  std::function<void(std::span<uint8_t>)> read_pixels;
+  int image_size = 0;
+  /// If set, this gives the frozen encoder's cached output, which is used in place of the pixels.
+  std::function<void(std::span<float>)> read_features;
+  /// If set, the cached features are already on the device, in row `feature_row` of this table.
+  Tensor feature_table;
+  int32_t feature_row = 0;
+
+  std::vector<Target> targets;
+
+  int64_t index = 0;  ///< Its row in the data set.
+  /// Its place in the whole batch of all ranks, which seeds its dropout masks and its samples.
+  int64_t place = 0;
+  int64_t position = 0;   ///< Its place in the training stream, which seeds its augmentation.
+  bool may_flip = false;  ///< Whether its targets are also true of its mirror image.
+};
+
+/// Batch number `index` of a list. The last may be short.
+template <class T>
+std::span<const T> batch_of(std::span<const T> all, int64_t index, int64_t batch_size) {
+  const std::span<const T> rest = all.subspan(index * batch_size);
+  return rest.first(std::min(batch_size, std::ssize(rest)));
+}
+
+}  // namespace limn

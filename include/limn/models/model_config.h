@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+
+#include "limn/core/fields.h"
+#include "limn/core/progress.h"
+#include "limn/models/model.h"
+#include "limn/text/vocabulary.h"
+#include "limn/weights/tensor_file.h"
+
+namespace limn {
+
+/// What a model needs to know of a data set.
+struct DataSummary {
+  Vocabulary vocabulary;
+  int max_length = 0;
+  int image_size = 0;
+  std::string name;  ///< For messages.
+  /// Counts each word in the train split, and then the captions. It may take a second.
+  std::function<std::vector<int64_t>()> count_tokens;
+};
+
+/// What the rest of the program may say about a model, and which of its parameters are which.
+struct ModelOutline {
+  std::string encoder;  ///< "vgg16"
+  std::string decoder;  ///< "lstm"
+  std::string input;    ///< "crops of 224 pixels"
+  /// The rows of the decoder's position table; 0 if it has none to overflow.
+  int64_t positions = 0;
+  /// Prefixes of parameters' names. A parameter that has neither belongs to the decoder.
+  std::string encoder_prefix = "encoder.";
+  std::string projection_prefix = "projection.";
+};
+
+/// Everything that defines a model except its weights. A family of models derives from this, and
+/// has to give only `fields` and `declare`. A ModelBuilder fills a config in, and from then on it
+/// is constant.
+class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
+ public:
+  virtual ~ModelConfig() = default;
+
+  std::string family;
+  std::shared_ptr<const Tokenizer> tokenizer;
+  int max_length = 0;  ///< The most tokens in a sequence, without BOS and EOS.
+  int image_size = 0;  ///< The side of the squares that images are resized to.
+
+  /// The family's settings. This one table gives their flags, their help and their JSON.
+  virtual Fields fields() = 0;
+  /// Makes a model whose parameters are declared, but not yet allocated.
+  virtual std::unique_ptr<Model> declare(nn::Device& device) const = 0;
+
+  virtual ModelOutline outline() const { return {family, family}; }
+  /// The fields that have no effect, given the others.
+  virtual std::vector<std::string> unused_fields() const { return {}; }
+  /// Whether asking for this value of a saved model's field asks for what the model has.
+  virtual bool agrees_with(const Field& own, const FieldValue& asked) const;
+
+  /// For a new model: chooses what was left to defaults, and finds any pretrained weights.
+  virtual void resolve(const DataSummary& /*data*/, Progress& /*progress*/) {}
+  /// For a model that is about to be trained: takes the data's vocabulary and sizes.
+  virtual void adopt(const DataSummary& data);
+  /// Throws unless the model can read the data.
+  virtual void require_fit(const DataSummary& data) const;
+  /// Gives a new model its first weights.
+  virtual void initialize(nn::Parameters& parameters, uint64_t seed) const;
+  /// Whether a parameter has a row for each token, so that it can follow a change of vocabulary.
+  virtual bool has_row_per_token(const std::string& /*parameter*/) const { return false; }
+
+  /// A checkpoint's metadata. These handle the members above, and each field that names its
+  /// section.
+  virtual void read(const nlohmann::json& metadata, const TensorShapes& tensors);
+  virtual void write(nlohmann::json& metadata) const;
+
+  /// The fields' values, and the family as `model_type`.
+  FieldValues values() const;
+  bool uses(const std::string& field) const;
+
+ private:
+  /// The table points at members, so it has to be made from a config that is not const.
+  Fields fields_to_read() const { return const_cast<ModelConfig*>(this)->fields(); }
+};
+
+}  // namespace limn

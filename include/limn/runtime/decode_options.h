@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+
+#include "limn/core/fields.h"
+#include "limn/decoding/search.h"
+#include "limn/text/tokenizer.h"
+
+namespace limn {
+
+struct DecodeOptions {
+  int64_t beam_size = 2;  ///< It is raised to `n_best` if that is larger.
+  int64_t n_best = 1;
+  bool sample_max = true;
+  double temperature = 1;
+  int64_t top_k = 0;
+  double top_p = 1;
+  int64_t seed = 123;
+
+  // A checkpoint keeps these three as its model's defaults.
+  double length_penalty = 0;
+  bool no_repeat_trigrams = false;
+  bool no_unk = true;
+
+  int64_t batch_size = 16;
+  /// How many sources came before this call's. A sample depends only on the seed and its source's
+  /// number, and so not on how the sources are split into calls and batches.
+  int64_t first_source = 0;
+  int64_t attention_maps = 0;  ///< The sources with lower numbers than this get attention maps.
+
+  Fields search_fields();
+  Fields saved_fields();
+
+  bool samples() const { return !sample_max || top_k > 0 || top_p < 1; }
+  /// Throws if a value is out of its range.
+  SearchOptions to_search(const Tokenizer& tokenizer, int max_length) const;
+  /// "beam 3, no UNK"
+  std::string describe(const Tokenizer& tokenizer) const;
+};
+
+}  // namespace limn

@@ -1,0 +1,82 @@
+// The one way into inference. It has no global log, signal handler or cancel flag, so it can live
+// in another program's process. One thread at a time may use a pipeline.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "limn/decoding/attention_maps.h"
+#include "limn/image/image.h"
+#include "limn/models/model.h"
+#include "limn/runtime/decode_options.h"
+#include "limn/runtime/device.h"
+
+namespace limn {
+
+class Checkpoint;
+
+class Pipeline {
+ public:
+  /// An image file, or an image that is already decoded.
+  using Request = std::variant<Path, Image>;
+
+  struct Result {
+    std::string text;
+    std::vector<Hypothesis> hypotheses;  ///< `text` is that of the first.
+    AttentionMaps attention;             ///< From the first model that has attention.
+    std::string error;                   ///< Why the request could not be read; empty if it could.
+  };
+
+  /// Loads one checkpoint, or an ensemble of several that were trained on the same prepared data.
+  static Pipeline load(const std::vector<Path>& checkpoints, const DeviceSettings& device = {},
+                       const LogSink& log = discard_log);
+  /// Borrows a model, such as one that is being trained.
+  explicit Pipeline(Model& model) : models_{&model} {}
+  Pipeline(Pipeline&&) = default;
+  Pipeline& operator=(Pipeline&&) = delete;
+  ~Pipeline() = default;
+
+  /// The usual options, with those that the first model was trained with.
+  DecodeOptions default_options() const;
+
+  /// Gives one result for each request. A stop throws Cancelled before the next batch.
+  std::vector<Result> run(std::span<const Request> requests, const DecodeOptions& options,
+                          const std::stop_token& stop = {});
+  /// The same, but each result is reported, in order, as soon as its batch is done.
+  void run(std::span<const Request> requests, const DecodeOptions& options,
+           const std::function<void(size_t index, Result)>& report,
+           const std::stop_token& stop = {});
+
+  const Tokenizer& tokenizer() const;
+  int image_size() const;
+  const std::vector<Model*>& models() const { return models_; }
+  /// Empty for a borrowed model.
+  const std::vector<std::shared_ptr<const Checkpoint>>& checkpoints() const { return checkpoints_; }
+
+  // The stages of `run`, for an evaluator that wants the loss too. Each list has an entry for each
+  // model.
+
+  /// Any thread may call this one.
+  std::vector<Batch> collate(std::span<const Example> examples) const;
+  std::vector<Encoded> encode(std::span<const Batch> sources);
+  std::vector<Result> decode(std::span<const Encoded> encoded, const DecodeOptions& options);
+  /// The sum of the targets' losses under the models' mean probabilities.
+  double loss(std::span<const Encoded> encoded, std::span<const TargetRow> targets);
+
+ private:
+  Pipeline() = default;
+  void add_attention(std::span<const Encoded> encoded, std::vector<Result>& results);
+
+  std::unique_ptr<nn::Device> device_;
+  std::vector<std::shared_ptr<const Checkpoint>> checkpoints_;
+  std::vector<std::unique_ptr<Model>> own_models_;
+  std::vector<Model*> models_;
+  int threads_ = 0;
+};
+
+}  // namespace limn

@@ -1,0 +1,37 @@
+// Everything about a run that is decided before its first step. Training sees it only as const.
+#pragma once
+
+#include "limn/data/training_images.h"
+#include "limn/models/model_builder.h"
+#include "limn/train/memory_plan.h"
+#include "limn/train/run_settings.h"
+
+namespace limn {
+
+struct RunPlan {
+  RunSettings settings;
+  ModelBuilder model;
+  TrainingImages trained_on;  ///< By this run, and by those that its model comes from.
+  std::shared_ptr<const Checkpoint> resumed;  ///< Null for a new run.
+  MemoryPlan memory;                          ///< Set by `fit_to_memory`.
+
+  /// Every setting of the run and of its model, as checkpoints and the report keep them.
+  FieldValues values() const;
+  std::vector<OptimizerRule> optimizer_rules() const;
+  Workload workload(const Dataset& dataset) const;
+};
+
+/// Throws if the settings do not go together, or the data is of no use to this run.
+void require_trainable(const ChosenRun& run, const Dataset& dataset);
+
+/// Chooses what is left to the size of the data, and finds the model's first weights. `first_model`
+/// is null for a new model.
+RunPlan plan_run(const ChosenRun& run, const std::shared_ptr<const Checkpoint>& first_model,
+                 const Dataset& dataset, Progress& progress);
+
+/// Plans the memory, sets `micro_batch` if need be and logs that, and reserves the working memory.
+/// Throws if nothing fits. Ranks on the CPU share their machine's memory equally.
+RunPlan fit_to_memory(RunPlan plan, nn::Device& device, const Dataset& dataset,
+                      const Cluster& cluster = Cluster::alone());
+
+}  // namespace limn

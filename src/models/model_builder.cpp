@@ -1,0 +1,181 @@
+#include "limn/models/model_builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "limn/models/registry.h"
+#include "limn/nn/transfer.h"
+
+namespace limn {
+namespace {
+
+/// Checkpoints of the first release name no family.
+constexpr const char* kFirstFamily = "captioner";
+
+bool is_fixed(const ModelConfig& config, const Field& field) {
+  return !field.saved_in.empty() && config.uses(field.name);
+}
+
+void load_parameter(nn::Parameter& parameter, const std::shared_ptr<const Checkpoint>& checkpoint) {
+  checkpoint->require(parameter.name, parameter.file_shape);
+  parameter.load(
+      [checkpoint, name = parameter.name](int64_t first, std::span<float> values) {
+        checkpoint->tensors().read(name, first, values);
+      },
+      checkpoint->tensors().leave(parameter.name));
+}
+
+/// For each id of `wanted`, the id of the same token in `saved`.
+std::vector<std::optional<int32_t>> match_tokens(const Tokenizer& wanted, const Tokenizer& saved) {
+  std::vector<std::optional<int32_t>> sources;
+  for (const std::string& token : wanted.tokens()) sources.push_back(saved.find(token));
+  sources.resize(wanted.size());
+  sources[wanted.special_tokens().bos] = saved.special_tokens().bos;
+  sources[wanted.special_tokens().eos] = saved.special_tokens().eos;
+  return sources;
+}
+
+/// A token that is new gets the values that a new model would have.
+void load_token_rows(nn::Parameter& parameter, const Checkpoint& checkpoint,
+                     const Tokenizer& wanted, const Tokenizer& saved, uint64_t seed) {
+  checkpoint.require(parameter.name, parameter.file_shape.with(0, saved.size()));
+  std::vector<float> values;
+  nn::copy_in_pieces(parameter, nn::initial_values(parameter, seed),
+                     [&](auto piece) { values.insert(values.end(), piece.begin(), piece.end()); });
+  const int64_t width = parameter.file_shape.with(0, 1).elements();
+  int64_t row = 0;
+  for (const std::optional<int32_t> source : match_tokens(wanted, saved)) {
+    const std::span<float> to = std::span(values).subspan(row++ * width, width);
+    if (source) checkpoint.tensors().read(parameter.name, *source * width, to);
+  }
+  parameter.load([values = std::move(values)](int64_t first, std::span<float> piece) {
+    std::copy_n(values.begin() + first, piece.size(), piece.begin());
+  });
+}
+
+void log_changes(const ModelConfig& saved, const DataSummary& data, Progress& progress) {
+  if (saved.image_size != data.image_size) {
+    progress.log(LogLevel::kWarning,
+                 fmt::format("the model learnt from images of {} pixels, and goes on with {}",
+                             saved.image_size, data.image_size));
+  }
+  if (saved.tokenizer->kind() != data.vocabulary.tokenizer()) {
+    progress.log(
+        LogLevel::kWarning,
+        fmt::format("the model learnt with the {} tokenizer, and goes on with the data's, {}",
+                    to_string(saved.tokenizer->kind()), to_string(data.vocabulary.tokenizer())));
+  }
+  if (saved.tokenizer->tokens() != data.vocabulary.words()) {
+    progress.log(LogLevel::kInfo, "vocabulary matched by word: " +
+                                      compare_tokens(data.vocabulary.words(), *saved.tokenizer));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Model> ModelBuilder::build(nn::Device& device,
+                                           std::span<const nn::GroupRule> rules) const {
+  std::unique_ptr<Model> model = build_blank(device, rules);
+  fill_weights(*model);
+  return model;
+}
+
+std::unique_ptr<Model> ModelBuilder::build_blank(nn::Device& device,
+                                                 std::span<const nn::GroupRule> rules) const {
+  std::unique_ptr<Model> model = config->declare(device);
+  model->parameters().allocate(rules);
+  return model;
+}
+
+ModelBuilder new_model(const FieldValues& chosen, const DataSummary& data, uint64_t seed,
+                       Progress& progress) {
+  const auto family = chosen.find("model_type");
+  const std::shared_ptr<ModelConfig> config = default_config(
+      family != chosen.end() ? to_string(family->second) : model_families().front().name);
+  assign(config->fields(), chosen);
+  for (const std::string& name : config->unused_fields()) {
+    if (!chosen.contains(name)) continue;
+    progress.log(LogLevel::kWarning, fmt::format("``{}`` has no effect with ``decoder`` {}", name,
+                                                 config->outline().decoder));
+  }
+  return new_model(config, data, seed, progress);
+}
+
+ModelBuilder new_model(const std::shared_ptr<ModelConfig>& config, const DataSummary& data,
+                       uint64_t seed, Progress& progress) {
+  config->resolve(data, progress);
+  config->require_fit(data);
+  config->adopt(data);
+  return {config, [config, seed](Model& model) { config->initialize(model.parameters(), seed); }};
+}
+
+ModelBuilder saved_model(const std::shared_ptr<const Checkpoint>& checkpoint) {
+  return {read_config(*checkpoint),
+          [checkpoint](Model& model) { load_weights(model, checkpoint); }};
+}
+
+ModelBuilder adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint,
+                         const FieldValues& chosen, const DataSummary& data, uint64_t seed,
+                         Progress& progress) {
+  const std::shared_ptr<ModelConfig> config = read_config(*checkpoint);
+  for (const Field& field : config->fields()) {
+    if (!is_fixed(*config, field)) assign({field}, chosen);
+  }
+  log_changes(*config, data, progress);
+  config->require_fit(data);
+  const std::shared_ptr<const Tokenizer> saved = config->tokenizer;
+  config->adopt(data);
+
+  const auto fill_weights = [checkpoint, config, saved, seed](Model& model) {
+    const bool same_tokens = saved->tokens() == config->tokenizer->tokens();
+    for (nn::Parameter& parameter : model.parameters().all()) {
+      if (same_tokens || !config->has_row_per_token(parameter.name)) {
+        load_parameter(parameter, checkpoint);
+      } else {
+        load_token_rows(parameter, *checkpoint, *config->tokenizer, *saved, seed);
+      }
+    }
+  };
+  return {config, fill_weights};
+}
+
+std::shared_ptr<ModelConfig> read_config(const Checkpoint& checkpoint) {
+  std::shared_ptr<ModelConfig> config;
+  checkpoint.read_metadata([&](const nlohmann::json& metadata) {
+    config = default_config(metadata.value("model_type", kFirstFamily));
+    config->read(metadata, checkpoint.tensors().shapes());
+  });
+  return config;
+}
+
+std::vector<std::string> conflicts_with(const Checkpoint& checkpoint, const FieldValues& given) {
+  const std::shared_ptr<ModelConfig> config = read_config(checkpoint);
+  Fields fields = config->fields();
+  std::erase_if(fields, [&](const Field& field) { return !is_fixed(*config, field); });
+  fields.push_back({"model_type", &config->family});
+  std::ranges::sort(fields, {}, &Field::name);
+
+  std::vector<std::string> conflicts;
+  for (const Field& field : fields) {
+    const auto asked = given.find(field.name);
+    if (asked == given.end() || config->agrees_with(field, asked->second)) continue;
+    conflicts.push_back(fmt::format("``{}`` {} (it has {})", field.name, to_string(asked->second),
+                                    to_string(field.value())));
+  }
+  return conflicts;
+}
+
+void load_weights(Model& model, const std::shared_ptr<const Checkpoint>& checkpoint) {
+  for (nn::Parameter& parameter : model.parameters().all()) load_parameter(parameter, checkpoint);
+}
+
+std::string compare_tokens(const std::vector<std::string>& wanted, const Tokenizer& saved) {
+  const int64_t kept = std::ranges::count_if(
+      wanted, [&](const std::string& token) { return saved.find(token).has_value(); });
+  return fmt::format("{} kept, {} new, {} dropped", kept, std::ssize(wanted) - kept,
+                     std::ssize(saved.tokens()) - kept);
+}
+
+}  // namespace limn

@@ -1,0 +1,15 @@
+// The JSON files that timm and transformers publish beside an encoder's weights.
+#pragma once
+
+#include "limn/models/encoder.h"
+#include "limn/models/preprocessing.h"
+#include "limn/weights/snapshot.h"
+
+namespace limn {
+
+/// Sets `spec.config`, and the mean and deviation in `pixels`, from the model's config.json and
+/// preprocessor_config.json. Throws, naming the key, if they ask for what limn would not compute,
+/// and says what to bring if they are needed and absent.
+void apply_publisher_config(const Snapshot& model, EncoderSpec& spec, Preprocessing& pixels);
+
+}  // namespace limn

@@ -1,0 +1,128 @@
+#include "limn/nn/parameter.h"
+
+#include <algorithm>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "limn/core/error.h"
+#include "limn/core/random.h"
+#include "limn/nn/transfer.h"
+
+namespace limn::nn {
+
+void Parameter::load(ValueSource values, std::unique_ptr<StoredFloats> stored) {
+  unmap();
+  if (stored && !device_.info().is_gpu && !gradient) {
+    master = value = {};
+    stored_ = std::move(stored);
+    return;
+  }
+  if (stored_) master = value = own_master_;
+  stored_.reset();
+  if (master) {
+    store(device_.backend(), *this, master, values);
+    if (value.type != master.type) device_.run(ops::Copy{.in = master, .out = value});
+    return;
+  }
+  origin_ = std::move(values);
+  origin_hash_ = 0;
+  store(device_.backend(), *this, value, [&](int64_t first, std::span<float> piece) {
+    origin_(first, piece);
+    origin_hash_ = hash_bytes(std::as_bytes(piece), origin_hash_);
+  });
+}
+
+void Parameter::fetch(const ValueSink& sink) const {
+  if (master && !mapped()) return nn::fetch(device_.backend(), *this, master, sink);
+  if (stored_) {
+    // Reading the file, and not its mapping, leaves none of it resident.
+    copy_in_pieces(*this, std::bind_front(&StoredFloats::read, stored_.get()), sink);
+    return stored_->require_unchanged();
+  }
+  if (!origin_) throw std::logic_error(name + " was never loaded");
+  uint64_t found = 0;
+  copy_in_pieces(*this, origin_, [&](std::span<const float> piece) {
+    found = hash_bytes(std::as_bytes(piece), found);
+    sink(piece);
+  });
+  if (found != origin_hash_) {
+    throw Error("the file that " + name +
+                " came from was overwritten while in use; to replace such a file, move the new "
+                "one over it");
+  }
+}
+
+void Parameter::hash(Hasher& hasher) const {
+  hasher.add(name);
+  fetch([&](std::span<const float> values) { hasher.add(std::as_bytes(values)); });
+}
+
+void Parameter::materialize() {
+  if (!stored_) return;
+  if (mapped()) stored_->require_unchanged();
+  if (master) return;
+  const float* mapping = laid_out_as_in_file() ? stored_->map() : nullptr;
+  if (mapping == nullptr) return copy_from_file();
+  master = value = {const_cast<float*>(mapping), DType::kFloat32, device_shape};
+  device_.backend().declare_weights(master);
+  stored_->require_unchanged();
+}
+
+void Parameter::evict() {
+  if (!stored_) return;
+  unmap();
+  device_.backend().zero(own_master_);
+  master = value = {};
+}
+
+bool Parameter::add_to_gradient() {
+  // A gradient with no writer left may already be in an all-reduce.
+  if (writers == 0) throw std::logic_error(name + " is written by a step that did not declare it");
+  return std::exchange(has_gradient, true);
+}
+
+Tensor Parameter::within(const Tensor& flat) const {
+  return flat.slice(offset, device_shape.elements()).reshape(device_shape);
+}
+
+void Parameter::unmap() {
+  if (!mapped()) return;
+  device_.backend().forget_weights(master);
+  stored_->unmap();
+  master = value = {};
+}
+
+void Parameter::copy_from_file() {
+  master = value = own_master_;
+  store(device_.backend(), *this, master, std::bind_front(&StoredFloats::read, stored_.get()));
+  stored_->require_unchanged();
+}
+
+void Parameter::detach_from_file() {
+  unmap();
+  if (!master) copy_from_file();
+  stored_.reset();
+}
+
+ValueSource initial_values(const ParameterSpec& spec, uint64_t seed) {
+  return [how = spec.initializer, name = spec.name, seed, random = std::optional<Random>()](
+             int64_t first, std::span<float> values) mutable {
+    if (first == 0) random.emplace(seed, name);
+    switch (how.kind) {
+      case Initializer::Kind::kZero:
+        std::ranges::fill(values, 0.0F);
+        break;
+      case Initializer::Kind::kUniform:
+        random->fill_uniform(values, how.scale);
+        break;
+      case Initializer::Kind::kNormal:
+        random->fill_normal(values, how.scale);
+        break;
+    }
+    if (!how.shift) return;
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] += how.shift(first + i);
+  };
+}
+
+}  // namespace limn::nn

@@ -1,0 +1,66 @@
+#include "limn/runtime/decode_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace limn {
+
+Fields DecodeOptions::search_fields() {
+  return {
+      {"beam_size", &beam_size,
+       "Captions kept while searching; 1 is greedy (default 2, or ``n_best``)", 1, 100000},
+      {"n_best", &n_best, "List this many captions or samples, with their words' log-probabilities",
+       1, 10000},
+      {"sample_max", &sample_max, "1 searches for the likeliest caption, 0 samples one"},
+      {"temperature", &temperature, "For sampling: lower is safer, higher more varied", 1e-6},
+      {"top_k", &top_k, "Sample from this many of the likeliest words; 0 is all"},
+      {"top_p", &top_p, "Sample from the likeliest words that hold this much probability", 1e-6, 1},
+      {"seed", &seed, "For sampling", 0, 9e15},
+  };
+}
+
+Fields DecodeOptions::saved_fields() {
+  return {
+      {"length_penalty", &length_penalty,
+       "Rank a beam's captions by log-probability over length to this power; higher is longer", 0,
+       10},
+      {"no_repeat_trigrams", &no_repeat_trigrams, "Never say the same three words twice"},
+      {"no_unk", &no_unk, "Never say UNK; 0 allows it"},
+  };
+}
+
+SearchOptions DecodeOptions::to_search(const Tokenizer& tokenizer, int max_length) const {
+  DecodeOptions checked = *this;
+  for (const Fields& fields : {checked.search_fields(), checked.saved_fields()}) {
+    for (const Field& field : fields) field.set(field.value());
+  }
+  return {
+      .max_length = max_length,
+      .beam_size = static_cast<int>(std::max(beam_size, n_best)),
+      .sample = samples(),
+      .temperature = static_cast<float>(temperature),
+      .n_best = static_cast<int>(n_best),
+      .length_penalty = length_penalty,
+      .top_k = static_cast<int>(top_k),
+      .top_p = static_cast<float>(top_p),
+      .no_repeat_trigrams = no_repeat_trigrams,
+      .banned_token = no_unk ? tokenizer.special_tokens().unk.value_or(ops::kNone) : ops::kNone};
+}
+
+std::string DecodeOptions::describe(const Tokenizer& tokenizer) const {
+  const SearchOptions how = to_search(tokenizer, 0);
+  std::string text = how.beam_size > 1 ? fmt::format("beam {}", how.beam_size) : "greedy";
+  if (how.sample) {
+    text = fmt::format("sampling at temperature {}", how.temperature);
+    if (how.top_k > 0) text += fmt::format(", top-k {}", how.top_k);
+    if (how.top_p < 1) text += fmt::format(", top-p {}", how.top_p);
+  } else if (how.beam_size > 1 && how.length_penalty != 0) {
+    text += fmt::format(", length penalty {}", how.length_penalty);
+  }
+  if (how.no_repeat_trigrams) text += ", no repeated trigrams";
+  if (how.banned_token != ops::kNone) text += ", no UNK";
+  return text;
+}
+
+}  // namespace limn
