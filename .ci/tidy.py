@@ -67,6 +67,8 @@ def check(unit: Unit, file: Path, clang_tidy: str, gcc_headers: str) -> bool:
     flags = [
         *(*unit.flags, "-Wno-error", "-Wno-unknown-warning-option"),
         *(f"-iquote{folder}" for folder in folders),
+        # The analyser follows the paths through our own functions, and not through the library's.
+        *("-Xclang", "-analyzer-config", "-Xclang", "c++-stdlib-inlining=false,max-nodes=30000"),
         "-DHWY_COMPILE_ONLY_STATIC",  # One of Highway's instruction sets is enough.
         f"-idirafter{gcc_headers}",  # clang-tidy comes without omp.h.
     ]

@@ -80,7 +80,9 @@ class Benchmark {
     if (!model_) {
       plan_ = fit_to_memory(plan_, device_, dataset_);
       model_ = plan_.model.build(device_, group_rules(plan_.optimizer_rules()));
-      trainer_.emplace(*model_, plan_.optimizer_rules(), plan_.settings.step);
+      trainer_.emplace(
+          *model_, plan_.optimizer_rules(),
+          Trainer::Options{plan_.settings.step.seed, plan_.settings.step.label_smoothing});
     }
     if (job == "caption") return time_captions();
     if (job == "frozen" || job == "finetune")
@@ -105,7 +107,7 @@ class Benchmark {
   }
 
   /// Adds what one more step shows.
-  void look_inside(const Action& step, JobResult& result) const {
+  void profile_step(const Action& step, JobResult& result) const {
     if (!options_.by_op && !options_.peak) return;
     std::vector<OpTotal> calls;
     double floor = 0;
@@ -152,7 +154,7 @@ class Benchmark {
     };
     JobResult result = measure(step, [&] { finish_all_but(0); });
     trainer_->use_graphs(false);
-    look_inside(step, result);
+    profile_step(step, result);
     finish_all_but(0);
     trainer_->use_graphs(true);
     return result;
@@ -176,7 +178,7 @@ class Benchmark {
                         {.beam_size = options_.beam_size, .no_unk = false});
     };
     JobResult result = measure(step, [] {});
-    look_inside(step, result);
+    profile_step(step, result);
     return result;
   }
 

@@ -8,6 +8,7 @@
 #include "limn/models/model_builder.h"
 #include "limn/process/log.h"
 #include "output.h"
+#include "run_flags.h"
 
 namespace limn::cli {
 
@@ -37,7 +38,12 @@ void convert(const Arguments& arguments) {
     throw Error(fmt::format("{} exists; remove it, or choose another --output", target.string()));
   }
   make_folder(target.parent_path());
-  checkpoint.save_as(target);
+  // NeuralTalk2's options that limn lacks are dropped, and limn's own get their defaults.
+  RunFields settings;
+  assign_accepted(settings.fields(), checkpoint.settings());
+  nlohmann::json metadata{{"settings", fields_to_json(values_of(settings.fields()))}};
+  config->write(metadata);
+  checkpoint.save_as(target, metadata);
 
   const size_t words = config->tokenizer->tokens().size();
   if (json) {

@@ -94,8 +94,8 @@ void Cluster::together(const std::function<void()>& work) const {
   int signal = 0;
   try {
     work();
-  } catch (const Interrupted& stop) {
-    signal = stop.signal();
+  } catch (const Cancelled& stop) {
+    signal = signal_of(stop);
   }
   if (const int any = std::ranges::max(gather(signal))) throw Interrupted(any);
 }

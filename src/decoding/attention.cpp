@@ -4,7 +4,7 @@
 
 namespace limn {
 
-std::vector<std::vector<std::vector<float>>> follow_attention(
+std::vector<std::vector<std::vector<float>>> attention_along(
     nn::Device& device, const SearchProblem& problem,
     const std::vector<std::span<const int32_t>>& sequences) {
   std::vector<std::vector<std::vector<float>>> maps(sequences.size());

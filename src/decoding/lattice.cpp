@@ -69,8 +69,8 @@ double Lattice::rank_score(Node node, int position) const {
 bool Lattice::would_be_kept(double score, int64_t image) const {
   const std::vector<Node>& best = best_[image];
   if (best.empty()) return true;
-  return score >
-         (best.size() < ranking_.wanted ? -INFINITY : rank_score(best.back(), best.back().position));
+  return score > (best.size() < ranking_.wanted ? -INFINITY
+                                                : rank_score(best.back(), best.back().position));
 }
 
 bool Lattice::visit_level(int position) {
@@ -90,7 +90,8 @@ bool Lattice::visit_level(int position) {
     if (best.size() > ranking_.wanted) best.pop_back();
   }
   for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
-    // Log-probabilities only fall, so a live hypothesis scores at most its present one, at full length.
+    // Log-probabilities only fall, so a live hypothesis scores at most its present one, at full
+    // length.
     const Node node{position, row};
     if (!is_over(node) && would_be_kept(rank_score(node, last_position), row / width)) return true;
   }

@@ -106,7 +106,7 @@ class Doctor {
     try {
       action();
       return true;
-    } catch (const Interrupted&) {
+    } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
       report_(Check{name}.fail(error.what(), "mend that, and run limn doctor again"));
@@ -150,8 +150,8 @@ class Doctor {
           fmt::format("{} is not downloaded yet, so {} stands in for it here", name, cnn_model),
           "train will download it; without a network, give ``cnn_model`` a file");
     }
-    ProcessProgress silent;
-    plan_ = plan_run(run_, saved, *dataset_, silent);
+    ProcessProgress without_bar;
+    plan_ = plan_run(run_, saved, *dataset_, without_bar);
     const ModelOutline model = plan_.model.config->outline();
     check.note(fmt::format("{} from {}, on {}", model.encoder,
                            saved ? saved->path().string() : cnn_model, model.input));

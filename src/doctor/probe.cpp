@@ -92,12 +92,12 @@ bool examine_gpu(const Examination& examination, const DeviceSettings& settings,
   const Status opening = gpu != checks.end() ? gpu->status : Status::kFail;
 
   // If the GPU works, whatever looks wrong in these checks is at most a warning.
-  const auto outvoted = [&](Check check) {
+  const auto at_most_a_warning = [&](Check check) {
     if (opening == Status::kOk) check.status = std::min(check.status, Status::kWarn);
     return check;
   };
-  report(outvoted(check_driver(find_driver_library())));
-  report(outvoted(check_visible_devices(settings.gpuid)));
+  report(at_most_a_warning(check_driver(find_driver_library())));
+  report(at_most_a_warning(check_visible_devices(settings.gpuid)));
   Check cache = check_jit_cache();
   if (opening == Status::kFail && opens_without_cache(examination, settings)) {
     cache.fail("the GPU starts with this cache turned off, so the cache is at fault",

@@ -75,7 +75,7 @@ class LossMeter {
 }  // namespace
 
 Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const int64_t> images,
-                    const EvaluationOptions& options, Progress& progress) {
+                    EvaluationOptions options, Progress& progress) {
   for (const Model* model : pipeline.models()) model->config().require_fit(summarize(dataset));
   const int64_t batch_size = options.decoding.batch_size;
   const int64_t batches = ceil_div(std::ssize(images), batch_size);
@@ -87,7 +87,6 @@ Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const 
       },
       kLoaderThreads);
 
-  DecodeOptions decoding = options.decoding;
   ProgressScope task(progress, {"evaluating", "images", std::ssize(images)});
   LossMeter loss(pipeline, dataset);
   LossMeter shuffled(pipeline, dataset);
@@ -104,8 +103,8 @@ Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const 
       shuffled.add(batch, encoded, 1);
       gain = shuffled.mean().value() - loss.mean().value();
     }
-    decoding.first_source = std::ssize(predictions);
-    std::vector<Pipeline::Result> captions = pipeline.decode(encoded, decoding);
+    options.decoding.first_source = std::ssize(predictions);
+    std::vector<Pipeline::Result> captions = pipeline.decode(encoded, options.decoding);
     for (size_t i = 0; i < batch.size(); ++i) {
       predictions.push_back(
           {dataset.id(batch[i]), captions[i].text, std::move(captions[i].attention)});

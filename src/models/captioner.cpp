@@ -70,7 +70,7 @@ class Captioner final : public Model, FeatureExtractor {
   /// one.
   nn::Value extract(nn::Tape& tape, const DeviceBatch& sources) const override {
     const Encoder::Features found = encoder_->forward(
-        tape, prepare_images(device(), sources, config_.preprocessing), sources["places"]);
+        tape, prepare_images(device(), sources, config_.preprocessing), sources["batch_indices"]);
     if (!grid_projection_) return found.vector;
     return nn::concat_columns(tape, {found.vector, nn::average_pool(tape, found.grid, grid_side_)});
   }
@@ -78,7 +78,7 @@ class Captioner final : public Model, FeatureExtractor {
   Encoded run_encoder(nn::Tape& tape, const DeviceBatch& sources) const override {
     nn::Value x =
         sources.has(kCachedFeatures) ? cached_features(tape, sources) : extract(tape, sources);
-    x = nn::dropout(tape, x, dropout_, kAfterEncoder, sources["places"]);
+    x = nn::dropout(tape, x, dropout_, kAfterEncoder, sources["batch_indices"]);
     Encoded encoded{.count = x.shape()[0],
                     .pooled = projection_(tape, nn::slice_columns(tape, x, 0, layout_.vector))};
     if (grid_projection_) {

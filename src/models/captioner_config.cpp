@@ -6,7 +6,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
-#include <set>
 
 #include "limn/core/error.h"
 #include "limn/models/decoder.h"
@@ -112,11 +111,9 @@ ModelOutline CaptionerConfig::outline() const {
 }
 
 std::vector<std::string> CaptionerConfig::unused_fields() const {
-  std::set<std::string> names;
-  for (const DecoderFamily& other : decoder_families())
-    names.insert(other.own_fields.begin(), other.own_fields.end());
-  for (const std::string& own : find_decoder(decoder.name).own_fields) names.erase(own);
-  return {names.begin(), names.end()};
+  std::vector<std::string> names = DecoderConfig::optional_fields();
+  for (const std::string& own : find_decoder(decoder.name).own_fields) std::erase(names, own);
+  return names;
 }
 
 bool CaptionerConfig::agrees_with(const Field& own, const FieldValue& asked) const {
@@ -172,6 +169,12 @@ bool CaptionerConfig::has_row_per_token(const std::string& parameter) const {
 
 void CaptionerConfig::read(const json& metadata, const TensorShapes& tensors) {
   ModelConfig::read(metadata, tensors);
+  for (const Field& field : decoder.fields()) {
+    // The first files had no num_layers.
+    if (is_fixed(field) && field.name != "num_layers" &&
+        !metadata["architecture"].contains(field.name))
+      throw Error("is damaged: its architecture has no " + field.name);
+  }
   encoder = read_encoder(metadata.at("architecture"), tensors);
   preprocessing.mean = metadata.at("preprocessing").at("mean");
   preprocessing.deviation = metadata.at("preprocessing").at("std");

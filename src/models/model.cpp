@@ -12,7 +12,7 @@ std::vector<TargetRow> target_rows(std::span<const Example> examples, int64_t mo
     const Example& example = examples[source];
     if (std::ssize(example.targets) > most_targets)
       throw std::logic_error("an example has more targets than there are ids for");
-    auto id = static_cast<int32_t>(example.place * most_targets);
+    auto id = static_cast<int32_t>(example.batch_index * most_targets);
     for (const Target& target : example.targets)
       rows.push_back({target.tokens, source, id++, target.weight, target.ended});
   }

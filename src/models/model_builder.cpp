@@ -14,17 +14,11 @@ namespace {
 /// Checkpoints of the first release name no family.
 constexpr const char* kFirstFamily = "captioner";
 
-bool is_fixed(const ModelConfig& config, const Field& field) {
-  return !field.saved_in.empty() && config.uses(field.name);
-}
-
-void load_parameter(nn::Parameter& parameter, const std::shared_ptr<const Checkpoint>& checkpoint) {
-  checkpoint->require(parameter.name, parameter.file_shape);
-  parameter.load(
-      [checkpoint, name = parameter.name](int64_t first, std::span<float> values) {
-        checkpoint->tensors().read(name, first, values);
-      },
-      checkpoint->tensors().leave(parameter.name));
+void load_parameter(nn::Parameter& parameter, const Checkpoint& checkpoint) {
+  checkpoint.require(parameter.name, parameter.file_shape);
+  const TensorFile& file = checkpoint.tensors();
+  parameter.load(std::bind_front(&TensorFile::read, &file, parameter.name),
+                 file.leave(parameter.name));
 }
 
 /// For each id of `wanted`, the id of the same token in `saved`.
@@ -50,7 +44,7 @@ void load_token_rows(nn::Parameter& parameter, const Checkpoint& checkpoint,
     const std::span<float> to = std::span(values).subspan(row++ * width, width);
     if (source) checkpoint.tensors().read(parameter.name, *source * width, to);
   }
-  parameter.load([values = std::move(values)](int64_t first, std::span<float> piece) {
+  parameter.load([&](int64_t first, std::span<float> piece) {
     std::copy_n(values.begin() + first, piece.size(), piece.begin());
   });
 }
@@ -121,7 +115,7 @@ ModelBuilder adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint,
                          Progress& progress) {
   const std::shared_ptr<ModelConfig> config = read_config(*checkpoint);
   for (const Field& field : config->fields()) {
-    if (!is_fixed(*config, field)) assign({field}, chosen);
+    if (!config->is_fixed(field)) assign({field}, chosen);
   }
   log_changes(*config, data, progress);
   config->require_fit(data);
@@ -132,7 +126,7 @@ ModelBuilder adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint,
     const bool same_tokens = saved->tokens() == config->tokenizer->tokens();
     for (nn::Parameter& parameter : model.parameters().all()) {
       if (same_tokens || !config->has_row_per_token(parameter.name)) {
-        load_parameter(parameter, checkpoint);
+        load_parameter(parameter, *checkpoint);
       } else {
         load_token_rows(parameter, *checkpoint, *config->tokenizer, *saved, seed);
       }
@@ -153,7 +147,7 @@ std::shared_ptr<ModelConfig> read_config(const Checkpoint& checkpoint) {
 std::vector<std::string> conflicts_with(const Checkpoint& checkpoint, const FieldValues& given) {
   const std::shared_ptr<ModelConfig> config = read_config(checkpoint);
   Fields fields = config->fields();
-  std::erase_if(fields, [&](const Field& field) { return !is_fixed(*config, field); });
+  std::erase_if(fields, [&](const Field& field) { return !config->is_fixed(field); });
   fields.push_back({"model_type", &config->family});
   std::ranges::sort(fields, {}, &Field::name);
 
@@ -168,7 +162,7 @@ std::vector<std::string> conflicts_with(const Checkpoint& checkpoint, const Fiel
 }
 
 void load_weights(Model& model, const std::shared_ptr<const Checkpoint>& checkpoint) {
-  for (nn::Parameter& parameter : model.parameters().all()) load_parameter(parameter, checkpoint);
+  for (nn::Parameter& parameter : model.parameters().all()) load_parameter(parameter, *checkpoint);
 }
 
 std::string compare_tokens(const std::vector<std::string>& wanted, const Tokenizer& saved) {

@@ -74,7 +74,9 @@ void ModelConfig::read(const json& metadata, const TensorShapes& /*tensors*/) {
     if (field.saved_in.empty()) continue;
     // A field that is newer than the file keeps its default, which must be the old behaviour.
     const json& section = metadata.at(field.saved_in);
-    if (section.contains(field.name)) read_field(field, section[field.name]);
+    if (!section.contains(field.name)) continue;
+    read_field(field, section[field.name]);
+    in_checkpoint_.insert(field.name);
   }
 }
 
@@ -94,6 +96,10 @@ FieldValues ModelConfig::values() const {
   FieldValues all = values_of(fields_to_read());
   all["model_type"] = family;
   return all;
+}
+
+bool ModelConfig::is_fixed(const Field& field) const {
+  return !field.saved_in.empty() && (uses(field.name) || in_checkpoint_.contains(field.name));
 }
 
 bool ModelConfig::uses(const std::string& field) const {

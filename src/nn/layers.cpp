@@ -29,11 +29,11 @@ Initializer he_normal(int64_t fan_in) {
 }
 
 Linear::Linear(const Scope& scope, const std::string& name, const Options& o)
-    : weight_(scope.add({.name = name + "weight",
+    : weight_(scope.add({.name = name + "weight" + o.suffix,
                          .file_shape = {o.outputs, o.inputs},
                          .initializer = o.weight,
                          .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs}})),
-      bias_(scope.add({.name = name + "bias",
+      bias_(scope.add({.name = name + "bias" + o.suffix,
                        .file_shape = {o.outputs},
                        .initializer = o.bias,
                        .device_shape = {round_up(o.outputs, o.output_multiple)}})),
@@ -135,11 +135,12 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
   return output;
 }
 
-Embedding::Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width, bool adds_entries)
+Embedding::Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width,
+                     bool adds_entries)
     : weight_(scope.add({.name = name + "weight",
                          .file_shape = {entries, width},
                          .initializer = {Initializer::Kind::kNormal, 1},
- .read_in_fp32 = adds_entries})) {}
+                         .read_in_fp32 = adds_entries})) {}
 
 Value Embedding::operator()(Tape& tape, const Tensor& indices) const {
   Device& device = tape.device();

@@ -5,13 +5,13 @@
 #include <stdexcept>
 #include <utility>
 
-#include "limn/core/error.h"
+#include "limn/core/half.h"
 #include "limn/core/random.h"
 #include "limn/nn/transfer.h"
 
 namespace limn::nn {
 
-void Parameter::load(ValueSource values, std::unique_ptr<StoredFloats> stored) {
+void Parameter::load(const ValueSource& values, std::unique_ptr<StoredFloats> stored) {
   unmap();
   if (stored && !device_.info().is_gpu && !gradient) {
     master = value = {};
@@ -25,12 +25,16 @@ void Parameter::load(ValueSource values, std::unique_ptr<StoredFloats> stored) {
     if (value.type != master.type) device_.run(ops::Copy{.in = master, .out = value});
     return;
   }
-  origin_ = std::move(values);
-  origin_hash_ = 0;
+  exact_ = {};
+  bool is_rounded = false;
   store(device_.backend(), *this, value, [&](int64_t first, std::span<float> piece) {
-    origin_(first, piece);
-    origin_hash_ = hash_bytes(std::as_bytes(piece), origin_hash_);
+    values(first, piece);
+    if (!keeps_exact_) return;
+    exact_.insert(exact_.end(), piece.begin(), piece.end());
+    is_rounded |=
+        std::ranges::any_of(piece, [](float x) { return from_bfloat16(to_bfloat16(x)) != x; });
   });
+  if (!is_rounded) exact_ = std::vector<float>();
 }
 
 void Parameter::fetch(const ValueSink& sink) const {
@@ -40,17 +44,8 @@ void Parameter::fetch(const ValueSink& sink) const {
     copy_in_pieces(*this, std::bind_front(&StoredFloats::read, stored_.get()), sink);
     return stored_->require_unchanged();
   }
-  if (!origin_) throw std::logic_error(name + " was never loaded");
-  uint64_t found = 0;
-  copy_in_pieces(*this, origin_, [&](std::span<const float> piece) {
-    found = hash_bytes(std::as_bytes(piece), found);
-    sink(piece);
-  });
-  if (found != origin_hash_) {
-    throw Error("the file that " + name +
-                " came from was overwritten while in use; to replace such a file, move the new "
-                "one over it");
-  }
+  if (exact_.empty()) return nn::fetch(device_.backend(), *this, value, sink);
+  sink(exact_);
 }
 
 void Parameter::hash(Hasher& hasher) const {

@@ -18,7 +18,7 @@ int64_t padded_size(const Parameter& parameter) {
 }  // namespace
 
 ParameterGroup::ParameterGroup(Device& device, const GroupRule& rule,
-                               std::vector<Parameter*> parameters)
+                               std::vector<Parameter*> parameters, bool may_be_saved)
     : device_(device), name_(rule.name), trains_(rule.trains), parameters_(std::move(parameters)) {
   const bool rounds = device.precision() != DType::kFloat32;
   const auto has_master = [&](const Parameter& p) { return trains_ || !rounds || p.read_in_fp32; };
@@ -45,6 +45,7 @@ ParameterGroup::ParameterGroup(Device& device, const GroupRule& rule,
           weights_.tensor().slice(next_master, p->device_shape.elements()).reshape(p->device_shape);
       next_master += padded_size(*p);
     }
+    p->keeps_exact_ = may_be_saved;
     p->value = rounds ? p->within(rounded_.tensor()) : p->master;
   }
 }
@@ -102,7 +103,8 @@ void Parameters::allocate(std::span<const GroupRule> rules) {
     members[rule - all_rules.begin()].push_back(&parameter);
   }
   for (size_t i = 0; i < all_rules.size(); ++i) {
-    if (!members[i].empty()) groups_.emplace_back(device_, all_rules[i], std::move(members[i]));
+    if (!members[i].empty())
+      groups_.emplace_back(device_, all_rules[i], std::move(members[i]), !rules.empty());
   }
 }
 

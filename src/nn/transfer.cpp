@@ -56,6 +56,13 @@ void upload_rounded(Backend& backend, const std::vector<float>& values, const Te
   backend.upload(rounded, to);
 }
 
+std::vector<float> download_widened(Backend& backend, const Tensor& from) {
+  if (from.type == DType::kFloat32) return backend.download<float>(from);
+  std::vector<float> values(from.elements());
+  std::ranges::transform(backend.download<uint16_t>(from), values.begin(), from_bfloat16);
+  return values;
+}
+
 }  // namespace
 
 void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
@@ -79,7 +86,7 @@ void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
   const Layout layout(spec);
   std::vector<float> file;
   layout.for_each_piece([&](int64_t first, int64_t rows) {
-    const std::vector<float> device = backend.download<float>(tensor.slice(first, rows));
+    const std::vector<float> device = download_widened(backend, tensor.slice(first, rows));
     if (spec.laid_out_as_in_file()) return sink(device);
     file.resize(rows * layout.file_row());
     layout.for_each_element(rows, [&](int64_t to, int64_t from) { file[to] = device[from]; });

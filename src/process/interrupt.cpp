@@ -93,6 +93,11 @@ void catch_interrupts() {
 
 int pending_interrupt() { return arrived; }
 
+int signal_of(const Cancelled& stop) {
+  const auto* named = dynamic_cast<const Interrupted*>(&stop);
+  return named != nullptr ? named->signal() : pending_interrupt();
+}
+
 void throw_if_interrupted() {
   note_activity();
   if (const int signal = arrived) throw Interrupted(signal);

@@ -47,6 +47,8 @@ ReadRequests read_requests(const Pipeline& pipeline, std::span<const Pipeline::R
       } else {
         image_to_planes(std::get<Image>(requests[i]), size, planes[i]);
       }
+    } catch (const Cancelled&) {
+      throw;
     } catch (const Error& error) {
       read.errors[i] = error.what();
     }
@@ -198,7 +200,7 @@ void Pipeline::add_attention(std::span<const Encoded> encoded, std::vector<Resul
   sequences.reserve(results.size());
   for (const Result& result : results) sequences.emplace_back(result.hypotheses[0].tokens);
   const auto maps =
-      follow_attention(model->device(), search_problem({&model, 1}, {&*attending, 1}), sequences);
+      attention_along(model->device(), search_problem({&model, 1}, {&*attending, 1}), sequences);
 
   for (size_t source = 0; source < results.size(); ++source) {
     AttentionMaps& attention = results[source].attention;

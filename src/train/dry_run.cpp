@@ -45,12 +45,12 @@ int64_t validation_targets(const Workload& work) {
   return std::min(most, kMostCaptionsAtOnce);
 }
 
-double validate(Model& model, std::span<const Example> examples, DecodeOptions decoding) {
+double validate(Model& model, std::span<const Example> examples, Workload work) {
   Pipeline pipeline(model);
   const std::vector<Encoded> encoded = pipeline.encode(pipeline.collate(examples));
   const double loss = pipeline.loss(encoded, target_rows(examples, kMostCaptionsAtOnce));
-  decoding.attention_maps = 1;
-  pipeline.decode(encoded, decoding);
+  work.decoding.attention_maps = 1;
+  pipeline.decode(encoded, work.decoding);
   return loss;
 }
 
@@ -67,7 +67,7 @@ void dry_run(Model& model, const Workload& work,
              const std::function<void(const DryRunStage&)>& after_stage) {
   const ModelConfig& config = model.config();
   const StepSettings& step = work.step;
-  Trainer trainer(model, work.rules, step);
+  Trainer trainer(model, work.rules, {step.seed, step.label_smoothing});
   const auto take_steps = [&](const std::string& name, int64_t iteration, bool cached) {
     const auto take = [&](const std::string& stage, const StepBatch& batch) {
       const Trainer::Result result = trainer.step(batch, iteration);
@@ -88,7 +88,7 @@ void dry_run(Model& model, const Workload& work,
   if (cached) {
     require_features(model);
     model.extract_features(
-        model.collate_sources(largest_examples(config, feature_batch_size(step), 0, false), {}));
+        model.collate_sources(largest_examples(config, step.feature_batch_size(), 0, false), {}));
     after_stage({"computing features", trainer, true});
   }
   if (starts_frozen) take_steps(cached ? "cached features" : "frozen CNN", 0, cached);
@@ -96,7 +96,7 @@ void dry_run(Model& model, const Workload& work,
   if (const int64_t targets = validation_targets(work); targets > 0) {
     const auto examples =
         largest_examples(config, step.images_at_once(), targets, cached && !fine_tunes);
-    after_stage({"validation", trainer, std::isfinite(validate(model, examples, work.decoding))});
+    after_stage({"validation", trainer, std::isfinite(validate(model, examples, work))});
   }
 }
 

@@ -87,11 +87,6 @@ FeatureCache::Sizes feature_sizes(const Model& model) {
   return {layout.vector, layout.grid};
 }
 
-int64_t feature_batch_size(const StepSettings& step) {
-  // All runs with batches of 16 or more use one size, so that their features are equal to the bit.
-  return std::min<int64_t>(16, step.images_at_once());
-}
-
 std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, Model& model,
                                                  const Dataset& dataset, int64_t batch_size,
                                                  Progress& progress, const Cluster& cluster) {
@@ -117,8 +112,8 @@ std::unique_ptr<FeatureCache> fill_feature_cache(const Path& path, Model& model,
     // Reporting each image would charge a whole round's time to the first, and spoil the estimate.
     compute_in_rounds(model, dataset, missing, batch_size, cluster, store,
                       [&] { task.update(done); });
-  } catch (const Interrupted& stop) {
-    throw Interrupted(stop.signal(), "the next run goes on filling " + path.string());
+  } catch (const Cancelled& stop) {
+    throw Interrupted(signal_of(stop), "the next run goes on filling " + path.string());
   }
 
   if (cache && cluster.size() > 1) cache->flush();

@@ -36,7 +36,8 @@ class TrainingRun {
         state_(resumed_ != nullptr ? read_run_state(*resumed_).value() : RunState()),
         schedule_(
             plan_schedule(settings_.schedule, state_, epoch_size_, settings_.step.batch_size)),
-        trainer_(job.model, job.plan.optimizer_rules(), settings_.step, schedule_, job.all_reduce),
+        trainer_(job.model, job.plan.optimizer_rules(),
+                 {settings_.step.seed, settings_.step.label_smoothing}, schedule_, job.all_reduce),
         validator_(job),
         checkpoints_(job, trainer_, state_) {
     if (resumed_ == nullptr) return;
@@ -49,7 +50,7 @@ class TrainingRun {
       return train();
     } catch (const DeviceError& error) {
       throw DeviceError(
-          fmt::format("{}, {}. {}", whereabouts(), error.what(), checkpoints_.resume_hint()));
+          fmt::format("{}, {}. {}", failure_context(), error.what(), checkpoints_.resume_hint()));
     }
   }
 
@@ -78,8 +79,8 @@ class TrainingRun {
       const bool validated = state_.val_loss_history.contains(state_.iteration) &&
                              state_.best_measure == validator_.measure();
       if (!checkpoints_.is_current() || (validator_.enabled() && !validated)) validate_and_save();
-    } catch (const Interrupted& stop) {
-      throw Interrupted(stop.signal(), save_and_stop());
+    } catch (const Cancelled& stop) {
+      throw Interrupted(signal_of(stop), save_and_stop());
     } catch (const FileChanged& change) {
       // The other ranks have not met the change, and would not join in a save.
       throw Error(fmt::format(
@@ -155,7 +156,7 @@ class TrainingRun {
     }
     activity_ = "computing features";
     cache_ = fill_feature_cache(settings_.data.feature_cache, job_.model, job_.dataset,
-                                feature_batch_size(settings_.step), job_.progress, job_.cluster);
+                                settings_.step.feature_batch_size(), job_.progress, job_.cluster);
     features_ =
         keep_on_device(*cache_, job_.dataset, job_.model.device(), job_.plan.memory.spare());
     log_info(
@@ -274,7 +275,7 @@ class TrainingRun {
   }
 
   /// A failure is noticed late, so it may belong to any step that was under way.
-  std::string whereabouts() const {
+  std::string failure_context() const {
     const int64_t oldest = state_.iteration;
     return fmt::format("while {} at iteration {}{}", activity_, std::max(newest_, oldest),
                        oldest < newest_ ? fmt::format(" (or as early as {})", oldest) : "");
@@ -293,10 +294,10 @@ class TrainingRun {
     activity_ = "saving";
     if (!validator_.enabled()) return checkpoints_.save();
     activity_ = "validating";
-    // The encoder's weights are still the cache's if the last step left them alone.
+    // Cached features are still valid unless the last step fine-tuned the encoder.
     Evaluation evaluation = validator_.evaluate_all(cache_at(state_.iteration - 1));
-    // A model that starts out knowing its training set by heart may honestly do far worse here, so
-    // the mark is at least the loss of guessing.
+    // An overfitted starting model has a tiny first loss, so the threshold for divergence is based
+    // on at least the loss of uniform guessing.
     const double guessing = std::log(job_.model.config().tokenizer->size());
     require_sound("validation loss", evaluation.loss.value(),
                   std::max(guessing, state_.first_loss.value_or(0)));

@@ -9,7 +9,7 @@
 namespace limn {
 namespace {
 
-/// The vocabulary's numbers, and further ones for words that the model cannot say.
+/// Maps words to token ids. A word outside the vocabulary gets an id that no sample can match.
 class Numbering {
  public:
   explicit Numbering(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {}

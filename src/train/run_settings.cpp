@@ -57,8 +57,8 @@ std::shared_ptr<const Checkpoint> find_resumed_run(const RunRequest& request) {
 
 FieldValues resumed_values(const FieldValues& saved, const FieldValues& given) {
   FieldValues merged = saved;
-  // The first two found the checkpoint, wherever it was first written. The third is for finding a
-  // fault, and would make the rest of the run crawl.
+  // `checkpoint_path` and `id` located the checkpoint, so the saved ones are out of date.
+  // `debug_sync` is too slow to inherit.
   for (const char* name : {"checkpoint_path", "id", "debug_sync"}) merged.erase(name);
   for (const auto& [name, value] : given) {
     const auto before = saved.find(name);

@@ -56,7 +56,7 @@ Hypotheses SelfCritic::draw_samples(const StepBatch& batch, int64_t iteration) c
   for (const StepBatch::MicroBatch& micro : batch.micro_batches) {
     nn::Tape tape(device);
     const Encoded encoded = model_.encode(tape, DeviceBatch(device, micro.sources));
-    const SampleSeed seed{key, batch.examples[samples.size()].place};
+    const SampleSeed seed{key, batch.examples[samples.size()].batch_index};
     std::ranges::move(
         search(device, search_problem(std::array{&model_}, {&encoded, 1}), options, seed),
         std::back_inserter(samples));

@@ -24,9 +24,9 @@ int64_t StepBatch::token_count() const {
 }
 
 StepBatch collate_step(const Model& model, std::vector<Example> examples, const StepSettings& step,
-                       const Augmentation& augmentation, int64_t first_place) {
+                       const Augmentation& augmentation, int64_t first_index) {
   StepBatch batch{std::move(examples)};
-  for (Example& example : batch.examples) example.place = first_place++;
+  for (Example& example : batch.examples) example.batch_index = first_index++;
   const int64_t part_size = step.images_at_once();
   for (int64_t i = 0; i < ceil_div(std::ssize(batch.examples), part_size); ++i) {
     batch.micro_batches.push_back(

@@ -16,12 +16,12 @@ class StepTimes {
   void add(std::chrono::duration<double> whole, double encoder_seconds);
   /// The part of the coming step that went on waiting for its batch.
   void add_wait(std::chrono::duration<double> wait) { recent_wait_ += wait.count(); }
-  /// Since it was last called.
+  /// Logs the time spent on waiting for data since the last call.
   void log_waiting(int64_t iteration, bool reads_features);
 
   int64_t steps() const { return steps_; }
   double steps_per_second() const;
-  /// What --feature_cache would save, in a sentence.
+  /// Says in a sentence how much time a feature cache would save.
   std::string cache_advice(int64_t steps_per_epoch) const;
 
  private:

@@ -31,12 +31,12 @@ struct Trainer::Part {
   Temporary rates;
 };
 
-Trainer::Trainer(Model& model, std::vector<OptimizerRule> rules, const StepSettings& step,
+Trainer::Trainer(Model& model, std::vector<OptimizerRule> rules, const Options& options,
                  const Schedule& schedule, Collective* ranks)
     : model_(model),
       device_(model.device()),
       rules_(std::move(rules)),
-      step_(step),
+      options_(options),
       schedule_(schedule),
       totals_(device_.backend(), DType::kFloat32, {kTotals}),
       graphs_(device_, [](LogLevel, std::string_view text) { log_own_warning(text); }) {
@@ -50,7 +50,7 @@ void Trainer::start_step(const StepBatch& batch, int64_t iteration) {
   if (idle_readbacks_.empty()) throw std::logic_error("too many steps are under way");
   start_optimizers(iteration);
   const std::vector<float> rates = next_rates(iteration);
-  const auto random_key = nn::random_key(Random(step_.seed, "dropout", iteration).bits());
+  const auto random_key = nn::random_key(Random(options_.seed, "dropout", iteration).bits());
   const int64_t tokens = batch.token_count() + batch.tokens_elsewhere;
   encoder_seconds_ = 0;
 
@@ -132,7 +132,7 @@ void Trainer::add_gradients(const Part& part) {
   encoder_seconds_ +=
       std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
   const Temporary losses =
-      model_.loss(tape, encoded, part.batch, part.is_sampled ? 0 : step_.label_smoothing);
+      model_.loss(tape, encoded, part.batch, part.is_sampled ? 0 : options_.label_smoothing);
 
   const Tensor loss = totals_.tensor().slice(kLossTotal, 1);
   device_.run(ops::ColumnSum{

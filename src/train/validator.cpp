@@ -20,7 +20,7 @@ bool try_scoring(const std::function<void()>& action) {
   try {
     action();
     return true;
-  } catch (const Interrupted&) {
+  } catch (const Cancelled&) {
     throw;
   } catch (const std::exception& error) {
     log_warning(fmt::format("{}. Training goes on without that score", error.what()));
@@ -38,11 +38,11 @@ ScoreBasis validation_basis(const RunPlan& plan, std::span<const int64_t> images
 Validator::Validator(const TrainingJob& job)
     : job_(job),
       settings_(job.plan.settings.validation),
-      decoding_(job.plan.settings.decoding),
+      options_{.decoding = job.plan.settings.decoding, .measure_image_gain = true},
       images_(job.val_images),
       basis_(validation_basis(job.plan, images_)) {
-  decoding_.batch_size = job.plan.settings.step.images_at_once();
-  decoding_.attention_maps = kShownCaptions;
+  options_.decoding.batch_size = job.plan.settings.step.images_at_once();
+  options_.decoding.attention_maps = kShownCaptions;
   if (!enabled() && settings_.val_images_use != 0) {
     log_warning("the data has no val images, so there is no validation; see prepro's ``num_val``");
   }
@@ -75,7 +75,7 @@ uint64_t Validator::hash_data() const {
 
 void Validator::try_one_batch(const FeatureCache* cache, RunState& state) const {
   if (!enabled()) return;
-  Evaluation again = evaluate_on(batch_of(images_, 0, decoding_.batch_size), cache);
+  Evaluation again = evaluate_on(batch_of(images_, 0, options_.decoding.batch_size), cache);
   for (size_t i = 0; i < std::min(again.predictions.size(), state.val_predictions.size()); ++i) {
     Prediction& saved = state.val_predictions[i];
     if (saved.caption == again.predictions[i].caption)
@@ -160,9 +160,9 @@ bool Validator::add_meteor(RunState& state) const {
 Evaluation Validator::evaluate_on(std::span<const int64_t> images,
                                   const FeatureCache* cache) const {
   Pipeline pipeline(job_.model);
-  return evaluate(pipeline, job_.dataset, images,
-                  {.decoding = decoding_, .cache = cache, .measure_image_gain = true},
-                  job_.progress);
+  EvaluationOptions options = options_;
+  options.cache = cache;
+  return evaluate(pipeline, job_.dataset, images, options, job_.progress);
 }
 
 void Validator::check_use_of_images(const Evaluation& evaluation, const RunState& state) const {

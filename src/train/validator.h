@@ -42,7 +42,7 @@ class Validator {
 
   const TrainingJob& job_;
   const ValidationSettings& settings_;
-  DecodeOptions decoding_;
+  EvaluationOptions options_;
   std::span<const int64_t> images_;
   ScoreBasis basis_;
   std::optional<Scorer> scorer_;

@@ -107,8 +107,10 @@ void Checkpoint::require(const std::string& name, const Shape& shape) const {
                           found == tensors_.shapes().end() ? "missing" : to_string(found->second)));
 }
 
-void Checkpoint::save_as(const Path& path) const {
-  write_checkpoint(path, *metadata_, tensors_.shapes(),
+void Checkpoint::save_as(const Path& path, const json& changes) const {
+  json metadata = *metadata_;
+  metadata.update(changes);
+  write_checkpoint(path, std::move(metadata), tensors_.shapes(),
                    std::bind_front(&TensorFile::read_in_pieces, &tensors_));
 }
 

@@ -95,7 +95,12 @@ TEST(FrozenEncoder, HasNoFp32CopyOnAGpuAndIsStillSavedExactly) {
   }
 
   const TempFolder folder;
-  save_model(folder / "model.safetensors", *model);
+  save_model(folder / "start.safetensors", *model);
+  const auto again = saved_model(std::make_shared<Checkpoint>(folder / "start.safetensors"))
+                         .build(gpu, group_rules(optimizer_rules({}, {})));
+  // A run must still be able to save after the file that it started from has been overwritten.
+  std::filesystem::resize_file(folder / "start.safetensors", 0);
+  save_model(folder / "model.safetensors", *again);
   const Checkpoint saved(folder / "model.safetensors");
   for (const auto& [name, values] : values_in(*builder.build(cpu), &nn::Parameter::master))
     EXPECT_TRUE(read_all(saved.tensors(), name) == values) << name;

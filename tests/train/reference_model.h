@@ -44,7 +44,8 @@ class ExampleTrainer : public Trainer {
  public:
   ExampleTrainer(Model& model, const Recipe& recipe, int64_t end = kNever,
                  Collective* ranks = nullptr)
-      : Trainer(model, optimizer_rules(recipe.optimizer, {}), recipe.step,
+      : Trainer(model, optimizer_rules(recipe.optimizer, {}),
+                {recipe.step.seed, recipe.step.label_smoothing},
                 {.end = end, .settings = recipe.schedule}, ranks),
         trained_(model),
         settings_(recipe.step) {}

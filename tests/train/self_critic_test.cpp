@@ -92,8 +92,8 @@ TEST_F(SelfCriticalSteps, TeachWhatIsRewarded) {
       shares.push_back(std::ranges::count(sample.tokens, 2) / 16.0);
     return shares;
   });
-  Trainer trainer(*model, optimizer_rules({.self_critical_learning_rate = 0.05}, {}), settings,
-                  {.self_critical_from = 0});
+  Trainer trainer(*model, optimizer_rules({.self_critical_learning_rate = 0.05}, {}),
+                  {settings.seed}, {.self_critical_from = 0});
   std::vector<double> rewards;
   for (int step = 0; step < 60; ++step) {
     trainer.step(critic.roll_out(next_batch(), step), step);

@@ -33,8 +33,8 @@ struct Example {
   std::vector<Target> targets;
 
   int64_t index = 0;  ///< Its row in the data set.
-  /// Its place in the whole batch of all ranks, which seeds its dropout masks and its samples.
-  int64_t place = 0;
+  /// Its index in the whole batch of all ranks, which seeds its dropout masks and its samples.
+  int64_t batch_index = 0;
   int64_t position = 0;   ///< Its place in the training stream, which seeds its augmentation.
   bool may_flip = false;  ///< Whether its targets are also true of its mirror image.
 };

@@ -25,7 +25,8 @@ struct Field {
   double lowest = 0;
   double highest = 2147483647;
   std::vector<std::string> choices;  ///< For text. If there are none, any text will do.
-  /// For what a saved model cannot change: the object of a checkpoint's JSON that keeps it.
+  /// If this is set, a saved model cannot change the field, and keeps it in this section of its
+  /// metadata.
   std::string saved_in;
 
   Field one_of(std::vector<std::string> values) &&;

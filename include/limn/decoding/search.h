@@ -57,7 +57,7 @@ Hypotheses search(nn::Device& device, const SearchProblem& problem, const Search
 
 /// Feeds the first model one sequence for each source, and returns where it attends before each
 /// token, averaged over its heads: [sources][tokens][source positions].
-std::vector<std::vector<std::vector<float>>> follow_attention(
+std::vector<std::vector<std::vector<float>>> attention_along(
     nn::Device& device, const SearchProblem& problem,
     const std::vector<std::span<const int32_t>>& sequences);
 

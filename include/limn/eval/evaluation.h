@@ -36,7 +36,7 @@ struct Evaluation {
 };
 
 Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const int64_t> images,
-                    const EvaluationOptions& options, Progress& progress);
+                    EvaluationOptions options, Progress& progress);
 
 /// The first `limit` images of a split; all of them for -1.
 std::span<const int64_t> first_images(const Dataset& dataset, Split split, int64_t limit);

@@ -70,7 +70,7 @@ class RecurrentState final : public DecoderState {
 
 struct DecoderFamily {
   std::string name;  ///< The value of `decoder` that chooses it.
-  /// The fields that it reads and that some other decoder does not. With "grid_size" among them,
+  /// Those of `DecoderConfig::optional_fields` that it reads. With "grid_size" among them,
   /// it is given the encoder's grid as `Encoded::sequence`.
   std::vector<std::string> own_fields;
   /// Replaces each size of 0 with its usual value, and throws a UsageError for sizes that do not go

@@ -10,8 +10,7 @@ namespace limn {
 
 std::vector<std::string> decoder_names();
 
-/// The settings of a captioner's decoder. A new one needs a member and a line in the table here,
-/// and its name among the `own_fields` of the decoders that read it.
+/// The settings of a captioner's decoder. A new one is a member and a line in the table.
 struct DecoderConfig {
   std::string name = "lstm";
   int64_t rnn_size = 512;
@@ -30,6 +29,12 @@ struct DecoderConfig {
   // These two come from the data.
   int64_t classes = 0;
   std::vector<float> output_bias;  ///< Its first value for each class; random if this is empty.
+
+  /// The fields that only some decoders read. Each of those lists them in its `own_fields`.
+  static std::vector<std::string> optional_fields() {
+    return {"rnn_size",         "forget_bias",   "grid_size",          "num_heads",
+            "feedforward_size", "max_positions", "transformer_dropout"};
+  }
 
   Fields fields() {
     const auto fixed = [](Field field) { return std::move(field).fixed_in("architecture"); };
@@ -60,7 +65,7 @@ struct DecoderConfig {
          "Start the output layer's biases at the words' log frequencies, so that the LSTM is not "
          "spent on learning those"},
         {"drop_prob_lm", &drop_prob_lm,
-         "Dropout before the output layer, and between the layers of lstm", 0, kBelowOne},
+         "Dropout before the output layer, and between recurrent layers", 0, kBelowOne},
         {"embedding_dropout", &embedding_dropout, "Dropout on the words that the decoder reads", 0,
          kBelowOne},
         {"transformer_dropout", &transformer_dropout, "Dropout on each branch of the Transformer",

@@ -58,9 +58,10 @@ struct EncoderSpec {
   std::function<std::unique_ptr<Encoder>(const EncoderSpec&, const Encoder::Options&,
                                          const nn::Scope&)>
       build;
-  /// What the file has for it, without "encoder.". `build` must declare just these, if any.
+  /// The shapes of its tensors in the file, without the prefix. Unless this is empty, `build` must
+  /// declare exactly these.
   TensorShapes tensors;
-  /// The names in the file of those that limn calls otherwise.
+  /// Maps limn's names for parameters to the file's, where they differ.
   std::map<std::string, std::string> source_names;
   /// Values for `rules.options`, which checkpoints keep.
   std::map<std::string, double> config;

@@ -26,7 +26,7 @@ struct TargetRow {
 };
 
 /// Lists the examples' targets, of which none may have more than `most_targets`. A target's id
-/// depends only on its example's `place`, so dropout is the same however a step is split up.
+/// depends only on its example's `batch_index`, so dropout is the same however a step is split up.
 std::vector<TargetRow> target_rows(std::span<const Example> examples, int64_t most_targets);
 
 /// An encoder's output for a batch of sources.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 
+#include <set>
 #include "limn/core/fields.h"
 #include "limn/core/progress.h"
 #include "limn/models/model.h"
@@ -76,10 +77,14 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   /// The fields' values, and the family as `model_type`.
   FieldValues values() const;
   bool uses(const std::string& field) const;
+  /// Whether a model that was read from a checkpoint has to keep this field's value.
+  bool is_fixed(const Field& field) const;
 
  private:
   /// The table points at members, so it has to be made from a config that is not const.
   Fields fields_to_read() const { return const_cast<ModelConfig*>(this)->fields(); }
+
+  std::set<std::string> in_checkpoint_;
 };
 
 }  // namespace limn

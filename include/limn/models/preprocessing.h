@@ -12,8 +12,7 @@ namespace limn {
 /// The mean and the deviation are on the scale of 0 to 255.
 struct Preprocessing {
   int64_t crop_size = 224;
-  /// "center", or "neuraltalk2", which took Lua's indices for offsets and so is a pixel short of
-  /// it.
+  /// "center" is the exact centre. "neuraltalk2" repeats its off-by-one, up and to the left.
   std::string crop_corner = "neuraltalk2";
   std::array<double, 3> mean{123.675, 116.28, 103.53};  ///< ImageNet's
   std::array<double, 3> deviation{58.395, 57.12, 57.375};
@@ -23,7 +22,7 @@ struct Preprocessing {
 };
 
 /// Collates the examples' pixels with their crops, or else their cached features, which have
-/// `feature_size` values each. The array "places" has each example's place.
+/// `feature_size` values each. The array "batch_indices" has each example's `batch_index`.
 Batch collate_images(std::span<const Example> examples, const Preprocessing& preprocessing,
                      const Augmentation& augmentation, int64_t feature_size);
 

@@ -18,7 +18,7 @@ std::string default_cnn_model();
 
 /// A publisher's weights, in safetensors or Caffe's format, recognised as one of limn's encoders
 /// and set up as the files beside them say.
-class PretrainedEncoder : public std::enable_shared_from_this<PretrainedEncoder> {
+class PretrainedEncoder {
  public:
   explicit PretrainedEncoder(const Snapshot& model);
 
@@ -34,7 +34,7 @@ class PretrainedEncoder : public std::enable_shared_from_this<PretrainedEncoder>
   Preprocessing pixels_;
 };
 
-/// Finds or downloads what --cnn_model names.
+/// Finds or downloads what `cnn_model` names.
 std::shared_ptr<const PretrainedEncoder> open_cnn_model(const std::string& name,
                                                         Progress& progress);
 

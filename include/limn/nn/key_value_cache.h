@@ -14,7 +14,7 @@ class KeyValueCache {
   struct Sizes {
     int64_t layers = 0;
     int64_t width = 0;
-    int64_t hypotheses = 0;  ///< The most that there will be.
+    int64_t hypotheses = 0;  ///< The batch size times the beam size.
     int64_t length = 0;      ///< The most tokens that one of them will have.
   };
   KeyValueCache(Device& device, const Sizes& sizes);

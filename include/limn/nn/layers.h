@@ -10,7 +10,7 @@ namespace limn::nn {
 
 enum class Activation : uint8_t { kNone, kRelu };
 
-/// Uniform within 1 / sqrt(fan_in), as in Torch.
+/// Uniform within 1 / sqrt(fan_in), as in Torch. PyTorch's recurrent cells pass their hidden size.
 Initializer torch_uniform(int64_t fan_in);
 /// He et al.'s, which keeps the scale of activations through a deep stack of ReLUs.
 Initializer he_normal(int64_t fan_in);
@@ -24,8 +24,11 @@ class Linear {
     Initializer weight = torch_uniform(inputs);
     Initializer bias = torch_uniform(inputs);
     int64_t output_multiple = 1;  ///< The output's columns are padded to this.
+    std::string
+        suffix;  ///< Follows "weight" and "bias" in their names, as "_ih_l0" does in a GRU's.
   };
 
+  /// `name` is a prefix, and so ends in a dot.
   Linear(const Scope& scope, const std::string& name, const Options& options);
   /// Takes any shape as rows of `inputs`, and gives [rows, outputs].
   Value operator()(Tape& tape, const Value& input) const;
@@ -69,7 +72,8 @@ class Conv2d {
 class Embedding {
  public:
   /// `adds_entries` allows `add_entry`, which reads the table in fp32.
-  Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width, bool adds_entries = false);
+  Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width,
+            bool adds_entries = false);
   Value operator()(Tape& tape, const Tensor& indices) const;
   /// Adds one entry to every row, without a gradient.
   Value add_entry(Tape& tape, const Value& input, int64_t index) const;

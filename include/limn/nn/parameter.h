@@ -55,16 +55,17 @@ class Parameter : public ParameterSpec {
 
   /// The weights in fp32. On a bf16 device, a parameter that never trains has none.
   Tensor master;
-  Tensor value;     ///< The weights in the device's precision; `master` itself if that is fp32.
-  Tensor gradient;  ///< fp32; absent while its group is frozen.
-  int64_t offset = 0;         ///< Into its group's flat buffers.
+  Tensor value;        ///< The weights in the device's precision; `master` itself if that is fp32.
+  Tensor gradient;     ///< fp32; absent while its group is frozen.
+  int64_t offset = 0;  ///< Into its group's flat buffers.
   bool has_gradient = false;  ///< Whether this step has written `gradient` yet.
   int writers = 0;            ///< The steps on the tape that have yet to write `gradient`.
 
   /// Sets the weights. If `stored` has the same values in a file, a CPU leaves them there for as
   /// long as the parameter is frozen, and `materialize` must come before any use.
-  void load(ValueSource values, std::unique_ptr<StoredFloats> stored = nullptr);
-  /// Gives the weights as they were loaded or trained, never as the device has rounded them.
+  void load(const ValueSource& values, std::unique_ptr<StoredFloats> stored = nullptr);
+  /// Gives the weights as they were loaded or trained. Only a model that was allocated for
+  /// inference gives them as the device has rounded them.
   void fetch(const ValueSink& sink) const;
   /// Adds the name and the weights to a hash.
   void hash(Hasher& hasher) const;
@@ -92,9 +93,10 @@ class Parameter : public ParameterSpec {
   Device& device_;
   Tensor own_master_;  ///< Its room in the group's fp32 buffer, which a mapping leaves untouched.
   std::unique_ptr<StoredFloats> stored_;
-  /// Without a master, the exact values are read again from here when the model is saved.
-  ValueSource origin_;
-  uint64_t origin_hash_ = 0;
+  /// Without a master, a model that may be saved keeps on the host any weights that bf16 would
+  /// round.
+  bool keeps_exact_ = false;
+  std::vector<float> exact_;
 };
 
 /// Draws a parameter's first values, which depend only on the seed, its name and its shape.

@@ -19,10 +19,12 @@ struct GroupRule {
   bool trains = true;   ///< Whether the group will ever be unfrozen.
 };
 
-/// Parameters that are frozen and updated together. A group starts frozen, with its weights at zero.
+/// Parameters that are frozen and updated together. A group starts frozen, with its weights at
+/// zero.
 class ParameterGroup {
  public:
-  ParameterGroup(Device& device, const GroupRule& rule, std::vector<Parameter*> parameters);
+  ParameterGroup(Device& device, const GroupRule& rule, std::vector<Parameter*> parameters,
+                 bool may_be_saved);
   ParameterGroup(const ParameterGroup&) = delete;
   ParameterGroup& operator=(const ParameterGroup&) = delete;
 

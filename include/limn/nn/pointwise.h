@@ -1,5 +1,6 @@
 // Differentiable elementwise functions, from which a model can build a gated cell without a new
-// kernel. There is no broadcasting: two operands must have the same shape.
+// kernel. There is no broadcasting: two operands must have the same shape. Values are in the
+// device's precision, so a first state is `Value(device.zeros(device.precision(), shape))`.
 #pragma once
 
 #include "limn/nn/tape.h"

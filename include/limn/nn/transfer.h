@@ -14,7 +14,7 @@ namespace limn::nn {
 /// is bf16, the values are rounded on the way.
 void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSource& source);
-/// The way back, from an fp32 tensor.
+/// The reverse of `store`.
 void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSink& sink);
 /// From a source to a sink on the host, in the same pieces as those two use.

@@ -47,7 +47,8 @@ class TransformerBlock {
     /// For packed sequences, int32 [sequences x length]: the row at each position of each.
     Tensor sequence_rows;
     AttentionMask mask;
-    /// For decoding, where each row is its sequence's next token: the earlier ones' keys and values.
+    /// For decoding, where each row is its sequence's next token: the earlier ones' keys and
+    /// values.
     KeyValueCache* cache = nullptr;
     int64_t cache_layer = 0;
     KeyValues source;  ///< What `project_source` gave, for cross-attention.

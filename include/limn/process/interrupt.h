@@ -22,5 +22,7 @@ void catch_interrupts();
 /// Returns the number of the first signal that has arrived, or 0 if none has.
 int pending_interrupt();
 void throw_if_interrupted();
+/// The signal behind a cancellation, which a library call that it broke into cannot name.
+int signal_of(const Cancelled& stop);
 
 }  // namespace limn

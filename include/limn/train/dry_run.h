@@ -13,7 +13,8 @@ namespace limn {
 struct Workload {
   StepSettings step;
   std::vector<OptimizerRule> rules;
-  int64_t fine_tunes_from = kNever;  ///< It is kNever too if the run ends before then.
+  /// The first step that trains the encoder, or kNever if the run never gets there.
+  int64_t fine_tunes_from = kNever;
   bool caches_features = false;
   bool is_self_critical = false;
   DecodeOptions decoding;

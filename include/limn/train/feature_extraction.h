@@ -6,14 +6,12 @@
 #include "limn/cluster/cluster.h"
 #include "limn/data/feature_cache.h"
 #include "limn/models/model.h"
-#include "limn/train/settings.h"
 
 namespace limn {
 
 /// Throws if the model has nothing to cache.
 const FeatureExtractor::Layout& require_features(const Model& model);
 FeatureCache::Sizes feature_sizes(const Model& model);
-int64_t feature_batch_size(const StepSettings& step);
 
 /// Opens the cache for this model and data, and computes whatever it lacks. The ranks share that
 /// work, and the leader writes. On a CPU, the encoder's memory is then freed.

@@ -25,7 +25,7 @@ class GradientAllReduce {
   /// Call this before the backward pass of a step's last micro-batch.
   void begin();
   void start_those_done();
-  /// Sums `also` too, and makes later work on the device wait for every sum.
+  /// All-reduces `also`, which is the loss, and makes later work on the device wait for every sum.
   void finish(const Tensor& also);
 
  private:

@@ -31,11 +31,11 @@ class Optimizer {
 
   static constexpr int64_t kRates = 2;
 
-  /// Counts a step. Returns its rate with Adam's bias correction, and without.
+  /// Advances the step count. Returns the learning rate with Adam's bias correction, and then the
+  /// plain one.
   std::array<float, kRates> next_rates(double rate);
   /// Both tensors are on the device. The weights change only if `squared_norm`, which is that of
-  /// the
-  /// whole gradient, is finite.
+  /// the whole gradient, is finite.
   void update(const Tensor& rates, const Tensor& squared_norm) const;
   /// Forgets all earlier gradients.
   void restart();

@@ -12,7 +12,7 @@
 
 namespace limn {
 
-/// How a model came to be.
+/// The settings and the training images that are saved with a model.
 struct Provenance {
   FieldValues settings;
   TrainingImages trained_on;

@@ -33,7 +33,7 @@ class RunPaths {
   std::string stem_;
 };
 
-/// The same, which this object keeps other runs away from.
+/// A run's paths, with a lock that stops other runs from writing to them.
 class RunFiles : public RunPaths {
  public:
   /// Makes the folder. Throws if it cannot be written to, or if another run has the id.
@@ -44,7 +44,7 @@ class RunFiles : public RunPaths {
 
   /// Renames what an earlier run left to the id "<id>.earlier<n>", with a warning.
   void move_all_aside() const;
-  /// Keeps the best model under such an id too, and returns that file.
+  /// Copies the best checkpoint to such an id, and returns the copy's path.
   Path copy_best_aside() const;
 
  private:

@@ -11,7 +11,7 @@ namespace limn {
 struct RunPlan {
   RunSettings settings;
   ModelBuilder model;
-  TrainingImages trained_on;  ///< By this run, and by those that its model comes from.
+  TrainingImages trained_on;                  ///< With those of any run that it starts from.
   std::shared_ptr<const Checkpoint> resumed;  ///< Null for a new run.
   MemoryPlan memory;                          ///< Set by `fit_to_memory`.
 
@@ -24,8 +24,8 @@ struct RunPlan {
 /// Throws if the settings do not go together, or the data is of no use to this run.
 void require_trainable(const ChosenRun& run, const Dataset& dataset);
 
-/// Chooses what is left to the size of the data, and finds the model's first weights. `first_model`
-/// is null for a new model.
+/// Fits the batch size, the warm-up and the validation interval to the data, and finds the model's
+/// first weights. `first_model` is null for a new model.
 RunPlan plan_run(const ChosenRun& run, const std::shared_ptr<const Checkpoint>& first_model,
                  const Dataset& dataset, Progress& progress);
 

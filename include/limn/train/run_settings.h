@@ -21,7 +21,7 @@ struct RunRequest {
   int64_t ranks = 1;
 };
 
-/// All but the model's settings, which its config holds.
+/// Every setting of a run except the model's, which are in its config.
 struct RunSettings {
   std::string start_from;
   DataSettings data;

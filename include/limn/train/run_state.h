@@ -22,7 +22,7 @@ struct RunState {
   int64_t iteration = 0;
   int64_t images_seen = 0;  ///< The position in the training stream.
   std::optional<double> first_loss;
-  std::optional<int64_t> self_critical_from;            ///< Once it has begun.
+  std::optional<int64_t> self_critical_from;            ///< Unset until that stage has begun.
   std::map<std::string, OptimizerProgress> optimizers;  ///< By parameter group.
 
   /// Higher is better: CIDEr, or minus the validation loss.

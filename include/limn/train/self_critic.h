@@ -24,7 +24,7 @@ class SelfCritic {
 
   /// Returns the batch with samples as its targets.
   StepBatch roll_out(StepBatch batch, int64_t iteration);
-  /// Of the last batch, over all the ranks.
+  /// The mean reward of the last batch's samples, over all the ranks.
   double mean_reward() const { return mean_reward_; }
   /// Describes the samples since the last call. Empty if there were none.
   std::string take_summary();
@@ -33,7 +33,7 @@ class SelfCritic {
   struct Sums {
     double samples = 0;
     double reward = 0;
-    double distance = 0;  ///< From the baseline.
+    double distance = 0;  ///< The sum of the absolute advantages.
     double dangling = 0;
 
     Sums operator+(const Sums& other) const {

@@ -38,6 +38,8 @@ struct StepSettings {
   int64_t images_at_once() const {
     return micro_batch > 0 && micro_batch < largest_share() ? micro_batch : largest_share();
   }
+  /// All runs with batches of 16 or more use one size, so that their features are equal to the bit.
+  int64_t feature_batch_size() const { return images_at_once() < 16 ? images_at_once() : 16; }
 };
 
 struct OptimizerSettings {

@@ -21,15 +21,16 @@ struct StepBatch {
   /// A rank with no share takes one example that counts for nothing, so that it still takes part
   /// in every all-reduce.
   bool is_filler = false;
-  int64_t tokens_elsewhere = 0;  ///< In the other ranks' shares.
+  /// The other ranks' target tokens, since the loss is a mean over the whole batch.
+  int64_t tokens_elsewhere = 0;
 
   /// The targets' tokens, with EOS.
   int64_t token_count() const;
 };
 
-/// Gives the examples their places, counting from `first_place`, and collates them.
+/// Numbers the examples within the whole batch, counting from `first_index`, and collates them.
 StepBatch collate_step(const Model& model, std::vector<Example> examples, const StepSettings& step,
-                       const Augmentation& augmentation = {}, int64_t first_place = 0);
+                       const Augmentation& augmentation = {}, int64_t first_index = 0);
 
 /// Collates the targets again, after the examples' have been replaced with samples.
 void collate_samples(const Model& model, const StepSettings& step, StepBatch& batch);

@@ -20,6 +20,11 @@ namespace limn {
 /// one's loss is known.
 class Trainer {
  public:
+  struct Options {
+    int64_t seed = 0;  ///< For dropout.
+    double label_smoothing = 0;
+  };
+
   struct Result {
     double loss = 0;
     bool updated = false;  ///< False if a gradient was not finite; no weight has then changed.
@@ -27,7 +32,7 @@ class Trainer {
 
   /// The model must have been allocated with these rules. With `ranks`, each batch is one rank's
   /// share, and the gradients and the loss are those of the whole.
-  Trainer(Model& model, std::vector<OptimizerRule> rules, const StepSettings& step,
+  Trainer(Model& model, std::vector<OptimizerRule> rules, const Options& options,
           const Schedule& schedule = {}, Collective* ranks = nullptr);
 
   /// Makes the optimisers that a step at `iteration` needs. A step does this by itself.
@@ -65,7 +70,7 @@ class Trainer {
   Model& model_;
   nn::Device& device_;
   std::vector<OptimizerRule> rules_;
-  StepSettings step_;
+  Options options_;
   Schedule schedule_;
   std::list<Optimizer> optimizers_;
   Buffer totals_;  ///< The sum of the step's losses, and the sum of its gradients' squares.

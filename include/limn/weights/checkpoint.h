@@ -29,8 +29,8 @@ class Checkpoint {
   /// Throws unless the file has a tensor of this name and shape.
   void require(const std::string& name, const Shape& shape) const;
 
-  /// Writes it again in today's format.
-  void save_as(const Path& path) const;
+  /// Writes it again in today's format, with the keys of `changes` replaced in its metadata.
+  void save_as(const Path& path, const nlohmann::json& changes) const;
 
  private:
   TensorFile tensors_;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include <thread>
 #include "convolutions.h"
 #include "cpu/kernels.h"
 #include "limn/backend/cpu.h"
@@ -84,6 +85,8 @@ class CpuBackend final : public Backend {
 
  private:
   void execute(const ops::Op& op) override {
+    // OpenMP keeps its thread count for each calling thread.
+    if (std::this_thread::get_id() != opened_on_) omp_set_num_threads(threads_);
     spin_control_.adapt();
     if (!timed_) return dispatch(op);
     const auto began = std::chrono::steady_clock::now();
@@ -129,6 +132,8 @@ class CpuBackend final : public Backend {
   }
 
   DeviceInfo info_{.name = "cpu", .fuses_max_pool = true};
+  std::thread::id opened_on_ = std::this_thread::get_id();
+  int threads_ = omp_get_max_threads();
   PackedWeights weights_;
   Scratch scratch_;
   Products products_{weights_, scratch_};

@@ -8,7 +8,7 @@
 
 namespace limn::cuda {
 
-/// How many of a library's first choices --autotune times.
+/// How many of a library's first choices `autotune` times.
 constexpr int kAutotuneCandidates = 8;
 
 /// Makes the stream sit idle for a while, so that the host can queue what is to be timed. Small

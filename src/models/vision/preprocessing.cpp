@@ -46,7 +46,8 @@ Batch collate_images(std::span<const Example> examples, const Preprocessing& pre
                      const Augmentation& augmentation, int64_t feature_size) {
   const int64_t count = std::ssize(examples);
   Batch batch;
-  std::ranges::transform(examples, batch.add<int32_t>("places", {count}).begin(), &Example::place);
+  std::ranges::transform(examples, batch.add<int32_t>("batch_indices", {count}).begin(),
+                         &Example::batch_index);
   if (examples.front().feature_table || examples.front().read_features) {
     add_features(batch, examples, feature_size);
     return batch;

@@ -68,12 +68,10 @@ void PretrainedEncoder::load_into(const nn::Scope& scope) const {
   for (nn::Parameter* parameter : scope.parameters()) {
     std::string name = parameter->name.substr(scope.prefix().size());
     if (spec_.source_names.contains(name)) name = spec_.source_names.at(name);
-    const std::shared_ptr<const TensorFile> file(shared_from_this(), &files_[file_of_.at(name)]);
+    const TensorFile& file = files_[file_of_.at(name)];
     // A fused ReLU could turn a NaN into 0, and the model would then silently ignore its images.
-    file->require_finite(name);
-    parameter->load(
-        [file, name](int64_t first, std::span<float> values) { file->read(name, first, values); },
-        file->leave(name));
+    file.require_finite(name);
+    parameter->load(std::bind_front(&TensorFile::read, &file, name), file.leave(name));
   }
 }
 

@@ -64,7 +64,7 @@ double meteor(const Path& jar, std::span<const ScoredCaption> captions, Tokenize
   require_meteor_jar(jar);
   try {
     return ask_jar(jar, captions, tokenizer);
-  } catch (const Interrupted&) {
+  } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
     throw Error(fmt::format(
