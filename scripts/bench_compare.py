@@ -2,7 +2,9 @@
 """Runs `limn bench` and scripts/bench_pytorch.py in turn, and prints their speeds and ratios.
 
 Flags that it does not know go to both, --config among them. PyTorch's figure is the faster of eager
-and compiled, and is in brackets if only one of the two was timed.
+and compiled, and is in brackets if only one of the two was timed. Each PyTorch job gets a process
+and a share of --time_limit. The script fails if a job does not finish, or if the two models differ
+in their numbers of parameters.
 """
 
 import argparse

@@ -4,6 +4,7 @@
 Each job runs in a process of its own, at NeuralTalk2's defaults. The first round tries each of
 PyTorch's kinds of convolution, and the others use the fastest. It prints the medians and the peak
 memory. It needs torch, safetensors, h5py and Pillow, 5 GB under $TMPDIR, and an idle machine.
+Use PyTorch 2.13, because 2.16 has no NNPACK. With --compile, torch.compile wins the frozen step.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 
 The pixels are a hole in a sparse file, so $TMPDIR must allow those and have 1 GB free. The
 CNN is a narrow random one, so that it hides little of the loader's cost. It needs h5py and Pillow.
+What grows in memory is the labels, by about 50 bytes a caption, and each image's name.
 """
 
 import argparse

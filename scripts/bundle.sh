@@ -20,6 +20,19 @@ for argument in "$@"; do
   esac
 done
 
+# limn links a library for each image format, because the general ones would make the bundle too
+# large and bring in more GPL code. On Debian 12 and x86-64, with callgrind's count of instructions:
+#
+#   libraries                            added size  limn --version  under the GPL
+#   libjpeg, libpng, giflib, libwebp                 29 million
+#   with libtiff, Little CMS, libexif    0.9 MB      33 million      libjbig (this is limn's choice)
+#   the same with libheif linked         6.7 MB      61 million      libjbig, x265
+#   GraphicsMagick                       25 MB       68 million      libjbig, x265
+#   libvips                              29 MB       78 million      libjbig, FFTW, libimagequant
+#
+# limn parses BMP and PPM itself. Leptonica and stb_image refuse run-length BMP and the text forms
+# of PPM. FreeImage refuses some text PBM, and ignores a 32-bit BMP's colour masks.
+
 programs=(limn tests/{backend,decoding,train,cli}_tests)
 modules=(liblimn-cuda.so tests/liblimn-cuda-emulated.so)
 nvidia_names='^lib(cuda|cudart|cudnn|cublas|nv)[A-Za-z_-]*\.so'

@@ -7,10 +7,24 @@
 #   --photographs DIR  Captioned photographs, 100 to 1,000 of them, for the stage on real input: in
 #                      COCO's layout, with a captions.json or .csv, or with a .txt beside each.
 #   --only STAGE,...   Run just these stages, which then share all of the time.
-#   --emulated         Rehearse on the emulated module, at small sizes. That measures nothing.
+#   --emulated         Run on the emulated module, at small sizes. That measures nothing.
 #   FOLDER             For the report, the logs and the card's cuDNN profile (default: build/gpu-check).
 #
 # It uses GPU 0, and GPU 1 for NCCL; CUDA_VISIBLE_DEVICES chooses others.
+#
+# The stages:
+#   doctor                  limn doctor, which also saves cuDNN's profile of the card.
+#   ops, search             The ops and searches against the CPU's references; bf16 against fp32.
+#   model                   Each architecture's losses, gradients and optimisers against PyTorch.
+#   memcheck, memcheck2, racecheck
+#                           Tiny runs under compute-sanitizer, if the machine has it.
+#   graphs, resume          CUDA graphs against eager steps, and resumed against unbroken runs.
+#   ranks                   Two ranks through NCCL against one process, given two cards and mpirun.
+#                           With one card, ops still makes NCCL's calls.
+#   demo                    The demo, and whether its CIDEr is near the CPU's.
+#   attention, transformer  limn bench of ResNet-50 and of DINOv2 with those decoders.
+#   bench                   limn bench, with the time of each op.
+#   photographs             Training and evaluation on real input, against the CPU.
 set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 

@@ -1,7 +1,11 @@
 """gpu_check.sh's stage on real input: prepro, fine-tuning, a kill, a resume and eval.
 
 Prints a line for each comparison, and ends with status 1 if any failed. It works in the current
-folder, and needs only Python's standard library. docs/performance.md explains the tolerances.
+folder, and needs only Python's standard library.
+
+It trains NeuralTalk2's model from random weights. A second run is killed after its first checkpoint
+and resumed, and must equal the first in every tensor and loss. The CPU and the GPU then evaluate
+that model and train the first steps again, and must agree within the tolerances below.
 """
 
 import argparse
@@ -55,8 +59,14 @@ class Tolerance(NamedTuple):
     word_logprob: float  # In nats.
 
 
+# training_loss: the bounds of the Architectures and ReplayOnGpu tests. Moving every initial weight
+#   by 1e-5 of itself, which is the CPU's own error, moves a full-size loss by up to 0.002%.
+# test_loss: both devices evaluate one model, so no error builds up, and bf16 rounds to 0.4%.
+# word_logprob: captions may differ only at a near tie, and bf16 holds a logit of 16 to 32 in steps
+#   of 0.125.
 TOLERANCES = {"fp32": Tolerance(1e-3, 1e-4, 1e-3), "bf16": Tolerance(2e-2, 1e-2, 0.25)}
 # Between two updates of a tensor. An update that is missing or unrelated gives a right angle.
+# Adam scales small gradients up, so the change of 1e-5 above already gives up to 15 degrees.
 WIDEST_ANGLE_DEGREES = 45
 SAMPLED_WEIGHTS = 4096
 

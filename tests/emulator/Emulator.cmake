@@ -1,4 +1,6 @@
 # The CUDA back end on doubles of the runtime, cuBLASLt and cuDNN's execution. See docs/cuda.md.
+# The NCCL double is used once LIMN_NCCL_LIBRARY names the emulated module too. The tests in this
+# folder plant races and misuses, to check that the doubles expose them.
 if(NOT LIMN_HAS_CUDA)
   return()
 endif()

@@ -37,6 +37,7 @@ class Bundle : public ::testing::Test {
 
 TEST_F(Bundle, BringsItsLibrariesAndRehearsesTheGpuCheck) {
   // With up to 20 MB of photographs for the GPU check, 60 MB then have to be carried.
+  // This leaves 20 MB for photographs in an upload of 60 MB to a machine with a card.
   EXPECT_LT(file_size(archive), 40'000'000U);
   expect_no_gpl_codecs(launch.folder / "limn");
   const auto loaded_from_outside = [&] {

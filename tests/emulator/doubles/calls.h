@@ -1,5 +1,27 @@
 // What all calls into the doubles share: settings, injected faults, and the report of a broken
-// rule. docs/cuda.md lists the settings.
+// rule. The settings are environment variables, with their defaults in brackets:
+//
+//   LIMN_EMULATED_DEVICES     The number of GPUs [1].
+//   LIMN_EMULATED_DRIVER      The newest CUDA that the driver supports, as 12040 for 12.4; 0 is no
+//                             driver [the toolkit's].
+//   LIMN_EMULATED_CAPABILITY  The compute capability; below 80 there is no bf16 [90].
+//   LIMN_EMULATED_MEMORY_MIB  Device memory [8192].
+//   LIMN_EMULATED_ORDER       The order of blocks, warps and lanes: forward, reverse or shuffled
+//                             [each in turn].
+//   LIMN_EMULATED_NO_FUSION   With 1, neither library offers a fused bias or ReLU [0].
+//   LIMN_EMULATED_BROKEN      Which engines and algorithms are offered and then fail to run: first,
+//                             fused or all.
+//   LIMN_EMULATED_PROFILE     A file from `limn doctor --cudnn_profile`, for cuDNN to plan with
+//                             [an H100's].
+//   LIMN_EMULATED_FASTEST     Which of cuBLASLt's three algorithms is fastest [0].
+//   LIMN_EMULATED_LIBRARY     Another version for cudart, cublasLt or cudnn, as in cudnn:90100.
+//   LIMN_EMULATED_TROUBLE     hang or crash (when starting), cache (a bad JIT cache) or arithmetic
+//                             (wrong results).
+//   LIMN_EMULATED_COUNTS      A file that gets the counts of launches, allocations, waits and
+//                             all-reduces at exit.
+//   LIMN_EMULATED_FAULT       FUNCTION[:N[:STATUS]] fails that function's Nth call, as in
+//                             cudnnBackendExecute:40. With kernel:N, our Nth kernel faults when it
+//                             runs. After either of those two examples, every later call fails.
 #pragma once
 
 #include <cuda_runtime_api.h>
