@@ -28,6 +28,7 @@ dependencies:
   - libpng
   - libtiff
   - libutf8proc
+  - pcre2
   - libwebp-base
   - nlohmann_json
   - onednn=*=omp*

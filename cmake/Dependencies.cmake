@@ -21,6 +21,7 @@ pkg_check_modules(pictures REQUIRED IMPORTED_TARGET lcms2 libexif libtiff-4>=4.5
 # Only its header is used, since the library is opened at run time.
 pkg_check_modules(heif REQUIRED libheif>=1.13)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 

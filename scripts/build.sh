@@ -18,7 +18,7 @@ source "$(dirname "$0")/lib/cuda.sh"
 packages=(
   build-essential ca-certificates cmake ninja-build 'pkg-config|pkgconf'
   libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libfmt-dev libgif-dev libhdf5-dev
-  libcsv-dev libhwy-dev libjpeg-dev liblzf-dev libpng-dev libspdlog-dev libssl-dev
+  libcsv-dev libhwy-dev libjpeg-dev liblzf-dev libpcre2-dev libpng-dev libspdlog-dev libssl-dev
   libtomlplusplus-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
   libexif-dev libheif-dev liblcms2-dev libprotozero-dev libtiff-dev
   # oneDNN's CMake package requires OpenCL, which its Debian package only recommends.

@@ -13,7 +13,7 @@ set_target_properties(limn_cpu PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(image/resample.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 limn_library(nn FOLDERS src/nn USES backend)
 limn_library(decoding FOLDERS src/decoding USES nn)
-limn_library(text FOLDERS src/text/tokenizers USES core LINKS PkgConfig::utf8proc)
+limn_library(text FOLDERS src/text/tokenizers USES core LINKS PkgConfig::utf8proc PkgConfig::pcre2)
 limn_library(image FOLDERS src/image USES core LINKS JPEG::JPEG PNG::PNG GIF::GIF PkgConfig::webp
              PkgConfig::pictures limn_highway ${CMAKE_DL_LIBS})
 # Highway includes a source again for each instruction set, by the include path.
@@ -23,9 +23,11 @@ limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers U
              LINKS CURL::libcurl OpenSSL::Crypto limn_protozero)
 # A checkpoint's metadata is JSON, so whatever reads checkpoints needs its headers.
 target_link_libraries(limn_weights PUBLIC ${json})
-limn_library(models FOLDERS src/models src/models/language src/models/vision USES decoding image weights)
+limn_library(models FOLDERS src/models src/models/language src/models/vision src/models/smolvlm
+             USES decoding image weights)
 # Each model's file keeps its private names to itself.
 set_target_properties(limn_models PROPERTIES UNITY_BUILD OFF)
+target_include_directories(limn_models PRIVATE models)
 limn_library(runtime FOLDERS src/runtime USES models cpu)
 
 # liblimn.so is the same objects as one library, for other programs.

@@ -1,5 +1,7 @@
-// A task is one head of one group: its queries are gathered, and the rest is small matrix products.
+// A task is one head of one group's keys: the queries that read it are gathered, and the rest is
+// small matrix products.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -35,13 +37,21 @@ class Matrix {
   int64_t columns_ = 0;
 };
 
+/// The forward pass takes this many queries at a time, so that their scores stay in the cache.
+constexpr int64_t kTileRows = int64_t{8} * kBlockRows;
+/// For up to this many queries, packing a key-value cache would cost more than the products.
+constexpr int64_t kMostUnpackedRows = 8;
+
 /// One thread's scratch matrices.
 struct Workspace {
   Matrix queries;
   Matrix weights;
   Matrix grad_output;
   Matrix grad_scores;
-  Matrix panel;
+  Matrix keys;
+  Matrix values;
+  Matrix panels;
+  Matrix value_panels;
 };
 
 class Task {
@@ -50,43 +60,46 @@ class Task {
        int64_t head, Workspace& space)
       : in_(inputs),
         rows_(own_rows),
-        count_(std::ssize(own_rows)),
+        sharing_(inputs.heads / inputs.kv_heads()),
+        count_(std::ssize(own_rows) * sharing_),
         kv_length_(inputs.kv_length()),
-        width_(inputs.queries.shape[1]),
-        size_(width_ / inputs.heads),
+        kv_width_(inputs.keys.columns()),
+        size_(inputs.head_size()),
         group_(group),
         head_(head),
         scale_(inputs.scorer ? 1 : 1 / std::sqrt(static_cast<float>(size_))),
         space_(space) {
     gather(in_.queries, space_.queries);
-    space_.weights.resize(count_, kv_length_);
   }
 
   void forward(const ops::Attention& op) {
+    if (in_.slots && !in_.scorer && count_ <= kMostUnpackedRows) return forward_unpacked(op);
+    const Columns keys = contiguous(in_.keys, space_.keys);
+    if (!in_.scorer) pack({keys.data, 1, keys.step, kv_length_}, size_, space_.panels);
+    pack(contiguous(in_.values, space_.values), kv_length_, space_.value_panels);
     Matrix& weights = space_.weights;
-    if (in_.scorer) {
-      score_additively();
-    } else {
-      multiply(space_.queries.left(), count_, by_position(in_.keys), size_, scale_,
-               [&](int64_t i) { return weights[i]; });
+    weights.resize(kTileRows, kv_length_);
+    for (int64_t top = 0; top < count_; top += kTileRows) {
+      const int64_t rows = std::min(kTileRows, count_ - top);
+      int64_t seen = 0;
+      for (int64_t i = top; i < top + rows; ++i) seen = std::max(seen, visible_length(i));
+      if (in_.scorer) {
+        score_additively(top, rows, keys);
+      } else {
+        multiply_packed({space_.queries[top], size_}, rows, {space_.panels[0], size_, kv_length_},
+                        {size_, seen}, scale_, [&](int64_t i) { return weights[i]; });
+      }
+      for (int64_t i = 0; i < rows; ++i) softmax(weights[i], top + i, op);
+      multiply_packed(weights.left(), rows, {space_.value_panels[0], kv_length_, size_},
+                      {seen, size_}, 1, [&](int64_t i) { return row_in(op.out, top + i); });
     }
-    for (int64_t i = 0; i < count_; ++i) {
-      float* row = weights[i];
-      const int64_t seen =
-          in_.causal_positions ? in_.causal_positions.as<int32_t>()[rows_[i]] + 1 : kv_length_;
-      const float share = std::exp(-normalizer(row, seen, row).log_sum);
-      for (int64_t p = 0; p < seen; ++p) row[p] *= share;
-      std::fill(row + seen, row + kv_length_, 0.0F);
-      std::copy_n(row, kv_length_, weights_of(op.weights, i));
-    }
-    multiply(weights.left(), count_, by_column(in_.values), kv_length_, 1,
-             [&](int64_t i) { return row_in(op.out, i); });
   }
 
   void backward(const ops::AttentionBackward& op) {
     Matrix& scores = space_.grad_scores;
     gather(op.grad_output, space_.grad_output);
     scores.resize(count_, kv_length_);
+    space_.weights.resize(count_, kv_length_);
     multiply(space_.grad_output.left(), count_, by_position(in_.values), size_, 1,
              [&](int64_t i) { return scores[i]; });
     for (int64_t i = 0; i < count_; ++i) {
@@ -108,48 +121,155 @@ class Task {
   }
 
  private:
-  // These return where this task's part of an op's tensor begins.
-  float* row_in(const Tensor& tensor, int64_t i) const {
-    return tensor.as<float>() + rows_[i] * width_ + head_ * size_;
+  /// A product's right operand, after `pack`.
+  struct Panels {
+    const float* data;
+    int64_t depth;
+    int64_t columns;
+  };
+
+  /// How much of such an operand a product uses, from its start.
+  struct Extent {
+    int64_t depth;
+    int64_t columns;
+  };
+
+  // These return where this task's part of an op's tensor begins. The task's query `i` is one of
+  // the `sharing_` heads of one of its rows.
+  int64_t line_of(int64_t i) const {
+    return rows_[i / sharing_] * in_.heads + head_ * sharing_ + i % sharing_;
   }
-  float* position_in(const Tensor& tensor, int64_t position) const {
-    return tensor.as<float>() + (group_ * in_.keys.shape[1] + position) * width_ + head_ * size_;
+  float* row_in(const Tensor& tensor, int64_t i) const {
+    return tensor.as<float>() + line_of(i) * size_;
   }
   float* weights_of(const Tensor& tensor, int64_t i) const {
-    return tensor.as<float>() + (rows_[i] * in_.heads + head_) * kv_length_;
+    return tensor.as<float>() + line_of(i) * kv_length_;
+  }
+  float* position_in(const Tensor& tensor, int64_t position) const {
+    return tensor.as<float>() + slot_of(position) * kv_width_ + head_ * size_;
+  }
+
+  int64_t slot_of(int64_t position) const {
+    if (!in_.slots) return group_ * kv_length_ + position;
+    return in_.slots.as<int32_t>()[group_ * in_.slots.columns() + position];
+  }
+  int64_t visible_length(int64_t i) const {
+    const auto* positions = in_.causal_positions.as<int32_t>();
+    return positions != nullptr ? positions[rows_[i / sharing_]] + 1 : kv_length_;
   }
 
   Columns by_position(const Tensor& kv) const {
-    return {position_in(kv, 0), 1, width_, kv_length_};
+    return {position_in(kv, 0), 1, kv_width_, kv_length_};
   }
-  Columns by_column(const Tensor& kv) const { return {position_in(kv, 0), width_, 1, size_}; }
+  Columns by_column(const Tensor& kv) const { return {position_in(kv, 0), kv_width_, 1, size_}; }
+
+  /// As `by_column`. A cache's slots lie anywhere, so they are first copied to `spare`.
+  Columns contiguous(const Tensor& kv, Matrix& spare) const {
+    if (!in_.slots) return by_column(kv);
+    spare.resize(kv_length_, size_);
+    for (int64_t p = 0; p < kv_length_; ++p) {
+      if (slot_of(p) == ops::kNone) {
+        std::fill_n(spare[p], size_, 0.0F);
+      } else {
+        std::copy_n(position_in(kv, p), size_, spare[p]);
+      }
+    }
+    return spare.right();
+  }
+
+  /// Turns the scores of query `i` into its weights.
+  void softmax(float* row, int64_t i, const ops::Attention& op) const {
+    const int64_t seen = visible_length(i);
+    for (int64_t p = 0; in_.slots && p < seen; ++p) {
+      if (slot_of(p) == ops::kNone) row[p] = kLowest;
+    }
+    const float share = std::exp(-normalizer(row, seen, row).log_sum);
+    for_each_vector(0, seen, [=](int64_t p, auto lanes) LIMN_INLINE {
+      lanes.put(lanes.get(row + p) * splat(share), row + p);
+    });
+    std::fill(row + seen, row + kv_length_, 0.0F);
+    if (op.weights) std::copy_n(row, kv_length_, weights_of(op.weights, i));
+  }
+
+  void forward_unpacked(const ops::Attention& op) {
+    Matrix& weights = space_.weights;
+    weights.resize(count_, kv_length_);
+    for (int64_t p = 0; p < kv_length_; ++p) {
+      if (slot_of(p) == ops::kNone) continue;
+      const float* key = position_in(in_.keys, p);
+      for (int64_t i = 0; i < count_; ++i) {
+        const float* query = space_.queries[i];
+        weights[i][p] = scale_ * sum_of(0, size_, [=](int64_t c, auto lanes) LIMN_INLINE {
+                          return lanes.get(query + c) * lanes.get(key + c);
+                        });
+      }
+    }
+    // The queries are no longer needed, so their memory takes the sums.
+    Matrix& sums = space_.queries;
+    std::fill_n(sums[0], count_ * size_, 0.0F);
+    for (int64_t i = 0; i < count_; ++i) softmax(weights[i], i, op);
+    for (int64_t p = 0; p < kv_length_; ++p) {
+      if (slot_of(p) == ops::kNone) continue;
+      const float* value = position_in(in_.values, p);
+      for (int64_t i = 0; i < count_; ++i) {
+        for_each_vector(
+            0, size_,
+            [=, weight = weights[i][p], sum = sums[i]](int64_t c, auto lanes) LIMN_INLINE {
+              lanes.put(hn::MulAdd(splat(weight), lanes.get(value + c), lanes.get(sum + c)),
+                        sum + c);
+            });
+      }
+    }
+    for (int64_t i = 0; i < count_; ++i) std::copy_n(sums[i], size_, row_in(op.out, i));
+  }
 
   void gather(const Tensor& from, Matrix& to) const {
     to.resize(count_, size_);
     for (int64_t i = 0; i < count_; ++i) std::copy_n(row_in(from, i), size_, to[i]);
   }
 
+  static int64_t panel_width(int64_t columns_left) {
+    return columns_left <= kLanes ? kLanes : kPanel;
+  }
+
+  static void pack(Columns right, int64_t depth, Matrix& panels) {
+    panels.resize(ceil_div(right.count, kPanel) * depth, kPanel);
+    for (int64_t first = 0; right.count > 0; first += kPanel, right.count -= kPanel) {
+      pack_panel(
+          {right.data + first * right.column_stride, right.step, right.column_stride, right.count},
+          depth, panel_width(right.count), panels[0] + first * depth);
+    }
+  }
+
   /// `out(row)` is where a row of the product goes.
   template <class Out>
   void multiply(Rows left, int64_t rows, Columns right, int64_t depth, float scale,
                 const Out& out) {
-    space_.panel.resize(depth, kPanel);
-    for (int64_t first = 0; right.count > 0; first += kPanel, right.count -= kPanel) {
-      const int64_t width = right.count <= kLanes ? kLanes : kPanel;
-      pack_panel(
-          {right.data + first * right.column_stride, right.step, right.column_stride, right.count},
-          depth, width, space_.panel[0]);
-      for (int64_t top = 0; top < rows; top += kBlockRows) {
+    pack(right, depth, space_.panels);
+    multiply_packed(left, rows, {space_.panels[0], depth, right.count}, {depth, right.count}, scale,
+                    out);
+  }
+
+  template <class Out>
+  static void multiply_packed(Rows left, int64_t rows, Panels right, Extent used, float scale,
+                              const Out& out) {
+    std::array<float*, kBlockRows> targets{};
+    for (int64_t top = 0; top < rows; top += kBlockRows) {
+      const int64_t count = std::min<int64_t>(kBlockRows, rows - top);
+      for (int64_t row = 0; row < count; ++row) targets[row] = out(top + row);
+      for (int64_t first = 0; first < used.columns; first += kPanel) {
+        const int64_t width = panel_width(right.columns - first);
         float sums[kBlockRows * kPanel];
         (width == kPanel
              ? multiply_block<kPanelVectors>
              : multiply_block<1>)({left.data + top * left.row_stride, left.row_stride, left.step},
-                                  space_.panel[0], depth, sums);
-        for (int64_t row = 0; row < std::min<int64_t>(kBlockRows, rows - top); ++row) {
-          float* to = out(top + row) + first;
-          for_each_vector(0, std::min(width, right.count), [&](int64_t c, auto lanes) LIMN_INLINE {
-            lanes.put(load(sums + row * width + c) * splat(scale), to + c);
-          });
+                                  right.data + first * right.depth, used.depth, sums);
+        for (int64_t row = 0; row < count; ++row) {
+          float* to = targets[row] + first;
+          for_each_vector(0, std::min(width, right.columns - first),
+                          [&](int64_t c, auto lanes) LIMN_INLINE {
+                            lanes.put(load(sums + row * width + c) * splat(scale), to + c);
+                          });
         }
       }
     }
@@ -161,12 +281,12 @@ class Task {
     Block<kBlockRows, kVectors>(rows, panel, depth).store_to(sums);
   }
 
-  void score_additively() {
+  void score_additively(int64_t top, int64_t rows, const Columns& keys) {
     const auto* scorer = in_.scorer.as<float>();
-    for (int64_t i = 0; i < count_; ++i) {
+    for (int64_t i = 0; i < rows; ++i) {
       for (int64_t p = 0; p < kv_length_; ++p) {
-        const float* query = space_.queries[i];
-        const float* key = position_in(in_.keys, p);
+        const float* query = space_.queries[top + i];
+        const float* key = keys.data + p * keys.step;
         space_.weights[i][p] = sum_of(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
           return lanes.get(scorer + c) * fast_tanh(lanes.get(query + c) + lanes.get(key + c));
         });
@@ -200,9 +320,10 @@ class Task {
 
   const ops::AttentionInputs& in_;
   const std::vector<int64_t>& rows_;
+  int64_t sharing_;  ///< How many of the queries' heads read this head of the keys.
   int64_t count_;
   int64_t kv_length_;
-  int64_t width_;
+  int64_t kv_width_;
   int64_t size_;  ///< The head's share of the width.
   int64_t group_;
   int64_t head_;
@@ -215,7 +336,7 @@ template <class Work>
 void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor> by_row,
                    const Work& work) {
   const int64_t rows = in.queries.shape[0];
-  std::vector<std::vector<int64_t>> members(in.keys.shape[0]);
+  std::vector<std::vector<int64_t>> members(in.group_count());
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t group =
         in.groups ? in.groups.as<int32_t>()[row] : row / (rows / std::ssize(members));
@@ -228,9 +349,10 @@ void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor>
     }
   }
   std::vector<Workspace> spaces(omp_get_max_threads());
-  for_each_task(std::ssize(members) * in.heads, [&](int64_t index, int thread) {
-    const int64_t group = index / in.heads;
-    work(Task(in, members[group], group, index % in.heads, spaces[thread]));
+  const int64_t heads = in.kv_heads();
+  for_each_task(std::ssize(members) * heads, [&](int64_t index, int thread) {
+    const int64_t group = index / heads;
+    work(Task(in, members[group], group, index % heads, spaces[thread]));
   });
 }
 

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "cpu/kernels.h"
+#include "math/gelu.h"
 #include "math/random.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -63,7 +64,27 @@ struct Tanh {
   }
 };
 
-/// Calls `action` with one of the three structs above, so that each gets a loop without branches.
+struct Silu {
+  static HWY_INLINE Vec value(Vec x) { return x / (splat(1) + exponential(hn::Neg(x))); }
+  static HWY_INLINE Vec derivative(Vec x) {
+    const Vec y = sigmoid(x);
+    return hn::MulAdd(x * y, splat(1) - y, y);
+  }
+};
+
+struct TanhGelu {
+  static HWY_INLINE Vec argument(Vec x) {
+    return x * hn::MulAdd(x * x, splat(math::kGeluCubic), splat(math::kGeluLinear));
+  }
+  static HWY_INLINE Vec value(Vec x) { return x / (splat(1) + exponential(hn::Neg(argument(x)))); }
+  static HWY_INLINE Vec derivative(Vec x) {
+    const Vec y = sigmoid(argument(x));
+    const Vec slope = hn::MulAdd(x * x, splat(3 * math::kGeluCubic), splat(math::kGeluLinear));
+    return hn::MulAdd(x * y * (splat(1) - y), slope, y);
+  }
+};
+
+/// Calls `action` with one of the structs above, so that each gets a loop without branches.
 template <class Action>
 void with_function(ops::ActivationFunction function, const Action& action) {
   switch (function) {
@@ -73,6 +94,10 @@ void with_function(ops::ActivationFunction function, const Action& action) {
       return action(Sigmoid());
     case ops::ActivationFunction::kTanh:
       return action(Tanh());
+    case ops::ActivationFunction::kTanhGelu:
+      return action(TanhGelu());
+    case ops::ActivationFunction::kSilu:
+      return action(Silu());
   }
 }
 
@@ -164,6 +189,26 @@ void multiply(const ops::Multiply& op) {
   });
 }
 
+void rotate(const ops::Rotate& op) {
+  const int64_t half = op.angles.columns() / 2;
+  for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
+    const float* angles = row_of(op.angles, row);
+    const float direction = op.inverse ? -1 : 1;
+    for (int64_t first = 0; first < op.in.columns(); first += 2 * half) {
+      const float* in = row_of(op.in, row) + first;
+      float* out = row_of(op.out, row) + first;
+      for_each_vector(0, half, [=](int64_t i, auto lanes) LIMN_INLINE {
+        const Vec cosine = lanes.get(angles + i);
+        const Vec sine = lanes.get(angles + half + i) * splat(direction);
+        const Vec x = lanes.get(in + i);
+        const Vec y = lanes.get(in + half + i);
+        lanes.put(hn::NegMulAdd(y, sine, x * cosine), out + i);
+        lanes.put(hn::MulAdd(x, sine, y * cosine), out + half + i);
+      });
+    }
+  });
+}
+
 /// The compiler vectorises the generator that the GPU uses too, so the two draw the same masks.
 void dropout(const ops::Dropout& op) {
   for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
@@ -209,6 +254,9 @@ void run(const ops::Activation& op) { HWY_DYNAMIC_DISPATCH(activation)(op); }
 
 HWY_EXPORT(activation_backward);
 void run(const ops::ActivationBackward& op) { HWY_DYNAMIC_DISPATCH(activation_backward)(op); }
+
+HWY_EXPORT(rotate);
+void run(const ops::Rotate& op) { HWY_DYNAMIC_DISPATCH(rotate)(op); }
 
 HWY_EXPORT(multiply);
 void run(const ops::Multiply& op) { HWY_DYNAMIC_DISPATCH(multiply)(op); }

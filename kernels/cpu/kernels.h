@@ -17,6 +17,7 @@ void run(const ops::ReluBackward& op);
 void run(const ops::Activation& op);
 void run(const ops::ActivationBackward& op);
 void run(const ops::Multiply& op);
+void run(const ops::Rotate& op);
 void run(const ops::Dropout& op);
 
 void run(const ops::ScaleColumns& op);

@@ -21,10 +21,10 @@ struct Moments {
 };
 
 /// The moments take two passes, since a Transformer's rows can have a mean far above their spread.
-Moments moments_of(const float* row, int64_t columns, float epsilon) {
-  const float mean =
-      sum_of(0, columns, [&](int64_t c, auto lanes) LIMN_INLINE { return lanes.get(row + c); }) /
-      columns;
+Moments moments_of(const float* row, int64_t columns, float epsilon, bool rms) {
+  const float mean = rms ? 0 : sum_of(0, columns, [&](int64_t c, auto lanes) LIMN_INLINE {
+                                 return lanes.get(row + c);
+                               }) / columns;
   const double squares = sum_of(0, columns, [&](int64_t c, auto lanes) LIMN_INLINE {
     const Vec offset = lanes.get(row + c, mean) - splat(mean);
     return offset * offset;
@@ -36,7 +36,7 @@ Moments moments_of(const float* row, int64_t columns, float epsilon) {
 
 void scale_columns(const ops::ScaleColumns& op) {
   const int64_t columns = op.in.columns();
-  std::vector<float> scales(columns, 1);
+  std::vector<float> scales(columns, op.scale);
   std::vector<float> shifts(columns, 0);
   for (int64_t c = 0; c < columns; ++c) {
     if (op.variance) scales[c] /= std::sqrt(op.variance.as<float>()[c] + op.epsilon);
@@ -66,10 +66,10 @@ void layer_norm(const ops::LayerNorm& op) {
   for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
     const float* in = row_of(op.in, row);
     float* out = row_of(op.out, row);
-    const Moments moments = moments_of(in, columns, op.epsilon);
+    const Moments moments = moments_of(in, columns, op.epsilon, op.rms);
     for_each_vector(0, columns, [=](int64_t c, auto lanes) LIMN_INLINE {
       lanes.put(hn::MulAdd(moments.normalize(lanes.get(in + c)), lanes.get(gain + c),
-                           lanes.get(bias + c)),
+                           bias != nullptr ? lanes.get(bias + c) : splat(0)),
                 out + c);
     });
   });
@@ -83,10 +83,10 @@ void layer_norm_backward(const ops::LayerNormBackward& op) {
     const float* gradient = row_of(op.grad_output, row);
     float* normalized = row_of(op.normalized, row);
     float* out = row_of(op.grad_input, row);
-    const Moments moments = moments_of(in, columns, op.epsilon);
+    const Moments moments = moments_of(in, columns, op.epsilon, op.rms);
     const auto scaled = [=](int64_t c, auto lanes)
                             LIMN_INLINE { return lanes.get(gradient + c) * lanes.get(gain + c); };
-    const float mean = sum_of(0, columns, scaled) / columns;
+    const float mean = op.rms ? 0 : sum_of(0, columns, scaled) / columns;
     const float slope = sum_of(0, columns,
                                [=](int64_t c, auto lanes) LIMN_INLINE {
                                  const Vec x = moments.normalize(lanes.get(in + c));

@@ -3,6 +3,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
+#include "cpu/widening_products.h"
 
 namespace limn::cpu {
 
@@ -30,6 +31,9 @@ void run(const ops::GatherRows& op) {
     const int32_t index = op.indices.as<int32_t>()[row];
     if (index == ops::kNone) {
       std::memset(row_of(op.out, row), 0, columns * sizeof(float));
+    } else if (op.table.type == DType::kBFloat16) {
+      const uint16_t* entry = op.table.as<uint16_t>() + index * op.table.columns();
+      std::transform(entry, entry + columns, row_of(op.out, row), widened);
     } else {
       std::memcpy(row_of(op.out, row), row_of(op.table, index), columns * sizeof(float));
     }

@@ -14,22 +14,28 @@ namespace {
 struct Layout {
   const int32_t* groups;
   const int32_t* causal_positions;
+  const int32_t* slots;
   int64_t rows_per_group;
   int64_t kv_length;
   int64_t kv_stride;  ///< The positions between one group and the next.
   int64_t width;
+  int64_t kv_width;
   int64_t heads;
-  int64_t size;  ///< A head's share of the width.
+  int64_t size;     ///< A head's share of the width.
+  int64_t sharing;  ///< How many of the queries' heads read one of the keys'.
 
   explicit Layout(const ops::AttentionInputs& in)
       : groups(in.groups.as<int32_t>()),
         causal_positions(in.causal_positions.as<int32_t>()),
-        rows_per_group(in.queries.shape[0] / in.keys.shape[0]),
+        slots(in.slots.as<int32_t>()),
+        rows_per_group(in.queries.shape[0] / in.group_count()),
         kv_length(in.kv_length()),
-        kv_stride(in.keys.shape[1]),
+        kv_stride((in.slots ? in.slots : in.keys).shape[1]),
         width(in.queries.shape[1]),
+        kv_width(in.keys.columns()),
         heads(in.heads),
-        size(width / heads) {}
+        size(in.head_size()),
+        sharing(width / kv_width) {}
 
   __device__ int64_t group_of(int64_t row) const {
     return groups != nullptr ? groups[row] : row / rows_per_group;
@@ -38,16 +44,21 @@ struct Layout {
     if (group_of(row) == ops::kNone) return 0;
     return causal_positions != nullptr ? causal_positions[row] + 1 : kv_length;
   }
-  /// The index of an element of the keys or the values.
-  __device__ int64_t kv_at(int64_t row, int64_t position, int64_t column) const {
-    return (group_of(row) * kv_stride + position) * width + column;
+  /// The row of the keys and the values that holds a position, or kNone.
+  __device__ int64_t slot_of(int64_t row, int64_t position) const {
+    const int64_t index = group_of(row) * kv_stride + position;
+    return slots != nullptr ? slots[index] : index;
+  }
+  /// The column of the keys and the values that a column of the queries reads.
+  __device__ int64_t kv_column(int64_t column) const {
+    return column / size / sharing * size + column % size;
   }
   __device__ int64_t weight_at(int64_t row, int64_t position, int64_t column) const {
     return (row * heads + column / size) * kv_length + position;
   }
 };
 
-/// Each thread computes one score. Masked positions get 0.
+/// Each thread computes one score. Positions after the visible ones get 0.
 template <int N, class T>
 struct ScoreBody {
   Layout layout;
@@ -63,10 +74,15 @@ struct ScoreBody {
     const int64_t first = i / layout.kv_length % layout.heads * layout.size;
     float sum = 0;
     if (position < layout.visible_length(row)) {
-      const T* kv = by_position + layout.kv_at(row, position, 0);
+      const int64_t slot = layout.slot_of(row, position);
+      if (slot == ops::kNone) {
+        scores[i] = -INFINITY;
+        return;
+      }
+      const T* kv = by_position + slot * layout.kv_width + layout.kv_column(first);
       for (int64_t c = first; c < first + layout.size; c += N) {
         const Floats<N> a = load<N>(by_row + row * layout.width + c);
-        const Floats<N> b = load<N>(kv + c);
+        const Floats<N> b = load<N>(kv + (c - first));
         for (int lane = 0; lane < N; ++lane) {
           sum +=
               scorer != nullptr ? scorer[c + lane] * tanhf(a[lane] + b[lane]) : a[lane] * b[lane];
@@ -160,18 +176,21 @@ struct MixBody {
     const int64_t row = i / layout.width;
     const int64_t column = i % layout.width;
     const int64_t seen = layout.visible_length(row);
-    const int64_t first = layout.kv_at(row, 0, column);
+    const int64_t kv_column = layout.kv_column(column);
     const float* line = weights + layout.weight_at(row, 0, column);
     Floats<N> sums{};
     for (int64_t position = 0; position < seen; ++position) {
-      const Floats<N> x = term.template at<N>(i, first + position * layout.width, column);
+      const int64_t slot = layout.slot_of(row, position);
+      if (slot == ops::kNone) continue;
+      const Floats<N> x = term.template at<N>(i, slot * layout.kv_width + kv_column, column);
       for (int lane = 0; lane < N; ++lane) sums[lane] += line[position] * x[lane];
     }
     store(out + i, sums);
   }
 };
 
-/// Computes each key position's weighted sum over the query rows of its group.
+/// Computes each key position's weighted sum over the query rows of its group, and over the query
+/// heads that read it.
 template <class Term, class Out>
 struct CollectBody {
   Layout layout;
@@ -182,19 +201,23 @@ struct CollectBody {
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
-    const int64_t column = i % layout.width;
-    const int64_t group = i / layout.width / layout.kv_length;
+    const int64_t group = i / layout.kv_width / layout.kv_length;
+    const int64_t position = i / layout.kv_width % layout.kv_length;
+    const int64_t first_head = i % layout.kv_width / layout.size * layout.sharing;
     const bool listed = layout.groups != nullptr;
     const int64_t begin = listed ? sorted.lower_bound(0, group) : group * layout.rows_per_group;
     const int64_t end =
         listed ? sorted.lower_bound(begin, group + 1) : begin + layout.rows_per_group;
-    const float* line = weights + layout.weight_at(0, i / layout.width % layout.kv_length, column);
     Floats<N> sums{};
-    for (int64_t member = begin; member < end; ++member) {
-      const int64_t row = listed ? sorted.entries[member].row : member;
-      const float weight = line[row * layout.heads * layout.kv_length];
-      const Floats<N> x = term.template at<N>(row * layout.width + column, i, column);
-      for (int lane = 0; lane < N; ++lane) sums[lane] += weight * x[lane];
+    for (int64_t head = first_head; head < first_head + layout.sharing; ++head) {
+      const int64_t column = head * layout.size + i % layout.size;
+      const float* line = weights + layout.weight_at(0, position, column);
+      for (int64_t member = begin; member < end; ++member) {
+        const int64_t row = listed ? sorted.entries[member].row : member;
+        const float weight = line[row * layout.heads * layout.kv_length];
+        const Floats<N> x = term.template at<N>(row * layout.width + column, i, column);
+        for (int lane = 0; lane < N; ++lane) sums[lane] += weight * x[lane];
+      }
     }
     store(out + i, sums);
   }
@@ -207,10 +230,14 @@ class Steps {
       : context_(context), in_(in), layout_(in) {}
 
   void forward(const ops::Attention& op) const {
-    score(in_.queries, in_.keys, in_.scorer, scale(), op.weights);
-    launch(context_, softmax, WarpRow::blocks_for(op.weights.rows()), kBlockSize, layout_,
-           op.weights.as<float>(), op.weights.rows());
-    mix(op.weights, OfPosition<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
+    const Shape shape = op.weights_shape();
+    const Tensor weights =
+        op.weights ? op.weights
+                   : Tensor{context_.scratch<float>(shape.elements()), DType::kFloat32, shape};
+    score(in_.queries, in_.keys, in_.scorer, scale(), weights);
+    launch(context_, softmax, WarpRow::blocks_for(weights.rows()), kBlockSize, layout_,
+           weights.as<float>(), weights.rows());
+    mix(weights, OfPosition<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
   }
 
   void backward(const ops::AttentionBackward& op) const {

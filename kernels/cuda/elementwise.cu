@@ -2,6 +2,7 @@
 
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
+#include "math/gelu.h"
 #include "math/random.h"
 
 namespace limn::cuda {
@@ -90,7 +91,26 @@ struct Tanh {
   }
 };
 
-/// Calls `action` with one of the three structs above, so that each gets a kernel of its own.
+struct Silu {
+  __device__ static float value(float x) { return x * Sigmoid::value(x); }
+  __device__ static float derivative(float x) {
+    const float y = Sigmoid::value(x);
+    return y + x * y * (1.0F - y);
+  }
+};
+
+struct TanhGelu {
+  __device__ static float gate(float x) {
+    return Sigmoid::value(x * (math::kGeluLinear + math::kGeluCubic * x * x));
+  }
+  __device__ static float value(float x) { return x * gate(x); }
+  __device__ static float derivative(float x) {
+    const float y = gate(x);
+    return y + x * y * (1.0F - y) * (math::kGeluLinear + 3 * math::kGeluCubic * x * x);
+  }
+};
+
+/// Calls `action` with one of the structs above, so that each gets a kernel of its own.
 template <class Action>
 void with_function(ops::ActivationFunction function, const Action& action) {
   switch (function) {
@@ -100,6 +120,10 @@ void with_function(ops::ActivationFunction function, const Action& action) {
       return action(Sigmoid());
     case ops::ActivationFunction::kTanh:
       return action(Tanh());
+    case ops::ActivationFunction::kTanhGelu:
+      return action(TanhGelu());
+    case ops::ActivationFunction::kSilu:
+      return action(Silu());
   }
 }
 

@@ -18,6 +18,7 @@ void run(LaunchContext& context, const ops::ReluBackward& op);
 void run(LaunchContext& context, const ops::Activation& op);
 void run(LaunchContext& context, const ops::ActivationBackward& op);
 void run(LaunchContext& context, const ops::Multiply& op);
+void run(LaunchContext& context, const ops::Rotate& op);
 void run(LaunchContext& context, const ops::Dropout& op);
 
 void run(LaunchContext& context, const ops::ScaleColumns& op);

@@ -18,6 +18,7 @@ struct ScaleBody {
   int64_t columns;
   float epsilon;
   bool relu;
+  float scale;
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
@@ -31,7 +32,7 @@ struct ScaleBody {
     for (int lane = 0; lane < N; ++lane) {
       x[lane] -= means[lane];
       if (variance != nullptr) x[lane] /= sqrtf(variances[lane] + epsilon);
-      y[lane] += x[lane] * gains[lane];
+      y[lane] += x[lane] * (gains[lane] * scale);
       if (relu && y[lane] < 0) y[lane] = 0;
     }
     store(out + i, y);
@@ -43,7 +44,8 @@ struct ScaleBody {
 template <int N, class T>
 class NormalizedRow {
  public:
-  __device__ NormalizedRow(const WarpRow& warp, const T* all, int64_t columns, float epsilon)
+  __device__ NormalizedRow(const WarpRow& warp, const T* all, int64_t columns, float epsilon,
+                           bool rms)
       : values_(all + warp.index * columns) {
     const auto mean_of = [&](const auto& term) {
       float sum = 0;
@@ -52,7 +54,7 @@ class NormalizedRow {
       });
       return warp_reduce(sum, Plus()) / static_cast<float>(columns);
     };
-    mean_ = mean_of([](float x) { return x; });
+    if (!rms) mean_ = mean_of([](float x) { return x; });
     scale_ = 1 / sqrtf(mean_of([&](float x) { return (x - mean_) * (x - mean_); }) + epsilon);
   }
 
@@ -71,14 +73,14 @@ class NormalizedRow {
 
 template <int N, class T>
 __global__ void layer_norm(const T* in, const float* gain, const float* bias, T* out, int64_t rows,
-                           int64_t columns, float epsilon) {
+                           int64_t columns, float epsilon, bool rms) {
   const WarpRow warp;
   if (warp.index >= rows) return;
-  const NormalizedRow<N, T> row(warp, in, columns, epsilon);
+  const NormalizedRow<N, T> row(warp, in, columns, epsilon, rms);
   warp.for_my_packs<N>(columns, [&](int64_t c) {
     const Floats<N> x = row.at(c);
     const Floats<N> gains = load<N>(gain + c);
-    Floats<N> y = load<N>(bias + c);
+    Floats<N> y = load_or<N>(bias, c, 0);
     for (int lane = 0; lane < N; ++lane) y[lane] += x[lane] * gains[lane];
     store(out + warp.index * columns + c, y);
   });
@@ -87,10 +89,10 @@ __global__ void layer_norm(const T* in, const float* gain, const float* bias, T*
 template <int N, class T>
 __global__ void layer_norm_backward(const T* input, const float* gain, const T* grad_output,
                                     T* grad_input, T* normalized, int64_t rows, int64_t columns,
-                                    float epsilon) {
+                                    float epsilon, bool rms) {
   const WarpRow warp;
   if (warp.index >= rows) return;
-  const NormalizedRow<N, T> row(warp, input, columns, epsilon);
+  const NormalizedRow<N, T> row(warp, input, columns, epsilon, rms);
   const int64_t first = warp.index * columns;
   const auto scaled = [&](int64_t c) {
     const Floats<N> gains = load<N>(gain + c);
@@ -108,7 +110,7 @@ __global__ void layer_norm_backward(const T* input, const float* gain, const T* 
       slope += g[lane] * x[lane];
     }
   });
-  mean = warp_reduce(mean, Plus()) / static_cast<float>(columns);
+  mean = rms ? 0 : warp_reduce(mean, Plus()) / static_cast<float>(columns);
   slope = warp_reduce(slope, Plus()) / static_cast<float>(columns);
   warp.for_my_packs<N>(columns, [&](int64_t c) {
     const Floats<N> x = row.at(c);
@@ -133,7 +135,8 @@ void run(LaunchContext& context, const ops::ScaleColumns& op) {
                             out,
                             op.out.columns(),
                             op.epsilon,
-                            op.relu};
+                            op.relu,
+                            op.scale};
     for_each_pack(context, op.out.elements(), body.columns, body, body.in, body.mean, body.variance,
                   body.gain, body.bias, body.residual, out);
   });
@@ -145,7 +148,7 @@ void run(LaunchContext& context, const ops::LayerNorm& op) {
     const auto start = [&](auto width) {
       launch(context, layer_norm<decltype(width)::value, T>, WarpRow::blocks_for(op.in.rows()),
              kBlockSize, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(), out, op.in.rows(),
-             op.in.columns(), op.epsilon);
+             op.in.columns(), op.epsilon, op.rms);
     };
     with_width(op.in.columns(), start, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(),
                out);
@@ -159,7 +162,7 @@ void run(LaunchContext& context, const ops::LayerNormBackward& op) {
       launch(context, layer_norm_backward<decltype(width)::value, T>,
              WarpRow::blocks_for(op.input.rows()), kBlockSize, input, op.gain.as<float>(),
              op.grad_output.as<T>(), op.grad_input.as<T>(), op.normalized.as<T>(), op.input.rows(),
-             op.input.columns(), op.epsilon);
+             op.input.columns(), op.epsilon, op.rms);
     };
     with_width(op.input.columns(), start, input, op.gain.as<float>(), op.grad_output.as<T>(),
                op.grad_input.as<T>(), op.normalized.as<T>());

@@ -29,7 +29,11 @@ void check_indices(Backend& backend, const ops::Op& op) {
     require_range(backend, loss->targets, ops::kNone, loss->classes);
   } else if (const auto* look = std::get_if<ops::Attention>(&op)) {
     const ops::AttentionInputs& in = look->in;
-    if (in.groups) require_range(backend, in.groups, ops::kNone, in.keys.shape[0]);
+    if (in.groups) require_range(backend, in.groups, ops::kNone, in.group_count());
+    for (int64_t group = 0; in.slots && group < in.group_count(); ++group) {
+      const Tensor of_group = in.slots.slice(group, 1).reshape({in.slots.columns()});
+      require_range(backend, of_group.slice(0, in.filled), ops::kNone, in.keys.rows());
+    }
     if (in.causal_positions)
       require_range(backend, in.causal_positions, ops::kNone, in.kv_length());
   } else if (const auto* ban = std::get_if<ops::BanWords>(&op)) {

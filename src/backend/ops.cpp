@@ -127,7 +127,8 @@ void inspect(Inspector& in, const Gemm& op) {
   const int64_t n = op.b.shape[op.transpose_b ? 0 : 1];
   const DType out_type = real_or_f32(op.out, real(op.a));
   in.expect("a", op.a, real(op.a), matrix(op.a));
-  in.expect("b", op.b, real(op.a), op.transpose_b ? Shape{n, k} : Shape{k, n});
+  const bool widens = op.b.type == DType::kBFloat16 && !op.transpose_a;
+  in.expect("b", op.b, widens ? op.b.type : real(op.a), op.transpose_b ? Shape{n, k} : Shape{k, n});
   in.optional("bias", op.bias, out_type, {n});
   in.expect("out", op.out, out_type, {m, n});
 }
@@ -164,6 +165,10 @@ ActivationNames names_of(ActivationFunction function) {
       return {"sigmoid", "sigmoid_backward"};
     case ActivationFunction::kTanh:
       return {"tanh", "tanh_backward"};
+    case ActivationFunction::kTanhGelu:
+      return {"tanh_gelu", "tanh_gelu_backward"};
+    case ActivationFunction::kSilu:
+      return {"silu", "silu_backward"};
   }
   throw Error("an activation op has an unknown function");
 }
@@ -187,6 +192,16 @@ void inspect(Inspector& in, const Multiply& op) {
   in.expect("out", op.out, real(op.a), op.a.shape);
 }
 
+void inspect(Inspector& in, const Rotate& op) {
+  in.begin("rotate");
+  const int64_t size = op.angles.shape[1];
+  in.expect("in", op.in, real(op.in), matrix(op.in));
+  in.expect("angles", op.angles, kF32, {op.in.shape[0], size});
+  in.expect("out", op.out, real(op.in), op.in.shape);
+  in.require(size > 0 && size % 2 == 0 && op.in.shape[1] % size == 0,
+             "the columns must be whole heads of an even size");
+}
+
 void inspect(Inspector& in, const Dropout& op) {
   in.begin("dropout");
   in.expect("in", op.in, real(op.in), matrix(op.in));
@@ -207,15 +222,15 @@ void inspect(Inspector& in, const ScaleColumns& op) {
 }
 
 void inspect(Inspector& in, const LayerNorm& op) {
-  in.begin("layer_norm");
+  in.begin(op.rms ? "rms_norm" : "layer_norm");
   in.expect("in", op.in, real(op.in), matrix(op.in));
   in.expect("gain", op.gain, kF32, one_row(op.in));
-  in.expect("bias", op.bias, kF32, one_row(op.in));
+  in.optional("bias", op.bias, kF32, one_row(op.in));
   in.expect("out", op.out, real(op.in), op.in.shape);
 }
 
 void inspect(Inspector& in, const LayerNormBackward& op) {
-  in.begin("layer_norm_backward");
+  in.begin(op.rms ? "rms_norm_backward" : "layer_norm_backward");
   const DType type = real(op.input);
   in.expect("input", op.input, type, matrix(op.input));
   in.expect("gain", op.gain, kF32, one_row(op.input));
@@ -309,35 +324,44 @@ void inspect(Inspector& in, const AveragePoolBackward& op) {
             resized(op.grad_input, op.grad_output));
 }
 
-void inspect_attention(Inspector& in, const AttentionInputs& of, const Tensor& weights) {
+void inspect_attention(Inspector& in, const AttentionInputs& of) {
   const int64_t rows = of.queries.shape[0];
-  const Shape kv_shape{of.keys.shape[0], of.keys.shape[1], of.queries.shape[1]};
+  const int64_t width = of.queries.shape[1];
+  const Shape kv_shape =
+      of.slots ? matrix(of.keys) : Shape{of.keys.shape[0], of.keys.shape[1], of.keys.shape[2]};
+  const int64_t kv_width = kv_shape[kv_shape.rank() - 1];
   in.expect("queries", of.queries, real(of.queries), matrix(of.queries));
   in.expect("keys", of.keys, real(of.queries), kv_shape);
   in.expect("values", of.values, real(of.queries), kv_shape);
   in.optional("groups", of.groups, kInt, {rows});
   in.optional("causal_positions", of.causal_positions, kInt, {rows});
-  in.optional("scorer", of.scorer, kF32, {kv_shape[2]});
-  in.require(of.heads > 0 && kv_shape[2] % of.heads == 0 && (of.heads == 1 || !of.scorer),
+  in.optional("scorer", of.scorer, kF32, {width});
+  in.optional("slots", of.slots, kInt, matrix(of.slots));
+  if (!in.fault().empty()) return;
+  const bool whole_heads = of.heads > 0 && width % of.heads == 0;
+  in.require(whole_heads && (of.heads == 1 || !of.scorer),
              "the heads must share the width equally, and a scorer needs just one");
-  in.require(of.groups || (kv_shape[0] > 0 && rows % kv_shape[0] == 0),
-             "the groups must share the rows equally");
-  in.require(of.filled >= 0 && of.filled <= kv_shape[1], "the filled positions must fit the keys");
-  in.expect("weights", weights, kF32, {rows, of.heads, of.kv_length()});
+  in.require(whole_heads && kv_width % of.head_size() == 0 && width % kv_width == 0,
+             "the keys' heads must share the queries' equally");
+  in.require(of.groups || rows % of.group_count() == 0, "the groups must share the rows equally");
+  in.require(!of.slots || (of.filled > 0 && of.filled <= of.slots.shape[1]),
+             "the filled positions must fit the slots");
 }
 
 void inspect(Inspector& in, const Attention& op) {
   in.begin(op.in.scorer ? "additive_attention" : "attention");
-  inspect_attention(in, op.in, op.weights);
+  inspect_attention(in, op.in);
+  in.optional("weights", op.weights, kF32, op.weights_shape());
   in.expect("out", op.out, real(op.in.queries), op.in.queries.shape);
 }
 
 void inspect(Inspector& in, const AttentionBackward& op) {
   in.begin(op.in.scorer ? "additive_attention_backward" : "attention_backward");
   const DType type = real(op.in.queries);
-  inspect_attention(in, op.in, op.weights);
+  inspect_attention(in, op.in);
+  in.expect("weights", op.weights, kF32, Attention{op.in}.weights_shape());
   in.expect("grad_output", op.grad_output, type, op.in.queries.shape);
-  in.require(op.in.filled == 0, "a key-value cache has no gradient");
+  in.require(!op.in.slots, "a key-value cache has no gradient");
   in.expect("grad_scores", op.grad_scores, kF32, op.weights.shape);
   in.expect("grad_queries", op.grad_queries, type, op.in.queries.shape);
   in.expect("grad_keys", op.grad_keys, type, op.in.keys.shape);

@@ -94,7 +94,8 @@ class Benchmark {
     }
     const ImageSource source{&*cache_, features_.tensor()};
     if (job == "cached") return time_training(0, source);
-    SelfCritic critic(*model_, plan_.settings.step, Reward(dataset_));
+    SelfCritic critic(*model_, plan_.settings.step,
+                      Reward(dataset_, model_->config().tokenizer.get()));
     return time_training(0, source, &critic);
   }
 

@@ -9,6 +9,7 @@
 #include "limn/bench/benchmark.h"
 #include "limn/core/error.h"
 #include "limn/data/noise_set.h"
+#include "limn/models/open_model.h"
 #include "limn/process/log.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
@@ -32,6 +33,15 @@ constexpr std::array kRunFlags{"feature_cache",
                                "cosine_decay",
                                "self_critical_after",
                                "val_images_use",
+                               "validate_first",
+                               "captions",
+                               "images_root",
+                               "num_val",
+                               "num_test",
+                               "train_list",
+                               "val_list",
+                               "test_list",
+                               "strict",
                                "save_checkpoint_every",
                                "patience",
                                "language_eval",
@@ -56,6 +66,7 @@ Fields add_train_flags(Flags& flags, RunFields& targets) {
   for (FieldGroup& group : targets.groups()) {
     flags.group(group.title);
     for (Field& field : group.fields) {
+      if (field.name == "image_size") continue;  // The random data has a flag of that name.
       if (field.name == "cnn_model") field.help = "Weights, or random, or such as random:resnet50";
       const bool is_ignored = std::ranges::count(kRunFlags, field.name) > 0;
       if (!is_ignored) add_fields(flags, {field});
@@ -68,10 +79,11 @@ Fields add_train_flags(Flags& flags, RunFields& targets) {
 }
 
 /// A recipe's second stage can be timed before its first has written the model.
-std::shared_ptr<const Checkpoint> find_start(const ChosenRun& run) {
+std::shared_ptr<const Checkpoint> find_start(const ChosenRun& run, Progress& progress) {
   const std::string& file = run.settings.start_from;
-  if (std::error_code ignored; file.empty() || std::filesystem::exists(file, ignored))
-    return find_first_model(run);
+  if (std::error_code ignored;
+      file.empty() || std::filesystem::exists(file, ignored) || is_pretrained(file))
+    return find_first_model(run, progress);
   log_warning(
       fmt::format("there is no {} to start from, so the other flags decide the model", file));
   return nullptr;
@@ -180,13 +192,14 @@ void bench(const Arguments& arguments) {
     jobs += ",self_critical";
   options.jobs = parse_jobs(jobs);
   options.beam_size = static_cast<int>(beam_size);
-  ChosenRun run = choose_run({given_values(flags, of_step)});
+  const std::unique_ptr<Progress> progress = make_progress_display();
+  ChosenRun run = choose_run({given_values(flags, of_step)}, *progress);
   run.values.insert(own_defaults.begin(), own_defaults.end());
   DataSettings& data = run.settings.data;
   assign(data.fields(), run.values);
   if (data.input_h5.empty() != data.input_json.empty())
     throw UsageError("--input_h5 and --input_json go together");
-  options.start_from = find_start(run);
+  options.start_from = find_start(run, *progress);
   if (!options.start_from) use_random_twin(run.values);
   if (!flags.given("image_size"))
     noise.image_size = usual_image_size(all, options.start_from.get());
@@ -213,8 +226,8 @@ void bench(const Arguments& arguments) {
                            peak->operations_per_second / 1e9, peak->bytes_per_second / 1e9));
   }
   nlohmann::json results = nlohmann::json::object();
-  const std::optional<TimedModel> model = run_benchmark(
-      *device, dataset, run, options, *make_progress_display(), [&](const JobResult& result) {
+  const std::optional<TimedModel> model =
+      run_benchmark(*device, dataset, run, options, *progress, [&](const JobResult& result) {
         results[result.name] = to_json(result, batch_size);
         if (!json) print_job(result, batch_size);
       });

@@ -8,6 +8,7 @@
 #include "limn/core/ascii.h"
 #include "limn/core/error.h"
 #include "limn/image/image.h"
+#include "limn/models/open_model.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
@@ -64,11 +65,12 @@ class CaptionPrinter {
     if (json_) {
       nlohmann::json line{
           {"file", file}, {"caption", caption}, {"logprob", hypotheses[0].log_prob}};
+      if (result.is_cut) line["cut"] = true;
       if (lists_) line["n_best"] = list_as_json(hypotheses, pipeline_.tokenizer());
       return print_json(line);
     }
     const std::string name = escape_controls(file);
-    if (!lists_) return print_line(fmt::format("{}\t{}", name, caption));
+    if (!lists_) return print_line(fmt::format("{}\t{}", name, escape_controls(caption)));
     for (const Hypothesis& each : hypotheses)
       print_line(fmt::format("{}\t{}", name, as_text(each, pipeline_.tokenizer())));
   }
@@ -93,9 +95,13 @@ void caption(const Arguments& arguments) {
   flags.add("PATH", &paths, "Image files and folders; - reads paths from standard input")
       .positional()
       .required();
-  flags.add("batch_size", &batch_size, "Images captioned together").between(1, 65536);
+  flags
+      .add("batch_size", &batch_size,
+           "Images captioned together (default 16, or 8 for a pretrained model on a CPU)")
+      .between(1, 65536);
   flags.add("json", &json, "Print one JSON object for each image");
-  InferenceFlags inference(flags);
+  InferenceFlags inference(flags, kDefaultModel);
+  flags.example("limn caption photo.jpg");
   flags.example("limn caption --model model_id.safetensors --beam_size 3 photos/");
   flags.example(
       "limn caption --model a.safetensors --model b.safetensors --n_best 3 --json dog.jpg");
@@ -103,7 +109,7 @@ void caption(const Arguments& arguments) {
 
   Pipeline pipeline = inference.load();
   DecodeOptions options = inference.options(pipeline);
-  options.batch_size = batch_size;
+  if (flags.given("batch_size")) options.batch_size = batch_size;
   CaptionPrinter printer(pipeline, options, json, inference.wants_lists());
   std::vector<std::string> waiting;
   for (const std::string& path : paths) {

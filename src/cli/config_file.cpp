@@ -49,7 +49,8 @@ void collect(const std::string& file, const toml::table& table, std::vector<Conf
 /// A file, or else one of the recipes that come with limn.
 std::string read_config(const std::string& name) {
   std::set<std::string> recipes;
-  if (std::error_code ignored; !std::filesystem::exists(name, ignored)) {
+  if (std::error_code ignored;
+      !std::filesystem::exists(name, ignored) || std::filesystem::is_directory(name, ignored)) {
     for (const auto& entry :
          std::filesystem::directory_iterator(find_recipe_folder().value_or(""), ignored)) {
       if (entry.path().stem() == name || entry.path().filename() == name)

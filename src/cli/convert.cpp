@@ -31,6 +31,8 @@ void convert(const Arguments& arguments) {
   }
 
   const Checkpoint checkpoint(find_checkpoint("model", files.front()), log_message);
+  if (checkpoint.needs_base())
+    throw Error(fmt::format("{} is in limn's own format already", checkpoint.path().string()));
   const std::shared_ptr<const ModelConfig> config = read_config(checkpoint);
   const Path target = files.size() == 2 ? Path(files.back())
                                         : Path(files.front()).replace_extension(".safetensors");

@@ -103,7 +103,7 @@ void print_as_json(const EvalResult& result, const Scored& scored, const Tokeniz
 void print_as_text(const EvalResult& result, const Scored& scored, const Tokenizer* lists) {
   for (size_t i = 0; i < result.entries.size(); ++i) {
     print_line(fmt::format("image {}: {}", escape_controls(to_string(result.entries[i].image_id)),
-                           result.entries[i].caption));
+                           escape_controls(result.entries[i].caption)));
     if (lists == nullptr) continue;
     for (const Hypothesis& each : result.hypotheses[i]) print_line("  " + as_text(each, *lists));
   }
@@ -144,6 +144,10 @@ void take_defaults(const Checkpoint& model, EvalRequest& request) {
   StepSettings step;
   for (const Fields& fields : {data.fields(), step.fields()})
     assign_accepted(fields, model.settings());
+  if (model.base && model.settings().empty() && request.image_folder.empty() &&
+      request.input_h5.empty())
+    throw UsageError(
+        "this model has no data of its own; give --input_h5 and --input_json, or --image_folder");
   if (request.input_h5.empty()) request.input_h5 = data.input_h5;
   if (request.input_json.empty()) request.input_json = data.input_json;
   request.decoding.batch_size = request.batch_size > 0 ? request.batch_size : step.images_at_once();

@@ -182,23 +182,27 @@ bool Flags::parse(const std::vector<std::string>& arguments) {
   }
 
   for (Flag& flag : flags_) flag.was_typed = flag.was_given;
-  const auto entries =
-      given("config") ? read_config_file(config_file_) : std::vector<ConfigEntry>();
-  for (const ConfigEntry& entry : entries) {
-    try {
-      const Flag* flag = find(entry.name);
-      if (flag == nullptr) reject_unknown(entry.name);
-      apply_config_entry(entry, *flag, app);
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{}, line {}: {}", config_file_, entry.line, error.what()));
-    }
-  }
+  if (given("config")) apply_config(config_file_);
   for (const Flag& flag : flags_) {
     if (flag.is_required && !flag.was_given)
       throw UsageError(
           fmt::format("{} is required; see 'limn {} --help'", spelling_of(flag), command_));
   }
   return true;
+}
+
+void Flags::apply_config(const std::string& file) {
+  CLI::App app;
+  for (Flag& flag : flags_) declare(app, flag);
+  for (const ConfigEntry& entry : read_config_file(file)) {
+    try {
+      const Flag* flag = find(entry.name);
+      if (flag == nullptr) reject_unknown(entry.name);
+      apply_config_entry(entry, *flag, app);
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("{}, line {}: {}", file, entry.line, error.what()));
+    }
+  }
 }
 
 bool Flags::given(const std::string& name) const {

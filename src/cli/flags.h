@@ -64,6 +64,9 @@ class Flags {
 
   /// Fills the targets, or throws a UsageError. Returns false if it printed the help instead.
   bool parse(const std::vector<std::string>& arguments);
+  /// After `parse`: sets the flags of a config file that have not been given yet.
+  void apply_config(const std::string& file);
+
   bool given(const std::string& name) const;
   bool from_config(const std::string& name) const;
 

@@ -6,20 +6,29 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "limn/core/ascii.h"
 #include "limn/core/error.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
+#include "limn/report/progress_display.h"
 #include "shared_flags.h"
 
 namespace limn::cli {
 
-InferenceFlags::InferenceFlags(Flags& flags) : flags_(flags) {
-  flags
-      .add("model", &models_,
-           "A checkpoint that limn train wrote, or NeuralTalk2's .t7. Give it more than once for "
-           "an ensemble")
-      .required()
-      .repeated();
+InferenceFlags::InferenceFlags(Flags& flags, const std::string& default_model) : flags_(flags) {
+  Flag& model = flags
+                    .add("model", &models_,
+                         "A checkpoint that limn train wrote, a Hugging Face name, the folder of a "
+                         "transformers model or a PEFT adapter, or NeuralTalk2's .t7. Give it more "
+                         "than once for an ensemble")
+                    .repeated();
+  if (default_model.empty()) {
+    model.required();
+  } else {
+    models_ = {default_model};
+  }
+  flags.add("base_model", &base_model_,
+            "Where the model that it was fine-tuned from is, if that has moved");
   flags.group("Decoding");
   add_fields(flags, given_.search_fields());
   Fields saved = given_.saved_fields();
@@ -48,13 +57,15 @@ void InferenceFlags::require_consistent() const {
 
 Pipeline InferenceFlags::load() const {
   require_consistent();
-  return Pipeline::load({models_.begin(), models_.end()}, device_, log_message);
+  return Pipeline::load({models_.begin(), models_.end()}, device_, make_progress_display(),
+                        base_model_);
 }
 
 DecodeOptions InferenceFlags::options(const Pipeline& pipeline) {
   DecodeOptions chosen = pipeline.default_options();
   assign(chosen.search_fields(), given_values(flags_, given_.search_fields()));
   assign(chosen.saved_fields(), given_values(flags_, given_.saved_fields()));
+  pipeline.require_support(chosen);
   return chosen;
 }
 
@@ -65,6 +76,12 @@ void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const Dec
   ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
   std::stop_source stop;
   const auto report_one = [&](size_t index, Pipeline::Result result) {
+    if (result.is_cut && options.max_length == 0) {
+      log_warning(
+          fmt::format("{}: the caption had not ended after {} tokens, so only its whole sentences "
+                      "are kept; --max_length allows more, and --no_repeat_trigrams stops a loop",
+                      escape_controls(files[index].native()), result.hypotheses[0].tokens.size()));
+    }
     report(index, std::move(result));
     task.update(static_cast<int64_t>(index) + 1);
     if (pending_interrupt() != 0) stop.request_stop();
@@ -91,8 +108,8 @@ nlohmann::json list_as_json(const std::vector<Hypothesis>& hypotheses, const Tok
 }
 
 std::string as_text(const Hypothesis& hypothesis, const Tokenizer& tokenizer) {
-  return fmt::format("{}\t{:.4f}\t{:.4f}", tokenizer.decode(hypothesis.tokens), hypothesis.log_prob,
-                     fmt::join(hypothesis.log_probs, " "));
+  return fmt::format("{}\t{:.4f}\t{:.4f}", escape_controls(tokenizer.decode(hypothesis.tokens)),
+                     hypothesis.log_prob, fmt::join(hypothesis.log_probs, " "));
 }
 
 }  // namespace limn::cli

@@ -12,8 +12,9 @@ namespace limn::cli {
 
 class InferenceFlags {
  public:
-  /// Adds --model to the current group, and then groups of its own.
-  explicit InferenceFlags(Flags& flags);
+  /// Adds --model to the current group, and then groups of its own. Without a `default_model`, that
+  /// flag is required.
+  explicit InferenceFlags(Flags& flags, const std::string& default_model = "");
   InferenceFlags(const InferenceFlags&) = delete;
   InferenceFlags& operator=(const InferenceFlags&) = delete;
 
@@ -28,6 +29,7 @@ class InferenceFlags {
 
   const Flags& flags_;
   std::vector<std::string> models_;
+  std::string base_model_;
   DecodeOptions given_;
   DeviceSettings device_;
 };

@@ -41,6 +41,9 @@ PageHead head_of(const RunState& state, const Path& report) {
       scores != state.val_metrics_history.end()) {
     head.figures.insert(head.figures.end(), scores->second.begin(), scores->second.end());
   }
+  if (const auto first = state.val_metrics_history.find(0);
+      iteration > 0 && first != state.val_metrics_history.end())
+    head.figures.emplace_back("CIDEr before training", first->second.at("CIDEr"));
   if (std::string warning = one_caption_warning(state.val_predictions); !warning.empty()) {
     head.warnings.push_back(spell_flags(warning));
   }
@@ -133,6 +136,9 @@ std::vector<Card> LiveReport::samples(const RunState& state) const {
                      .caption = std::move(pairs[i].candidate),
                      .references = std::move(pairs[i].references),
                      .attention = state.val_predictions[i].attention});
+    if (state.iteration > 0 && i < state.first_predictions.size() &&
+        state.first_predictions[i].image_id == dataset_.id(images[i]))
+      cards.back().before = state.first_predictions[i].caption;
   }
   return cards;
 }

@@ -2,9 +2,60 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+#include "limn/core/error.h"
+#include "limn/core/program.h"
+#include "limn/models/open_model.h"
 #include "shared_flags.h"
 
 namespace limn::cli {
+
+namespace {
+
+void settle_data_flags(FieldValues& given, const Flags& flags) {
+  // A folder with a text file beside each picture is its own list of captions.
+  if (given.contains("images_root") && !given.contains("input_h5"))
+    given.try_emplace("captions", given["images_root"]);
+  if (!given.contains("input_h5") && !given.contains("input_json")) return;
+  for (const char* name : {"captions", "images_root", "num_val", "num_test", "train_list",
+                           "val_list", "test_list", "image_size"}) {
+    if (flags.given(name) && !flags.from_config(name))
+      throw UsageError(
+          fmt::format("--{} is for a run that prepares its own data, but --input_h5 and "
+                      "--input_json name data that is prepared already",
+                      name));
+  }
+}
+
+bool fine_tunes_pretrained(const FieldValues& given) {
+  if (const auto start = given.find("start_from");
+      start != given.end() && !to_string(start->second).empty())
+    return is_pretrained(to_string(start->second));
+  if (const auto type = given.find("model_type"); type != given.end())
+    return to_string(type->second) != model_families().front().name;
+  return given.contains("captions") && !given.contains("cnn_model") && !given.contains("decoder");
+}
+
+/// The recipe finetune, under whatever has been given.
+FieldValues finetune_defaults(Flags& flags, RunFields& targets, const FieldValues& given) {
+  flags.apply_config(find_recipe_folder().value_or("") / "finetune.toml");
+  FieldValues defaults = given_values(flags, targets.fields());
+  std::erase_if(defaults, [&](const auto& entry) { return given.contains(entry.first); });
+  // A given end or schedule replaces the recipe's, and a whole decoder needs a lower rate than
+  // adapters do.
+  if (given.contains("max_iters")) defaults.erase("max_epochs");
+  const auto is = [&](const char* name, int64_t value) {
+    return given.contains(name) && given.at(name) == FieldValue(value);
+  };
+  if (given.contains("learning_rate_decay_start") || is("max_epochs", -1) || is("max_iters", -1))
+    defaults.erase("cosine_decay");
+  for (const char* rate : {"learning_rate", "self_critical_learning_rate"}) {
+    if (is("lora_rank", 0) && defaults.contains(rate)) std::get<double>(defaults[rate]) /= 10;
+  }
+  return defaults;
+}
+
+}  // namespace
 
 std::vector<FieldGroup> RunFields::groups() {
   std::vector<FieldGroup> all = run_.groups();
@@ -31,11 +82,18 @@ std::optional<RunRequest> parse_run_flags(Flags& flags, const std::vector<std::s
   if (!flags.parse(arguments)) return std::nullopt;
 
   request.given = given_values(flags, targets.fields());
+  settle_data_flags(request.given, flags);
+  if (fine_tunes_pretrained(request.given)) {
+    request.defaults = finetune_defaults(flags, targets, request.given);
+  } else if (request.given.contains("captions") && !request.given.contains("max_epochs") &&
+             !request.given.contains("max_iters")) {
+    request.defaults["patience"] = int64_t{5};
+  }
   const auto settings = settings_of(request);
   if (flags.from_config("warmup_iters") && settings.schedule.max_warmup_share < 1)
-    request.to_fit.insert(request.given.extract("warmup_iters"));
+    request.defaults.insert(request.given.extract("warmup_iters"));
   if (flags.from_config("batch_size") && settings.schedule.min_epoch_steps > 0)
-    request.to_fit.insert(request.given.extract("batch_size"));
+    request.defaults.insert(request.given.extract("batch_size"));
   const bool wants_scores = !settings.validation.references.empty() ||
                             !settings.validation.meteor_jar.empty() ||
                             settings.schedule.self_critical_after >= 0;

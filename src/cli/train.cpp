@@ -11,6 +11,7 @@
 #include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
 #include "limn/train/loop.h"
+#include "limn/train/run_data.h"
 #include "live_report.h"
 #include "output.h"
 #include "ranks.h"
@@ -29,6 +30,7 @@ void print_result(const TrainingResult& result, const Model& model, const RunPat
          {"best_iter", result.best_iteration},
          {"best_score", result.best_score ? nlohmann::json(*result.best_score) : nullptr},
          {"best_metric", result.best_score ? nlohmann::json(result.best_metric) : nullptr},
+         {"first_score", result.first_score ? nlohmann::json(*result.first_score) : nullptr},
          {"device", model.device().info().name},
          {"precision", to_string(model.device().precision())},
          {"ranks", ranks},
@@ -44,6 +46,7 @@ void print_result(const TrainingResult& result, const Model& model, const RunPat
   print_line(fmt::format("iterations       {} ({:.1f} images a second)", result.iteration,
                          result.images_per_second));
   if (result.val_loss) print_line(fmt::format("validation loss  {:.4f}", *result.val_loss));
+  if (result.first_score) print_line(fmt::format("CIDEr before     {:.4f}", *result.first_score));
   if (result.best_score) {
     print_line(fmt::format("best {:<12}{:.4f}, at iteration {}", result.best_metric,
                            *result.best_score, result.best_iteration));
@@ -66,6 +69,7 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   bool json = false;
   Flags flags("train", "Trains a captioner, validates it, and saves the best and the last model.");
   flags.add("json", &json, "Print the result as one JSON object");
+  flags.example("limn train --captions captions.csv --images_root photos");
   flags.example("limn train --input_h5 data.h5 --input_json data.json --max_epochs 10 --resume");
   flags.example(
       "limn train --input_h5 data.h5 --input_json data.json --id tuned \\\n"
@@ -80,24 +84,31 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   const RunPaths paths(output.checkpoint_path, output.id);
   const auto files =
       cluster.leads() ? std::make_unique<RunFiles>(output.checkpoint_path, output.id) : nullptr;
-  const ChosenRun run = choose_run(*request);
+  const auto progress =
+      cluster.leads() ? make_progress_display() : std::make_unique<ProcessProgress>();
+  const ChosenRun run = choose_run(*request, *progress);
   require_same_request(cluster, run);
 
   doctor::warn_of_machine(run.settings.device.gpuid);
   const std::unique_ptr<nn::Device> device = open_rank_device(cluster, run.settings.device);
   const std::unique_ptr<Collective> all_reduce = cluster.connect(device->backend());
 
+  const std::shared_ptr<const Checkpoint> first_model = find_first_model(run, *progress);
+  const bool reads_labels = !first_model || !first_model->base;
+  if (!run.settings.data.captions.empty()) {
+    cluster.together([&] {
+      if (cluster.leads()) prepare_run_data(run, first_model.get(), *progress);
+    });
+  }
   const Dataset dataset(run.settings.data.input_h5, run.settings.data.input_json);
-  log_info("data: " + doctor::describe(dataset));
+  log_info("data: " + doctor::describe(dataset, reads_labels));
   require_same_data(cluster, dataset);
   require_trainable(run, dataset);
   doctor::enforce(doctor::check_splits(dataset));
-  doctor::enforce(doctor::check_unknown_words(dataset));
+  if (reads_labels) doctor::enforce(doctor::check_unknown_words(dataset));
 
-  const auto progress =
-      cluster.leads() ? make_progress_display() : std::make_unique<ProcessProgress>();
-  const RunPlan plan = fit_to_memory(plan_run(run, find_first_model(run), dataset, *progress),
-                                     *device, dataset, cluster);
+  const RunPlan plan =
+      fit_to_memory(plan_run(run, first_model, dataset, *progress), *device, dataset, cluster);
   if (files) doctor::enforce(doctor::check_output(paths, plan.memory, run.resumed != nullptr));
 
   const std::unique_ptr<Model> model =

@@ -120,10 +120,14 @@ class CatalogueReader {
     if (!captions.is_null() && !holds_only_texts(captions)) {
       reject_entry("has captions that are not a list of texts");
     }
+    const Json& prompts = member(object, "prompts");
+    if (!prompts.empty() && (!holds_only_texts(prompts) || prompts.size() != captions.size()))
+      reject_entry("has prompts that are not one text for each caption");
     return {.split = to_split(member(object, "split")),
             .id = to_id(member(object, "id")),
             .file_path = path.is_null() ? "" : path.get<std::string>(),
             .has_captions = !captions.empty(),
+            .has_prompts = !prompts.empty(),
             .first_byte = entry_start_,
             .end_byte = buffer_.position()};
   }
@@ -195,16 +199,14 @@ std::string entry_text(const CaptionedImage& image) {
 
 Catalogue read_catalogue(const File& file) { return CatalogueReader(file).read(); }
 
-std::vector<std::string> read_entry_captions(const File& file, const CatalogueEntry& entry) {
-  if (!entry.has_captions) return {};
+std::vector<std::string> read_entry_texts(const File& file, const CatalogueEntry& entry,
+                                          const std::string& key) {
   std::string text(entry.end_byte - entry.first_byte, '\0');
   file.read_at(entry.first_byte, std::as_writable_bytes(std::span(text)));
   const Json object = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  const Json& captions = member(object, "captions");
-  if (!holds_only_texts(captions)) {
-    throw FileChanged(file.path());
-  }
-  return captions.get<std::vector<std::string>>();
+  const Json& texts = member(object, key);
+  if (!holds_only_texts(texts)) throw FileChanged(file.path());
+  return texts.get<std::vector<std::string>>();
 }
 
 void write_catalogue(File& file, const Vocabulary& vocabulary,

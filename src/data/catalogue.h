@@ -18,6 +18,7 @@ struct CatalogueEntry {
   std::optional<ImageId> id;
   std::string file_path;
   bool has_captions = false;
+  bool has_prompts = false;
   /// Where the entry's text lies in the file, so that its captions can stay there.
   uint64_t first_byte = 0;
   uint64_t end_byte = 0;
@@ -32,7 +33,9 @@ struct Catalogue {
 
 /// Checks as it reads, and holds one image's JSON at a time.
 Catalogue read_catalogue(const File& file);
-std::vector<std::string> read_entry_captions(const File& file, const CatalogueEntry& entry);
+/// `key` is "captions" or "prompts", and the entry must have them.
+std::vector<std::string> read_entry_texts(const File& file, const CatalogueEntry& entry,
+                                          const std::string& key);
 
 /// Every image must have its split and id.
 void write_catalogue(File& file, const Vocabulary& vocabulary,

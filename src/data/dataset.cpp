@@ -125,10 +125,30 @@ std::vector<std::vector<std::string>> Dataset::read_raw_captions(
   std::vector<std::vector<std::string>> captions;
   captions.reserve(images.size());
   for (const int64_t image : images) {
-    captions.push_back(
-        read_entry_captions(contents_->json_file, contents_->catalogue.images[image]));
+    const CatalogueEntry& entry = contents_->catalogue.images[image];
+    captions.emplace_back();
+    if (entry.has_captions)
+      captions.back() = read_entry_texts(contents_->json_file, entry, "captions");
   }
   return captions;
+}
+
+std::vector<std::string> Dataset::read_prompts(int64_t image) const {
+  const CatalogueEntry& entry = contents_->catalogue.images[image];
+  if (!entry.has_prompts) return {};
+  return read_entry_texts(contents_->json_file, entry, "prompts");
+}
+
+std::vector<std::vector<std::string>> Dataset::read_references(
+    std::span<const int64_t> images) const {
+  std::vector<std::vector<std::string>> references = read_raw_captions(images);
+  for (size_t i = 0; i < images.size(); ++i) {
+    const std::vector<std::string> prompts = read_prompts(images[i]);
+    for (int64_t k = std::ssize(prompts) - 1; k > 0; --k) {
+      if (prompts[k] != prompts[0]) references[i].erase(references[i].begin() + k);
+    }
+  }
+  return references;
 }
 
 }  // namespace limn

@@ -67,7 +67,7 @@ class ContentCheck {
       const int64_t image = sample * count / samples;
       const CatalogueEntry& entry = catalogue_.images[image];
       if (entry.split != Split::kTrain || !entry.has_captions) continue;
-      const std::vector<std::string> captions = read_entry_captions(json_file_, entry);
+      const std::vector<std::string> captions = read_entry_texts(json_file_, entry, "captions");
       for (int64_t i = 0; i < labels_.caption_count(image); ++i) {
         const Caption label = labels_.caption(image, i);
         ++compared;

@@ -56,14 +56,14 @@ std::vector<int64_t> TrainingStream::images_at(int64_t position, int64_t count) 
 std::vector<Target> TrainingStream::draw_captions(int64_t image, int64_t position) const {
   Random random(options_.seed, "captions", position);
   const int64_t wanted = options_.captions_per_image;
-  const int64_t available = dataset_.caption_count(image);
+  std::vector<Target> all = targets_of(dataset_, image, options_.tokenizer);
+  const int64_t available = std::ssize(all);
   const bool enough = available >= wanted;
+  if (!enough && !options_.repeats_captions) return all;
   const int64_t first = enough ? random.below(available - wanted + 1) : 0;
   std::vector<Target> captions(wanted);
-  for (int64_t i = 0; i < wanted; ++i) {
-    const Caption caption = dataset_.caption(image, enough ? first + i : random.below(available));
-    captions[i].tokens.assign(caption.begin(), caption.end());
-  }
+  for (int64_t i = 0; i < wanted; ++i)
+    captions[i] = all[enough ? first + i : random.below(available)];
   return captions;
 }
 

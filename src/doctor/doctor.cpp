@@ -8,9 +8,11 @@
 #include "child.h"
 #include "limn/doctor/data.h"
 #include "limn/doctor/machine.h"
+#include "limn/models/open_model.h"
 #include "limn/models/pretrained_encoder.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/process_progress.h"
+#include "limn/train/run_data.h"
 #include "limn/train/run_plan.h"
 #include "limn/weights/snapshot.h"
 #include "probe.h"
@@ -79,7 +81,8 @@ class Doctor {
 
   void examine() {
     // A resumed run's settings say which GPU and which data.
-    const bool has_run = attempt("weights", [&] { run_ = choose_run(examination_.request); });
+    const bool has_run =
+        attempt("weights", [&] { run_ = choose_run(examination_.request, without_bar_); });
     device_ = run_.settings.device;
     device_.debug_sync = true;
     on_gpu_ = device_.gpuid != DeviceSettings::kCpu && examine_gpu(examination_, device_, report_);
@@ -93,7 +96,9 @@ class Doctor {
       if (has_device) in_child([&](const Messenger& parent) { try_small_model(parent); });
       return;
     }
-    if (has_run && examine_data() && attempt("weights", [&] { examine_model(); }) && has_device) {
+    const bool has_model = has_run && find_model();
+    if (has_run && examine_data() && has_model && attempt("weights", [&] { examine_model(); }) &&
+        has_device) {
       in_child([&](const Messenger& parent) { try_run(parent); });
     } else {
       report_(check_output(paths_, {}, run_.resumed != nullptr));
@@ -125,11 +130,35 @@ class Doctor {
     return device;
   }
 
+  bool find_model() {
+    const std::string& name = run_.settings.start_from;
+    if (run_.resumed || !needs_download(name))
+      return attempt("weights", [&] { saved_ = find_first_model(run_, without_bar_); });
+    report_(Check{"weights"}.warn(
+        name + " is not downloaded yet, so no step can be tried",
+        "train will download it; without a network, give ``start_from`` a folder"));
+    return false;
+  }
+
+  /// A run's own data is prepared in a temporary folder, since the doctor changes nothing.
+  void open_data() {
+    ChosenRun run = run_;
+    DataSettings& data = run.settings.data;
+    if (!data.captions.empty()) {
+      data.input_h5 = folder_.emplace().path() / "data.h5";
+      data.input_json = folder_->path() / "data.json";
+      prepare_run_data(run, saved_.get(), without_bar_);
+    }
+    dataset_.emplace(data.input_h5, data.input_json);
+  }
+
   bool examine_data() {
-    const DataSettings& data = run_.settings.data;
-    if (!attempt("labels", [&] { dataset_.emplace(data.input_h5, data.input_json); })) return false;
-    report_(Check{"labels"}.note(describe(*dataset_)).note("every label and pointer is in range"));
-    report_(check_unknown_words(*dataset_));
+    if (!attempt("labels", [&] { open_data(); })) return false;
+    const bool reads_labels = saved_ ? !saved_->base : !is_pretrained(run_.settings.start_from);
+    report_(Check{"labels"}
+                .note(describe(*dataset_, reads_labels))
+                .note("every label and pointer is in range"));
+    if (reads_labels) report_(check_unknown_words(*dataset_));
     attempt("references", [&] { report_(check_references(*dataset_, run_.settings.validation)); });
     attempt("images", [&] { report_(check_images(*dataset_)); });
     return attempt("splits", [&] {
@@ -140,25 +169,28 @@ class Doctor {
 
   void examine_model() {
     require_trainable(run_, *dataset_);
-    const std::shared_ptr<const Checkpoint> saved = find_first_model(run_);
+
     Check check{"weights"};
     auto& cnn_model = std::get<std::string>(run_.values.try_emplace("cnn_model", "").first->second);
     if (cnn_model.empty()) cnn_model = default_cnn_model();
-    if (!saved && needs_download(cnn_model)) {
+    if (!saved_ && needs_download(cnn_model)) {
       const std::string name = std::exchange(cnn_model, random_twin_of(cnn_model));
       check.warn(
           fmt::format("{} is not downloaded yet, so {} stands in for it here", name, cnn_model),
           "train will download it; without a network, give ``cnn_model`` a file");
     }
-    ProcessProgress without_bar;
-    plan_ = plan_run(run_, saved, *dataset_, without_bar);
+
+    plan_ = plan_run(run_, saved_, *dataset_, without_bar_);
     const ModelOutline model = plan_.model.config->outline();
     check.note(fmt::format("{} from {}, on {}", model.encoder,
-                           saved ? saved->path().string() : cnn_model, model.input));
-    if (saved) compare_with_data(check, *read_config(*saved));
+                           saved_ ? saved_->path().string() : cnn_model, model.input));
+    if (saved_) compare_with_data(check, *read_config(*saved_));
     report_(check);
 
-    // Captions that are too long for a table have been refused by now.
+    // Captions that are too long for the model have been refused by now.
+    if (const ModelConfig& config = *plan_.model.config; config.tokenizer->is_subword())
+      return report_(Check{"positions"}.note(fmt::format(
+          "a caption takes up to {} tokens, and none is cut", config.longest_target())));
     report_(Check{"positions"}.note(
         model.positions > 0
             ? fmt::format("a caption takes up to {} positions, with START, of the {} in the table",
@@ -171,11 +203,12 @@ class Doctor {
 
   void compare_with_data(Check& check, const ModelConfig& saved) const {
     const Vocabulary& words = dataset_->vocabulary();
-    check.note("words: " + compare_tokens(words.words(), *saved.tokenizer));
+    const bool reads_labels = !saved.tokenizer->is_subword();
+    if (reads_labels) check.note("words: " + compare_tokens(words.words(), *saved.tokenizer));
     const auto is_known = [&](const std::string& word) {
       return saved.tokenizer->find(word).has_value();
     };
-    if (2 * std::ranges::count_if(words.words(), is_known) < words.size()) {
+    if (reads_labels && 2 * std::ranges::count_if(words.words(), is_known) < words.size()) {
       check.warn("most of the data's words are new to it",
                  "check that ``start_from`` is the right model");
     }
@@ -188,11 +221,11 @@ class Doctor {
   void try_small_model(const Messenger& parent) const {
     parent.begin("step");
     const ModelBuilder model = small_model();
-    const Workload work{
-        .step = {.batch_size = 2},
-        .rules = optimizer_rules({.finetune_cnn_after = 1}, model.config->outline()),
-        .fine_tunes_from = 1,
-        .val_target_counts = {1}};
+    Workload work;
+    work.step.batch_size = 2;
+    work.rules = optimizer_rules({.finetune_cnn_after = 1}, model.config->outline());
+    work.fine_tunes_from = 1;
+    work.val_target_counts = {1};
     parent.report(check_step(*open_device(), model, work, parent)
                       .note("with a small model, since no data was given"));
   }
@@ -231,6 +264,9 @@ class Doctor {
   const Report& report_;
   bool on_gpu_ = false;
 
+  ProcessProgress without_bar_;
+  std::shared_ptr<const Checkpoint> saved_;
+  std::optional<TemporaryFolder> folder_;
   std::optional<Dataset> dataset_;
   RunPlan plan_;
 };

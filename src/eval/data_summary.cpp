@@ -13,8 +13,20 @@ DataSummary summarize(const Dataset& dataset) {
     }
     return counts;
   };
-  return {dataset.vocabulary(), dataset.max_length(), dataset.image_size(), dataset.h5_file(),
-          count_tokens};
+  DataSummary summary{dataset.vocabulary(), dataset.max_length(), dataset.image_size(),
+                      dataset.h5_file(), count_tokens};
+  if (!dataset.has_raw_captions()) return summary;
+  summary.for_each_caption = [&dataset](const auto& visit) {
+    for (const Split split : {Split::kTrain, Split::kVal}) {
+      for (const int64_t image : dataset.images_in(split)) {
+        const std::vector<std::string> captions = dataset.read_raw_captions({&image, 1})[0];
+        std::vector<std::string> prompts = dataset.read_prompts(image);
+        prompts.resize(captions.size());
+        for (size_t i = 0; i < captions.size(); ++i) visit(captions[i], prompts[i]);
+      }
+    }
+  };
+  return summary;
 }
 
 }  // namespace limn

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 
+#include "limn/core/error.h"
 #include "limn/core/prefetcher.h"
 #include "limn/data/examples.h"
 #include "limn/eval/data_summary.h"
@@ -20,8 +21,11 @@ constexpr int64_t kShuffledImages = 256;
 /// Sums the loss of a data set's captions, whose word indices need not be the model's.
 class LossMeter {
  public:
-  LossMeter(Pipeline& pipeline, const Dataset& dataset) : pipeline_(pipeline), dataset_(dataset) {
+  /// A `prompt` replaces the captions' own.
+  LossMeter(Pipeline& pipeline, const Dataset& dataset, std::string prompt)
+      : pipeline_(pipeline), dataset_(dataset), prompt_(std::move(prompt)) {
     const Tokenizer& tokenizer = pipeline.tokenizer();
+    if (tokenizer.is_subword()) return;
     const int32_t unknown = tokenizer.special_tokens().unk.value_or(ops::kNone);
     for (const std::string& word : dataset.vocabulary().words())
       model_index_.push_back(tokenizer.find(word).value_or(unknown));
@@ -29,12 +33,15 @@ class LossMeter {
 
   /// Each image's captions are paired with the image that is `shift` places further on.
   void add(std::span<const int64_t> images, std::span<const Encoded> encoded, int32_t shift = 0) {
-    std::deque<std::vector<int32_t>> words;
+    std::deque<Target> targets;
     std::vector<TargetRow> captions;
     for (int32_t row = 0; row < std::ssize(images); ++row) {
-      for (int64_t i = 0; i < dataset_.caption_count(images[row]); ++i) {
-        captions.push_back({words.emplace_back(translate(dataset_.caption(images[row], i))),
-                            static_cast<int32_t>((row + shift) % images.size())});
+      for (Target& read : targets_of(dataset_, images[row], &pipeline_.tokenizer())) {
+        Target& target = targets.emplace_back(std::move(read));
+        if (!model_index_.empty()) target.tokens = translate(target.tokens);
+        captions.push_back({.tokens = target.tokens,
+                            .source = static_cast<int32_t>((row + shift) % images.size()),
+                            .prompt = prompt_.empty() ? target.prompt : prompt_});
       }
     }
     if (!measurable_) return;
@@ -66,7 +73,8 @@ class LossMeter {
 
   Pipeline& pipeline_;
   const Dataset& dataset_;
-  std::vector<int32_t> model_index_;
+  std::string prompt_;
+  std::vector<int32_t> model_index_;  ///< Empty for a subword tokenizer, which reads no labels.
   bool measurable_ = true;
   double sum_ = 0;
   int64_t tokens_ = 0;
@@ -77,19 +85,29 @@ class LossMeter {
 Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const int64_t> images,
                     EvaluationOptions options, Progress& progress) {
   for (const Model* model : pipeline.models()) model->config().require_fit(summarize(dataset));
+  pipeline.require_support(options.decoding);
+  if (options.decoding.split_image)
+    throw UsageError(
+        "``split_image`` needs the pictures themselves, and prepared data has only squares; give "
+        "``image_folder``");
+  const std::string prompt = options.decoding.prompt;
   const int64_t batch_size = options.decoding.batch_size;
   const int64_t batches = ceil_div(std::ssize(images), batch_size);
   Prefetcher<std::vector<Batch>> prefetcher(
       batches,
       [&](int64_t index) {
-        return pipeline.collate(
-            examples_of(dataset, batch_of(images, index, batch_size), {options.cache}));
+        std::vector<Example> examples =
+            examples_of(dataset, batch_of(images, index, batch_size), {options.cache});
+        for (Example& example : examples) {
+          if (!prompt.empty()) example.prompt = prompt;
+        }
+        return pipeline.collate(examples);
       },
       kLoaderThreads);
 
   ProgressScope task(progress, {"evaluating", "images", std::ssize(images)});
-  LossMeter loss(pipeline, dataset);
-  LossMeter shuffled(pipeline, dataset);
+  LossMeter loss(pipeline, dataset, prompt);
+  LossMeter shuffled(pipeline, dataset, prompt);
   std::optional<double> gain;
   std::vector<Prediction> predictions;
   std::vector<std::vector<Hypothesis>> hypotheses;

@@ -78,7 +78,7 @@ Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images, const Re
       names.push_back({dataset.id(image), dataset.file_path(image)});
     references_ = look_up(names, file);
   } else if (dataset.has_raw_captions()) {
-    references_ = dataset.read_raw_captions(images);
+    references_ = dataset.read_references(images);
   } else {
     references_ = labels_as_text(dataset, images);
     comparable_ = false;

@@ -131,23 +131,32 @@ Image read_image(const Path& file) {
   return decode_image(read_start(opened, kMaxImageFileBytes));
 }
 
+void require_whole(const Image& image) {
+  if (image.width > 0 && image.height > 0 &&
+      image.rgb.size() == size_t{3} * image.width * image.height)
+    return;
+  throw Error(fmt::format("{} bytes are not an RGB image of {} x {} pixels", image.rgb.size(),
+                          image.width, image.height));
+}
+
 void image_to_planes(const Image& image, int size, std::span<uint8_t> planes) {
   if (planes.size() != size_t{3} * size * size) {
     throw std::invalid_argument(
         fmt::format("{} bytes cannot hold a {}-pixel image's planes", planes.size(), size));
   }
-  if (image.width < 1 || image.height < 1 ||
-      image.rgb.size() != size_t{3} * image.width * image.height) {
-    throw Error(fmt::format("{} bytes are not an RGB image of {} x {} pixels", image.rgb.size(),
-                            image.width, image.height));
-  }
+  require_whole(image);
   split_into_planes(resize(image, size, size), planes.data());
 }
 
-Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes) {
+Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes,
+                        const Squash& squash) {
   try {
     Image image = read_image(file);
-    image_to_planes(image, size, planes);
+    if (squash) {
+      image_to_planes(squash(image), size, planes);
+    } else {
+      image_to_planes(image, size, planes);
+    }
     return image;
   } catch (const std::bad_alloc&) {
     throw Error("there is not enough memory to decode it");

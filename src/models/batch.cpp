@@ -26,6 +26,7 @@ void DeviceBatch::stage(nn::StagingBuffer& staging, const Batch& batch, float sc
     if (!tensor) staging.add(entry->second, bytes, tensor.type, tensor.shape);
   }
   host_values_.insert(host_values_.end(), batch.host_values.begin(), batch.host_values.end());
+  prompts_.insert(prompts_.end(), batch.prompts.begin(), batch.prompts.end());
   if (batch.loss_weights.empty()) return;
   std::vector<float> weights = batch.loss_weights;
   for (float& weight : weights) weight *= scale;

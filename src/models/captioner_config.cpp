@@ -10,6 +10,7 @@
 #include "limn/core/error.h"
 #include "limn/models/decoder.h"
 #include "limn/models/pretrained_encoder.h"
+#include "limn/weights/checkpoint.h"
 
 namespace limn {
 namespace {
@@ -83,7 +84,8 @@ EncoderSpec read_encoder(const json& architecture, const TensorShapes& tensors) 
 Fields CaptionerConfig::fields() {
   Fields all{
       Field{"cnn_model", &cnn_model,
-            "The weights of a VGG, ResNet, ViT or DINOv2: a file, a folder or a Hugging Face name; "
+            "The weights of a VGG, ResNet, ViT, DINOv2 or SigLIP: a file, a folder or a Hugging "
+            "Face name; "
             "or "
             "random, a VGG-16, or such as random:resnet50 (default "
             "model/VGG_ILSVRC_16_layers.caffemodel if it exists, else timm/vgg16.tv_in1k)"}
@@ -167,15 +169,15 @@ bool CaptionerConfig::has_row_per_token(const std::string& parameter) const {
   return Decoder::has_row_per_token(parameter);
 }
 
-void CaptionerConfig::read(const json& metadata, const TensorShapes& tensors) {
-  ModelConfig::read(metadata, tensors);
+void CaptionerConfig::read(const json& metadata, const Checkpoint& checkpoint) {
+  ModelConfig::read(metadata, checkpoint);
   for (const Field& field : decoder.fields()) {
     // The first files had no num_layers.
     if (is_fixed(field) && field.name != "num_layers" &&
         !metadata["architecture"].contains(field.name))
       throw Error("is damaged: its architecture has no " + field.name);
   }
-  encoder = read_encoder(metadata.at("architecture"), tensors);
+  encoder = read_encoder(metadata.at("architecture"), checkpoint.tensors().shapes());
   preprocessing.mean = metadata.at("preprocessing").at("mean");
   preprocessing.deviation = metadata.at("preprocessing").at("std");
   decoder.classes = tokenizer->size();

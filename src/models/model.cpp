@@ -14,13 +14,13 @@ std::vector<TargetRow> target_rows(std::span<const Example> examples, int64_t mo
       throw std::logic_error("an example has more targets than there are ids for");
     auto id = static_cast<int32_t>(example.batch_index * most_targets);
     for (const Target& target : example.targets)
-      rows.push_back({target.tokens, source, id++, target.weight, target.ended});
+      rows.push_back({target.tokens, source, id++, target.weight, target.ended, target.prompt});
   }
   return rows;
 }
 
-Model::Model(nn::Device& device, const ModelConfig& config)
-    : config_(config.shared_from_this()), parameters_(device) {}
+Model::Model(nn::Device& device, const ModelConfig& config, nn::Adapters adapters)
+    : config_(config.shared_from_this()), parameters_(device, std::move(adapters)) {}
 
 Encoded Model::encode(nn::Tape& tape, const DeviceBatch& sources) {
   const bool cached = sources.has(FeatureExtractor::kCachedFeatures);

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <set>
+#include "limn/core/error.h"
 #include "limn/models/registry.h"
 #include "limn/nn/transfer.h"
+#include "limn/weights/base_model.h"
 
 namespace limn {
 namespace {
@@ -14,11 +17,57 @@ namespace {
 /// Checkpoints of the first release name no family.
 constexpr const char* kFirstFamily = "captioner";
 
-void load_parameter(nn::Parameter& parameter, const Checkpoint& checkpoint) {
-  checkpoint.require(parameter.name, parameter.file_shape);
-  const TensorFile& file = checkpoint.tensors();
-  parameter.load(std::bind_front(&TensorFile::read, &file, parameter.name),
-                 file.leave(parameter.name));
+bool holds(const Checkpoint& checkpoint, const nn::Parameter& parameter) {
+  return checkpoint.tensors().shapes().contains(parameter.name);
+}
+
+/// The base model's file that has the parameter, unless the checkpoint has it itself.
+const TensorFile* base_file_of(const nn::Parameter& parameter, const Checkpoint& checkpoint,
+                               const ModelConfig& config) {
+  if (!checkpoint.base || holds(checkpoint, parameter)) return nullptr;
+  return checkpoint.base->file_of(config.published_name(parameter.name));
+}
+
+void load_parameter(nn::Parameter& parameter, const Checkpoint& checkpoint,
+                    const ModelConfig& config) {
+  const TensorFile* base_file = base_file_of(parameter, checkpoint, config);
+  if (base_file == nullptr) checkpoint.require(parameter.name, parameter.file_shape);
+  const TensorFile& file = base_file != nullptr ? *base_file : checkpoint.tensors();
+  const std::string name =
+      base_file != nullptr ? config.published_name(parameter.name) : parameter.name;
+  parameter.load(std::bind_front(&TensorFile::read, &file, name), file.leave(name));
+  parameter.is_from_base = base_file != nullptr && !parameter.gradient;
+}
+
+/// Also throws unless the model has exactly the tensors of its base, and uses all of its own.
+void mark_base_weights(const std::shared_ptr<const Checkpoint>& checkpoint, Model& model) {
+  if (!checkpoint->base) return;
+  const BaseModel& base = *checkpoint->base;
+  const auto refuse = [&](const std::string& file, const std::string& fault) {
+    throw Error(
+        fmt::format("{} {}, so it is damaged, or of a variant that limn lacks", file, fault));
+  };
+  const std::vector<std::string> names = base.tensor_names();
+  std::set<std::string> unused(names.begin(), names.end());
+  TensorShapes own_unused = checkpoint->tensors().shapes();
+  for (nn::Parameter& parameter : model.parameters().all()) {
+    own_unused.erase(parameter.name);
+    if (parameter.is_adapter) continue;
+    const std::string name = model.config().published_name(parameter.name);
+    const TensorFile* file = base.file_of(name);
+    if (file == nullptr) refuse(base.name(), "has no " + name);
+    if (const Shape& shape = file->shapes().at(name); shape != parameter.file_shape)
+      refuse(base.name(), fmt::format("has a {} of {}, where its config gives {}", name,
+                                      to_string(shape), to_string(parameter.file_shape)));
+    unused.erase(name);
+    parameter.is_from_base = !holds(*checkpoint, parameter);
+    parameter.fits_bf16 = parameter.is_from_base && file->is_bf16(name);
+  }
+  if (!unused.empty()) refuse(base.name(), "also has " + *unused.begin());
+  for (const auto& entry : own_unused) {
+    if (!entry.first.starts_with("optimizer."))
+      refuse(checkpoint->path(), "also has " + entry.first);
+  }
 }
 
 /// For each id of `wanted`, the id of the same token in `saved`.
@@ -50,6 +99,14 @@ void load_token_rows(nn::Parameter& parameter, const Checkpoint& checkpoint,
 }
 
 void log_changes(const ModelConfig& saved, const DataSummary& data, Progress& progress) {
+  if (saved.base) {
+    if (data.image_size >= saved.image_size) return;
+    return progress.log(
+        LogLevel::kWarning,
+        fmt::format("the model reads images of {0} pixels, so these of {1} are enlarged and lack "
+                    "detail; run prepro with ``image_size`` {0}, or train with ``captions``",
+                    saved.image_size, data.image_size));
+  }
   if (saved.image_size != data.image_size) {
     progress.log(LogLevel::kWarning,
                  fmt::format("the model learnt from images of {} pixels, and goes on with {}",
@@ -79,6 +136,7 @@ std::unique_ptr<Model> ModelBuilder::build(nn::Device& device,
 std::unique_ptr<Model> ModelBuilder::build_blank(nn::Device& device,
                                                  std::span<const nn::GroupRule> rules) const {
   std::unique_ptr<Model> model = config->declare(device);
+  if (describe_weights) describe_weights(*model);
   model->parameters().allocate(rules);
   return model;
 }
@@ -106,8 +164,8 @@ ModelBuilder new_model(const std::shared_ptr<ModelConfig>& config, const DataSum
 }
 
 ModelBuilder saved_model(const std::shared_ptr<const Checkpoint>& checkpoint) {
-  return {read_config(*checkpoint),
-          [checkpoint](Model& model) { load_weights(model, checkpoint); }};
+  return {read_config(*checkpoint), [checkpoint](Model& model) { load_weights(model, checkpoint); },
+          std::bind_front(mark_base_weights, checkpoint)};
 }
 
 ModelBuilder adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint,
@@ -125,21 +183,26 @@ ModelBuilder adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint,
   const auto fill_weights = [checkpoint, config, saved, seed](Model& model) {
     const bool same_tokens = saved->tokens() == config->tokenizer->tokens();
     for (nn::Parameter& parameter : model.parameters().all()) {
-      if (same_tokens || !config->has_row_per_token(parameter.name)) {
-        load_parameter(parameter, *checkpoint);
+      if (parameter.is_adapter && checkpoint->tensors().shapes().empty()) {
+        parameter.load(nn::initial_values(parameter, seed));
+      } else if (same_tokens || !config->has_row_per_token(parameter.name)) {
+        load_parameter(parameter, *checkpoint, *config);
       } else {
         load_token_rows(parameter, *checkpoint, *config->tokenizer, *saved, seed);
       }
     }
   };
-  return {config, fill_weights};
+  return {config, fill_weights, std::bind_front(mark_base_weights, checkpoint)};
 }
 
 std::shared_ptr<ModelConfig> read_config(const Checkpoint& checkpoint) {
+  if (checkpoint.needs_base() && !checkpoint.base)
+    throw std::logic_error("the checkpoint was opened without its base model");
   std::shared_ptr<ModelConfig> config;
   checkpoint.read_metadata([&](const nlohmann::json& metadata) {
     config = default_config(metadata.value("model_type", kFirstFamily));
-    config->read(metadata, checkpoint.tensors().shapes());
+    config->base = checkpoint.base;
+    config->read(metadata, checkpoint);
   });
   return config;
 }
@@ -162,7 +225,8 @@ std::vector<std::string> conflicts_with(const Checkpoint& checkpoint, const Fiel
 }
 
 void load_weights(Model& model, const std::shared_ptr<const Checkpoint>& checkpoint) {
-  for (nn::Parameter& parameter : model.parameters().all()) load_parameter(parameter, *checkpoint);
+  for (nn::Parameter& parameter : model.parameters().all())
+    load_parameter(parameter, *checkpoint, model.config());
 }
 
 std::string compare_tokens(const std::vector<std::string>& wanted, const Tokenizer& saved) {

@@ -32,13 +32,21 @@ int read_size(const json& object, const char* key, int highest) {
   return static_cast<int>(size);
 }
 
-TokenizerKind read_tokenizer_kind(const json& metadata) {
+}  // namespace
+
+TokenizerKind ModelConfig::read_tokenizer_kind(const json& metadata) {
   const std::string name = metadata.value("tokenizer", "word");
   if (const std::optional<TokenizerKind> kind = parse_tokenizer(name)) return *kind;
   throw Error(fmt::format("has the tokenizer '{}', which this limn lacks; upgrade limn", name));
 }
 
-}  // namespace
+Squares ModelConfig::cut_into_squares(const Image& image, bool /*with_tiles*/) const {
+  return {resize(image, image_size, image_size)};
+}
+
+std::string ModelConfig::published_name(const std::string& parameter) const {
+  return parameter.substr(parameter.find('.') + 1);
+}
 
 bool ModelConfig::agrees_with(const Field& own, const FieldValue& asked) const {
   // A size of 0 asks for the usual one, whatever that is.
@@ -65,11 +73,15 @@ void ModelConfig::initialize(nn::Parameters& parameters, uint64_t seed) const {
   nn::Scope(parameters, "").initialize(seed);
 }
 
-void ModelConfig::read(const json& metadata, const TensorShapes& /*tensors*/) {
+void ModelConfig::read(const json& metadata, const Checkpoint& /*checkpoint*/) {
   tokenizer = std::make_shared<WordTokenizer>(Vocabulary(
       metadata.at("vocab").get<std::vector<std::string>>(), read_tokenizer_kind(metadata)));
   max_length = read_size(metadata, "max_length", kMaxCaptionLength);
   image_size = read_size(metadata.at("preprocessing"), "image_size", kMaxImageSize);
+  read_fields(metadata);
+}
+
+void ModelConfig::read_fields(const json& metadata) {
   for (const Field& field : fields()) {
     if (field.saved_in.empty()) continue;
     // A field that is newer than the file keeps its default, which must be the old behaviour.
@@ -81,8 +93,12 @@ void ModelConfig::read(const json& metadata, const TensorShapes& /*tensors*/) {
 }
 
 void ModelConfig::write(json& metadata) const {
-  metadata["model_type"] = family;
   metadata["vocab"] = tokenizer->tokens();
+  write_fields(metadata);
+}
+
+void ModelConfig::write_fields(json& metadata) const {
+  metadata["model_type"] = family;
   metadata["tokenizer"] = to_string(tokenizer->kind());
   metadata["max_length"] = max_length;
   metadata["preprocessing"]["image_size"] = image_size;

@@ -13,18 +13,20 @@
 namespace limn {
 
 ModelFamily captioner_family();
+ModelFamily smolvlm_family();
 
 const std::vector<ModelFamily>& model_families() {
-  static const std::vector families{captioner_family()};
+  static const std::vector families{captioner_family(), smolvlm_family()};
   return families;
 }
 
 EncoderFamily resnet_family();
+EncoderFamily siglip_family();
 EncoderFamily vgg_family();
 EncoderFamily vit_family();
 
 const std::vector<EncoderFamily>& encoder_families() {
-  static const std::vector families{resnet_family(), vgg_family(), vit_family()};
+  static const std::vector families{resnet_family(), vgg_family(), vit_family(), siglip_family()};
   return families;
 }
 

@@ -3,26 +3,38 @@
 namespace limn::nn {
 namespace {
 
-Attended attend(Tape& tape, const Value& queries, const KeyValues& memory,
-                const AttentionMask& mask, int64_t heads, Parameter* scorer) {
+struct Scoring {
+  int64_t heads = 1;
+  bool returns_weights = false;
+  Parameter* scorer = nullptr;
+};
+
+Attended run_attention(Tape& tape, const Value& queries, const KeyValues& memory,
+                       const AttentionMask& mask, const Scoring& scoring) {
   Device& device = tape.device();
-  const int64_t width = queries.shape()[1];
-  const int64_t room = memory.capacity > 0 ? memory.capacity : memory.kv_length;
-  const Shape stored{memory.keys.shape().elements() / (room * width), room, width};
+  Parameter* scorer = scoring.scorer;
+  const Tensor& keys = memory.keys.tensor();
+  const Shape stored =
+      memory.slots ? keys.shape
+                   : Shape{keys.rows() / memory.kv_length, memory.kv_length, keys.columns()};
   const ops::AttentionInputs in{.queries = queries.tensor(),
                                 .keys = memory.keys.tensor().reshape(stored),
                                 .values = memory.values.tensor().reshape(stored),
                                 .groups = mask.groups,
                                 .causal_positions = mask.causal_positions,
                                 .scorer = scorer != nullptr ? scorer->master : Tensor(),
-                                .heads = heads,
- .filled = memory.capacity > 0 ? memory.kv_length : 0};
+                                .heads = scoring.heads,
+                                .slots = memory.slots,
+                                .filled = memory.slots ? memory.kv_length : 0};
+  const bool records = tape.needs_backward({queries, memory.keys, memory.values}, {scorer});
   const Temporary weights =
-      device.temporary(DType::kFloat32, {queries.shape()[0], heads, memory.kv_length});
+      records || scoring.returns_weights
+          ? device.temporary(DType::kFloat32, {queries.shape()[0], in.heads, memory.kv_length})
+          : Temporary();
   const Value output(device.activation(queries.shape()));
   device.run(ops::Attention{.in = in, .weights = weights, .out = output.tensor()});
 
-  if (!tape.needs_backward({queries, memory.keys, memory.values}, {scorer})) return {output, weights};
+  if (!records) return {output, weights};
   tape.record(
       output, {scorer},
       [&tape, &device, queries, memory, scorer, in, weights](const Temporary& gradient) {
@@ -53,17 +65,23 @@ Attended attend(Tape& tape, const Value& queries, const KeyValues& memory,
 
 }  // namespace
 
-MultiHeadAttention::MultiHeadAttention(const Scope& scope, const Names& names, int64_t width,
-                                       int64_t heads)
-    : query_(scope, names.query, {width, width}),
-      key_(scope, names.key, {width, width}),
-      value_(scope, names.value, {width, width}),
-      output_(scope, names.output, {width, width}),
-      heads_(heads) {}
+Value attend(Tape& tape, const Value& queries, const KeyValues& memory, int64_t heads) {
+  return run_attention(tape, queries, memory, {}, {heads}).result;
+}
+
+MultiHeadAttention::MultiHeadAttention(const Scope& scope, const Names& names, const Options& o)
+    : query_(scope, names.query, {.inputs = o.width, .outputs = o.width, .has_bias = o.has_bias}),
+      key_(scope, names.key,
+           {.inputs = o.width, .outputs = o.width / o.heads * o.kv_heads, .has_bias = o.has_bias}),
+      value_(scope, names.value,
+             {.inputs = o.width, .outputs = key_.outputs(), .has_bias = o.has_bias}),
+      output_(scope, names.output, {.inputs = o.width, .outputs = o.width, .has_bias = o.has_bias}),
+      options_(o) {}
 
 Attended MultiHeadAttention::operator()(Tape& tape, const Value& input, const KeyValues& memory,
-                                        const AttentionMask& mask) const {
-  const Attended seen = attend(tape, query_(tape, input), memory, mask, heads_, nullptr);
+                                        const AttentionMask& mask, const Tensor& angles) const {
+  const Attended seen = run_attention(tape, rotate(tape, query_(tape, input), angles), memory, mask,
+                                      {options_.heads, options_.returns_weights});
   return {output_(tape, seen.result), seen.weights};
 }
 
@@ -75,7 +93,8 @@ AdditiveAttention::AdditiveAttention(const Scope& scope, const std::string& name
 
 Attended AdditiveAttention::operator()(Tape& tape, const Value& input, const KeyValues& memory,
                                        const AttentionMask& mask) const {
-  return attend(tape, query_(tape, input), memory, mask, 1, &scorer_);
+  return run_attention(tape, query_(tape, input), memory, mask,
+                       {.returns_weights = true, .scorer = &scorer_});
 }
 
 }  // namespace limn::nn

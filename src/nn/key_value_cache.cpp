@@ -1,46 +1,55 @@
 #include "limn/nn/key_value_cache.h"
 
+#include <numeric>
 #include <utility>
 
 namespace limn::nn {
 
-KeyValueCache::KeyValueCache(Device& device, const Sizes& sizes)
-    : device_(&device),
-      sizes_(sizes),
-      memory_(device.activation(
-          {(2 * sizes.layers + 1) * sizes.hypotheses, sizes.length * sizes.width})) {
-  const auto part = [&](int64_t i) { return memory_.slice(i * sizes.hypotheses, sizes.hypotheses); };
-  for (int64_t i = 0; i < sizes.layers; ++i) layers_.push_back({part(2 * i), part(2 * i + 1)});
-  spare_ = part(2 * sizes.layers);
+KeyValueCache::KeyValueCache(Device& device, const Sizes& sizes) : device_(&device), sizes_(sizes) {
+  std::vector<int32_t> numbers(sizes.prompt_tokens + sizes.hypotheses * sizes.length);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  numbers_ = device.upload(numbers);
+  memory_ = device.activation({2 * sizes.layers, std::ssize(numbers) * sizes.width});
+  table_ = device.temporary(DType::kInt32, {sizes.hypotheses, sizes.longest_prompt + sizes.length});
+  spare_table_ = device.temporary(DType::kInt32, table_.shape);
+}
+
+void KeyValueCache::begin_prompts(const std::vector<int32_t>& rows) {
+  const int64_t length = sizes_.longest_prompt;
+  add_positions(device_->upload(rows, DType::kInt32, {std::ssize(rows) / length, length}));
+  used_slots_ = sizes_.prompt_tokens;
+}
+
+void KeyValueCache::begin_token(int64_t hypotheses) {
+  first_slot_ = std::exchange(used_slots_, used_slots_ + hypotheses);
+  add_positions(numbers_.slice(first_slot_, hypotheses).reshape({hypotheses, 1}));
+}
+
+void KeyValueCache::add_positions(const Tensor& slots) {
+  live_ = slots.rows();
+  device_->run(ops::CopyColumns{
+      .in = slots, .out = table_.slice(0, live_), .out_first = filled_, .count = slots.columns()});
+  filled_ += slots.columns();
 }
 
 KeyValues KeyValueCache::append(int64_t layer, const KeyValues& newest) {
-  Layer& own = layers_.at(layer);
-  const auto write = [&](const Value& rows, const Tensor& cache) {
-    const Tensor in_use = cache.slice(0, rows.shape()[0]);
-    device_->run(ops::CopyColumns{.in = rows.tensor(),
-                                  .out = in_use,
-                                  .out_first = own.filled * sizes_.width,
-                                  .count = sizes_.width});
-    return Value(Temporary{in_use, memory_.lease});
+  const auto write = [&](const Value& rows, int64_t part) {
+    const Tensor slots = memory_.slice(part, 1).reshape({numbers_.elements(), sizes_.width});
+    device_->run(
+        ops::Copy{.in = rows.tensor(), .out = slots.slice(first_slot_, used_slots_ - first_slot_)});
+    return Value(Temporary{slots.slice(0, used_slots_), memory_.lease});
   };
-  KeyValues all{write(newest.keys, own.keys), write(newest.values, own.values)};
-  all.kv_length = ++own.filled;
-  all.capacity = sizes_.length;
-  return all;
+  return {write(newest.keys, 2 * layer), write(newest.values, 2 * layer + 1), filled_,
+          table_.slice(0, live_)};
 }
 
 void KeyValueCache::reorder(const Tensor& parents) {
-  for (Layer& layer : layers_) {
-    if (layer.filled == 0) continue;
-    for (Tensor* tensor : {&layer.keys, &layer.values}) {
-      device_->run(ops::GatherRows{.table = *tensor,
-                                   .indices = parents,
-                                   .out = spare_.slice(0, parents.elements()),
-                                   .count = layer.filled * sizes_.width});
-      std::swap(*tensor, spare_);
-    }
-  }
+  if (filled_ == 0) return;
+  device_->run(ops::GatherRows{.table = table_,
+                               .indices = parents,
+                               .out = spare_table_.slice(0, parents.elements()),
+                               .count = filled_});
+  std::swap(table_, spare_table_);
 }
 
 }  // namespace limn::nn

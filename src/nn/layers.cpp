@@ -6,6 +6,8 @@
 namespace limn::nn {
 namespace {
 
+const Initializer kSmallNormal{Initializer::Kind::kNormal, 0.02F};
+
 /// What linear and convolution layers share: back through the ReLU, then the bias's gradient.
 void activation_and_bias_backward(Tape& tape, Activation activation, const Tensor& output,
                                   const Tensor& gradient, Parameter* bias) {
@@ -16,6 +18,21 @@ void activation_and_bias_backward(Tape& tape, Activation activation, const Tenso
     tape.device().run(
         ops::ColumnSum{.in = gradient, .out = bias->gradient, .add = bias->add_to_gradient()});
   }
+}
+
+/// The gradient of a matrix that turned `input` into what has `gradient`.
+void add_product_to_gradient(Tape& tape, Parameter& matrix, const Tensor& gradient,
+                             const Tensor& input) {
+  if (!tape.trains(matrix)) return;
+  tape.device().run(ops::Gemm{.a = gradient,
+                              .b = input,
+                              .out = matrix.gradient,
+                              .transpose_a = true,
+                              .add = matrix.add_to_gradient()});
+}
+
+void scale_in_place(Device& device, const Tensor& values, float scale) {
+  if (scale != 1) device.run(ops::ScaleColumns{.in = values, .out = values, .scale = scale});
 }
 
 }  // namespace
@@ -32,12 +49,22 @@ Linear::Linear(const Scope& scope, const std::string& name, const Options& o)
     : weight_(scope.add({.name = name + "weight" + o.suffix,
                          .file_shape = {o.outputs, o.inputs},
                          .initializer = o.weight,
-                         .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs}})),
-      bias_(scope.add({.name = name + "bias" + o.suffix,
-                       .file_shape = {o.outputs},
-                       .initializer = o.bias,
-                       .device_shape = {round_up(o.outputs, o.output_multiple)}})),
-      activation_(o.activation) {}
+                         .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs},
+                         .may_be_widened = true})),
+      activation_(o.activation),
+      lora_scale_(scope.adapter_scale()) {
+  if (o.has_bias) {
+    bias_ = &scope.add({.name = name + "bias" + o.suffix,
+                        .file_shape = {o.outputs},
+                        .initializer = o.bias,
+                        .device_shape = {outputs()}});
+  }
+  const int64_t rank = scope.adapter_rank(name);
+  if (rank == 0) return;
+  lora_a_ = &scope.add({name + "lora_A.weight", {rank, o.inputs}, torch_uniform(o.inputs)});
+  lora_b_ = &scope.add({name + "lora_B.weight", {o.outputs, rank}, constant(0), {outputs(), rank}});
+  lora_a_->is_adapter = lora_b_->is_adapter = true;
+}
 
 Value Linear::operator()(Tape& tape, const Value& input) const {
   Device& device = tape.device();
@@ -45,27 +72,47 @@ Value Linear::operator()(Tape& tape, const Value& input) const {
   const Tensor x = input.tensor().reshape({rows, weight_.device_shape[1]});
   Value output(device.activation({rows, weight_.device_shape[0]}));
   const Tensor y = output.tensor();
-  device.run(
-      ops::Gemm{.a = x, .b = weight_.value, .bias = bias_.value, .out = y, .transpose_b = true});
+  device.run(ops::Gemm{.a = x,
+                       .b = weight_.value,
+                       .bias = bias_ != nullptr ? bias_->value : Tensor(),
+                       .out = y,
+                       .transpose_b = true});
+  Temporary hidden;
+  if (lora_a_ != nullptr) {
+    hidden = device.activation({rows, lora_a_->device_shape[0]});
+    device.run(ops::Gemm{.a = x, .b = lora_a_->value, .out = hidden, .transpose_b = true});
+    scale_in_place(device, hidden, lora_scale_);
+    device.run(
+        ops::Gemm{.a = hidden, .b = lora_b_->value, .out = y, .transpose_b = true, .add = true});
+  }
   if (activation_ == Activation::kRelu) device.run(ops::Relu{.values = y});
 
-  if (!tape.needs_backward({input}, {&weight_, &bias_})) return output;
-  tape.record(output, {&weight_, &bias_},
-              [this, &tape, &device, input, x, y](const Temporary& gradient) {
-                activation_and_bias_backward(tape, activation_, y, gradient, &bias_);
-                if (tape.trains(weight_)) {
-                  device.run(ops::Gemm{.a = gradient,
-                                       .b = x,
-                                       .out = weight_.gradient,
-                                       .transpose_a = true,
-                                       .add = weight_.add_to_gradient()});
-                }
-                if (!input.needs_gradient()) return;
-                const Temporary grad_input = device.activation(x.shape);
-                device.run(ops::Gemm{.a = gradient, .b = weight_.value, .out = grad_input});
+  const std::vector<Parameter*> parameters{&weight_, bias_, lora_a_, lora_b_};
+  if (!tape.needs_backward({input}, parameters)) return output;
+  tape.record(output, parameters,
+              [this, &tape, &device, input, x, y, hidden](const Temporary& gradient) {
+                activation_and_bias_backward(tape, activation_, y, gradient, bias_);
+                add_product_to_gradient(tape, weight_, gradient, x);
+                const Temporary grad_input =
+                    input.needs_gradient() ? device.activation(x.shape) : Temporary();
+                if (grad_input)
+                  device.run(ops::Gemm{.a = gradient, .b = weight_.value, .out = grad_input});
+                if (hidden) adapter_backward(tape, x, hidden, gradient, grad_input);
                 tape.add_gradient(input, grad_input);
               });
   return output;
+}
+
+void Linear::adapter_backward(Tape& tape, const Tensor& x, const Tensor& hidden,
+                              const Tensor& gradient, const Tensor& grad_input) const {
+  Device& device = tape.device();
+  add_product_to_gradient(tape, *lora_b_, gradient, hidden);
+  const Temporary grad_hidden = device.activation(hidden.shape);
+  device.run(ops::Gemm{.a = gradient, .b = lora_b_->value, .out = grad_hidden});
+  scale_in_place(device, grad_hidden, lora_scale_);
+  add_product_to_gradient(tape, *lora_a_, grad_hidden, x);
+  if (grad_input)
+    device.run(ops::Gemm{.a = grad_hidden, .b = lora_a_->value, .out = grad_input, .add = true});
 }
 
 Conv2d::Conv2d(const Scope& scope, const std::string& name, const Options& o)
@@ -140,7 +187,8 @@ Embedding::Embedding(const Scope& scope, const std::string& name, int64_t entrie
     : weight_(scope.add({.name = name + "weight",
                          .file_shape = {entries, width},
                          .initializer = {Initializer::Kind::kNormal, 1},
-                         .read_in_fp32 = adds_entries})) {}
+                         .read_in_fp32 = adds_entries,
+                         .may_be_widened = true})) {}
 
 Value Embedding::operator()(Tape& tape, const Tensor& indices) const {
   Device& device = tape.device();
@@ -161,6 +209,31 @@ Value Embedding::add_entry(Tape& tape, const Value& input, int64_t index) const 
   Value output(tape.device().activation(input.shape()));
   const Tensor entry = weight_.master.slice(index, 1).reshape({weight_.device_shape[1]});
   tape.device().run(ops::ScaleColumns{.in = input.tensor(), .bias = entry, .out = output.tensor()});
+  return output;
+}
+
+Offset::Offset(const Scope& scope, const std::string& name, const Shape& shape)
+    : offset_(scope.add_fp32({name, shape, kSmallNormal})) {}
+
+Value Offset::operator()(Tape& tape, const Value& input) const {
+  Device& device = tape.device();
+  const Shape run{offset_.file_shape.elements()};
+  const Shape runs{input.shape().elements() / run[0], run[0]};
+  Value output(device.activation(input.shape()));
+  device.run(ops::ScaleColumns{.in = input.tensor().reshape(runs),
+                               .bias = offset_.master.reshape(run),
+                               .out = output.tensor().reshape(runs)});
+
+  if (!tape.needs_backward({input}, {&offset_})) return output;
+  tape.record(output, {&offset_},
+              [this, &tape, &device, input, run, runs](const Temporary& gradient) {
+                if (tape.trains(offset_)) {
+                  device.run(ops::ColumnSum{.in = gradient.reshape(runs),
+                                            .out = offset_.gradient.reshape(run),
+                                            .add = offset_.add_to_gradient()});
+                }
+                tape.add_gradient(input, gradient);
+              });
   return output;
 }
 

@@ -13,17 +13,17 @@ void sum_into(Tape& tape, Parameter& parameter, const Tensor& gradient,
                                    .factors = factors});
 }
 
-Parameter& add_statistic(const Scope& scope, const std::string& name, int64_t size,
-                         float value) {
+Parameter& add_statistic(const Scope& scope, const std::string& name, int64_t size, float value) {
   return scope.add_fp32(
       {.name = name, .file_shape = {size}, .initializer = constant(value), .trainable = false});
 }
 
 }  // namespace
 
-LayerNorm::LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon)
+LayerNorm::LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon,
+                     bool rms)
     : gain_(scope.add_fp32({name + "weight", {width}, constant(1)})),
-      bias_(scope.add_fp32({name + "bias", {width}})),
+      bias_(rms ? nullptr : &scope.add_fp32({name + "bias", {width}})),
       epsilon_(epsilon) {}
 
 Value LayerNorm::operator()(Tape& tape, const Value& input) const {
@@ -31,12 +31,13 @@ Value LayerNorm::operator()(Tape& tape, const Value& input) const {
   Value output(device.activation(input.shape()));
   device.run(ops::LayerNorm{.in = input.tensor(),
                             .gain = gain_.master,
-                            .bias = bias_.master,
+                            .bias = bias_ != nullptr ? bias_->master : Tensor(),
                             .out = output.tensor(),
-                            .epsilon = epsilon_});
+                            .epsilon = epsilon_,
+                            .rms = bias_ == nullptr});
 
-  if (!tape.needs_backward({input}, {&gain_, &bias_})) return output;
-  tape.record(output, {&gain_, &bias_}, [this, &tape, &device, input](const Temporary& gradient) {
+  if (!tape.needs_backward({input}, {&gain_, bias_})) return output;
+  tape.record(output, {&gain_, bias_}, [this, &tape, &device, input](const Temporary& gradient) {
     const Temporary grad_input = device.activation(input.shape());
     const Temporary normalized = device.activation(input.shape());
     device.run(ops::LayerNormBackward{.input = input.tensor(),
@@ -44,9 +45,10 @@ Value LayerNorm::operator()(Tape& tape, const Value& input) const {
                                       .grad_output = gradient,
                                       .grad_input = grad_input,
                                       .normalized = normalized,
-                                      .epsilon = epsilon_});
+                                      .epsilon = epsilon_,
+                                      .rms = bias_ == nullptr});
     sum_into(tape, gain_, gradient, normalized);
-    sum_into(tape, bias_, gradient);
+    if (bias_ != nullptr) sum_into(tape, *bias_, gradient);
     tape.add_gradient(input, grad_input);
   });
   return output;

@@ -13,12 +13,12 @@ namespace limn::nn {
 
 void Parameter::load(const ValueSource& values, std::unique_ptr<StoredFloats> stored) {
   unmap();
-  if (stored && !device_.info().is_gpu && !gradient) {
-    master = value = {};
+  if (stored && stored->type() == room_.type && !device_.info().is_gpu && !gradient) {
+    point_at({});
     stored_ = std::move(stored);
     return;
   }
-  if (stored_) master = value = own_master_;
+  if (stored_) point_at(room_);
   stored_.reset();
   if (master) {
     store(device_.backend(), *this, master, values);
@@ -56,19 +56,19 @@ void Parameter::hash(Hasher& hasher) const {
 void Parameter::materialize() {
   if (!stored_) return;
   if (mapped()) stored_->require_unchanged();
-  if (master) return;
-  const float* mapping = laid_out_as_in_file() ? stored_->map() : nullptr;
+  if (value) return;
+  const void* mapping = laid_out_as_in_file() ? stored_->map() : nullptr;
   if (mapping == nullptr) return copy_from_file();
-  master = value = {const_cast<float*>(mapping), DType::kFloat32, device_shape};
-  device_.backend().declare_weights(master);
+  point_at({const_cast<void*>(mapping), stored_->type(), device_shape});
+  device_.backend().declare_weights(value);
   stored_->require_unchanged();
 }
 
 void Parameter::evict() {
   if (!stored_) return;
   unmap();
-  device_.backend().zero(own_master_);
-  master = value = {};
+  device_.backend().zero(room_);
+  point_at({});
 }
 
 bool Parameter::add_to_gradient() {
@@ -81,16 +81,21 @@ Tensor Parameter::within(const Tensor& flat) const {
   return flat.slice(offset, device_shape.elements()).reshape(device_shape);
 }
 
+void Parameter::point_at(const Tensor& weights) {
+  value = weights;
+  master = weights.type == DType::kFloat32 ? weights : Tensor();
+}
+
 void Parameter::unmap() {
   if (!mapped()) return;
-  device_.backend().forget_weights(master);
+  device_.backend().forget_weights(value);
   stored_->unmap();
-  master = value = {};
+  point_at({});
 }
 
 void Parameter::copy_from_file() {
-  master = value = own_master_;
-  store(device_.backend(), *this, master, std::bind_front(&StoredFloats::read, stored_.get()));
+  point_at(room_);
+  store(device_.backend(), *this, value, std::bind_front(&StoredFloats::read, stored_.get()));
   stored_->require_unchanged();
 }
 

@@ -21,7 +21,10 @@ ParameterGroup::ParameterGroup(Device& device, const GroupRule& rule,
                                std::vector<Parameter*> parameters, bool may_be_saved)
     : device_(device), name_(rule.name), trains_(rule.trains), parameters_(std::move(parameters)) {
   const bool rounds = device.precision() != DType::kFloat32;
-  const auto has_master = [&](const Parameter& p) { return trains_ || !rounds || p.read_in_fp32; };
+  const auto has_master = [&](const Parameter& p) {
+    const bool is_widened = p.may_be_widened && p.fits_bf16 && !device.info().is_gpu;
+    return trains_ || p.read_in_fp32 || !(rounds || is_widened);
+  };
   std::vector<Parameter*> in_order = parameters_;
   std::ranges::stable_partition(in_order, &Parameter::trainable);
   int64_t size = 0;
@@ -36,24 +39,27 @@ ParameterGroup::ParameterGroup(Device& device, const GroupRule& rule,
     weights_ = zeros(DType::kFloat32, masters);
     device.backend().declare_weights(weights_.tensor());
   }
-  if (rounds) rounded_ = zeros(device.precision(), size);
+  if (rounds || masters < size) rounded_ = zeros(DType::kBFloat16, size);
 
   int64_t next_master = 0;
   for (Parameter* p : in_order) {
     if (has_master(*p)) {
-      p->own_master_ = p->master =
+      p->master =
           weights_.tensor().slice(next_master, p->device_shape.elements()).reshape(p->device_shape);
       next_master += padded_size(*p);
     }
     p->keeps_exact_ = may_be_saved;
-    p->value = rounds ? p->within(rounded_.tensor()) : p->master;
+    p->room_ = p->value = rounds || !p->master ? p->within(rounded_.tensor()) : p->master;
   }
 }
 
 void ParameterGroup::unfreeze() {
   if (!trains_) throw std::logic_error("the group " + name_ + " was allocated never to train");
   if (!frozen()) return;
-  for (Parameter* parameter : parameters_) parameter->detach_from_file();
+  for (Parameter* parameter : parameters_) {
+    parameter->detach_from_file();
+    parameter->is_from_base = false;
+  }
   gradients_ = zeros();
   for (Parameter* parameter : parameters_) {
     if (parameter->trainable) parameter->gradient = parameter->within(gradients());
@@ -84,11 +90,7 @@ Tensor ParameterGroup::rounded_weights() const {
 
 Buffer ParameterGroup::zeros(DType type, int64_t size) const {
   Buffer buffer(device_.backend(), type, {size});
-  if (type == DType::kFloat32) {
-    device_.backend().zero(buffer.tensor());
-  } else {
-    device_.run(ops::Fill{.out = buffer.tensor()});
-  }
+  device_.backend().zero(buffer.tensor());
   return buffer;
 }
 
@@ -111,6 +113,13 @@ void Parameters::allocate(std::span<const GroupRule> rules) {
 Parameter& Scope::add(ParameterSpec spec) const {
   spec.name = prefix_ + spec.name;
   return parameters_->add(std::move(spec));
+}
+
+float Scope::adapter_scale() const { return parameters_->adapters().scale; }
+
+int64_t Scope::adapter_rank(const std::string& layer) const {
+  const Adapters& adapters = parameters_->adapters();
+  return adapters.layers.contains(prefix_ + layer) ? adapters.rank : 0;
 }
 
 Parameter& Scope::add_fp32(ParameterSpec spec) const {

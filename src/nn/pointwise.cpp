@@ -5,10 +5,10 @@ namespace {
 
 /// out = residual - in, or -in if there is no residual.
 void negate(Device& device, const Tensor& in, const Tensor& out, const Tensor& residual = {}) {
-  const Temporary minus_one = device.temporary(DType::kFloat32, {in.columns()});
-  device.run(ops::Fill{.out = minus_one, .value = -1});
-  device.run(ops::ScaleColumns{.in = in, .gain = minus_one, .residual = residual, .out = out});
+  device.run(ops::ScaleColumns{.in = in, .residual = residual, .out = out, .scale = -1});
 }
+
+}  // namespace
 
 Value activate(Tape& tape, const Value& input, ops::ActivationFunction function) {
   Value output(tape.device().activation(input.shape()));
@@ -23,8 +23,6 @@ Value activate(Tape& tape, const Value& input, ops::ActivationFunction function)
   });
   return output;
 }
-
-}  // namespace
 
 Value add(Tape& tape, const Value& a, const Value& b) {
   Value output(tape.device().activation(a.shape()));

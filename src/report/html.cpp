@@ -37,6 +37,9 @@ std::string card(const Card& card) {
   if (!card.picture.empty()) {
     text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
   }
+  if (card.before)
+    text += fmt::format(R"(<p class="before"><b>Before training:</b> <bdi>{}</bdi></p>)",
+                        escape(*card.before));
   text += caption(card);
   text += fmt::format(R"(<p class="about"><bdi class="name">{}</bdi>)", escape(card.name));
   if (card.cider) text += fmt::format(R"(<b class="cider">CIDEr {:.2f}</b>)", *card.cider);

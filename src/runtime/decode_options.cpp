@@ -17,6 +17,13 @@ Fields DecodeOptions::search_fields() {
       {"top_k", &top_k, "Sample from this many of the likeliest words; 0 is all"},
       {"top_p", &top_p, "Sample from the likeliest words that hold this much probability", 1e-6, 1},
       {"seed", &seed, "For sampling", 0, 9e15},
+      {"max_length", &max_length,
+       "The most tokens in a caption (default: as the model was trained, or 512 for a new prompt)",
+       0, kLargestSize},
+      {"prompt", &prompt, "The instruction for a pretrained model (default: the model's own)"},
+      {"split_image", &split_image,
+       "Show a pretrained model up to 16 tiles of each picture too; it reads small print better, "
+       "and is that much slower"},
   };
 }
 
@@ -30,13 +37,13 @@ Fields DecodeOptions::saved_fields() {
   };
 }
 
-SearchOptions DecodeOptions::to_search(const Tokenizer& tokenizer, int max_length) const {
+SearchOptions DecodeOptions::to_search(const Tokenizer& tokenizer, int length) const {
   DecodeOptions checked = *this;
   for (const Fields& fields : {checked.search_fields(), checked.saved_fields()}) {
     for (const Field& field : fields) field.set(field.value());
   }
   return {
-      .max_length = max_length,
+      .max_length = length,
       .beam_size = static_cast<int>(std::max(beam_size, n_best)),
       .sample = samples(),
       .temperature = static_cast<float>(temperature),

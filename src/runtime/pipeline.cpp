@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include <new>
 #include "limn/core/error.h"
 #include "limn/core/parallel.h"
 #include "limn/core/prefetcher.h"
 #include "limn/core/random.h"
 #include "limn/models/model_builder.h"
+#include "limn/models/open_model.h"
 
 namespace limn {
 namespace {
@@ -35,18 +37,24 @@ struct ReadRequests {
   std::vector<Batch> sources;       ///< Of the requests that have no error. Empty if all have one.
 };
 
+Squares read_squares(const ModelConfig& config, const Pipeline::Request& request, bool with_tiles) {
+  try {
+    if (const Path* file = std::get_if<Path>(&request))
+      return config.cut_into_squares(read_image(*file), with_tiles);
+    require_whole(std::get<Image>(request));
+    return config.cut_into_squares(std::get<Image>(request), with_tiles);
+  } catch (const std::bad_alloc&) {
+    throw Error("there is not enough memory to decode it");
+  }
+}
+
 ReadRequests read_requests(const Pipeline& pipeline, std::span<const Pipeline::Request> requests,
-                           int threads) {
-  const int size = pipeline.image_size();
+                           const DecodeOptions& options, int threads) {
   ReadRequests read{std::vector<std::string>(requests.size())};
-  std::vector planes(requests.size(), std::vector<uint8_t>(size_t{3} * size * size));
+  std::vector<Squares> pictures(requests.size());
   parallel_for(std::ssize(requests), threads, [&](int64_t i) {
     try {
-      if (const Path* file = std::get_if<Path>(&requests[i])) {
-        read_image_planes(*file, size, planes[i]);
-      } else {
-        image_to_planes(std::get<Image>(requests[i]), size, planes[i]);
-      }
+      pictures[i] = read_squares(pipeline.models()[0]->config(), requests[i], options.split_image);
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
@@ -54,15 +62,32 @@ ReadRequests read_requests(const Pipeline& pipeline, std::span<const Pipeline::R
     }
   });
 
+  const int size = pipeline.image_size();
+  const auto reader = [size](const Image& square) {
+    return std::bind_front(image_to_planes, std::cref(square), size);
+  };
   std::vector<Example> examples;
   for (size_t i = 0; i < requests.size(); ++i) {
     if (!read.errors[i].empty()) continue;
-    examples.push_back(
-        {[&planes, i](std::span<uint8_t> to) { std::ranges::copy(planes[i], to.begin()); }, size});
+    Example& example = examples.emplace_back(Example{.read_pixels = reader(pictures[i].whole),
+                                                     .image_size = size,
+                                                     .prompt = options.prompt,
+                                                     .tile_columns = pictures[i].tile_columns});
+    for (const Image& tile : pictures[i].tiles) example.tiles.emplace_back(reader(tile));
   }
   if (!examples.empty()) read.sources = pipeline.collate(examples);
   return read;
 }
+
+/// Passes messages on, and watches nothing.
+class LoggedProgress final : public Progress {
+ public:
+  explicit LoggedProgress(LogSink sink) : sink_(std::move(sink)) {}
+  void log(LogLevel level, std::string_view message) override { sink_(level, message); }
+
+ private:
+  LogSink sink_;
+};
 
 /// Scales the weights so that the largest is 255.
 std::string as_bytes(const std::vector<float>& weights) {
@@ -75,22 +100,25 @@ std::string as_bytes(const std::vector<float>& weights) {
 
 }  // namespace
 
-Pipeline Pipeline::load(const std::vector<Path>& checkpoints, const DeviceSettings& device,
+Pipeline Pipeline::load(const std::vector<Path>& models, const DeviceSettings& device,
                         const LogSink& log) {
-  if (checkpoints.empty()) throw UsageError("``model`` names no file");
-  // A mistyped name is reported before any time is spent on opening a GPU.
-  std::vector<Path> files;
-  files.reserve(checkpoints.size());
-  for (const Path& name : checkpoints) files.push_back(find_checkpoint("model", name));
+  auto progress = std::make_shared<LoggedProgress>(log);
+  return load(models, device, progress);
+}
 
+Pipeline Pipeline::load(const std::vector<Path>& models, const DeviceSettings& device,
+                        const std::shared_ptr<Progress>& progress, const std::string& base_model) {
+  if (models.empty()) throw UsageError("``model`` names no file");
   Pipeline pipeline;
-  pipeline.device_ = open_device(device, log);
+  // A mistyped name is reported before any time is spent on opening a GPU.
+  for (const Path& name : models)
+    pipeline.checkpoints_.push_back(open_model({"model", name, base_model}, *progress));
+  pipeline.device_ = open_device(device, std::bind_front(&Progress::log, progress));
   pipeline.threads_ = static_cast<int>(device.threads);
-  for (const Path& file : files) {
-    const ModelBuilder builder =
-        saved_model(pipeline.checkpoints_.emplace_back(std::make_shared<Checkpoint>(file, log)));
+  for (const auto& checkpoint : pipeline.checkpoints_) {
+    const ModelBuilder builder = saved_model(checkpoint);
     if (!pipeline.models_.empty())
-      require_same_language(pipeline.models_[0]->config(), *builder.config, file);
+      require_same_language(pipeline.models_[0]->config(), *builder.config, checkpoint->path());
     pipeline.models_.push_back(
         pipeline.own_models_.emplace_back(builder.build(*pipeline.device_)).get());
   }
@@ -99,8 +127,35 @@ Pipeline Pipeline::load(const std::vector<Path>& checkpoints, const DeviceSettin
 
 DecodeOptions Pipeline::default_options() const {
   DecodeOptions options;
+  if (!models_[0]->device().info().is_gpu)
+    options.batch_size = models_[0]->config().outline().cpu_batch_size;
   if (!checkpoints_.empty()) assign_accepted(options.saved_fields(), checkpoints_[0]->settings());
   return options;
+}
+
+void Pipeline::require_support(const DecodeOptions& options) const {
+  for (const Model* model : models_) {
+    const ModelOutline outline = model->config().outline();
+    const auto require = [](bool holds, const char* setting) {
+      if (!holds)
+        throw UsageError(fmt::format(
+            "``{}`` is for a pretrained model, and this one learnt its captions from scratch",
+            setting));
+    };
+    require(options.prompt.empty() || outline.takes_prompts, "prompt");
+    require(!options.split_image || outline.takes_tiles, "split_image");
+    if (outline.positions > 0 && options.max_length > outline.positions)
+      throw UsageError(
+          fmt::format("``max_length`` is at most {} for this model, which has that many positions",
+                      outline.positions));
+  }
+}
+
+int Pipeline::max_length(const DecodeOptions& options) const {
+  if (options.max_length > 0) return static_cast<int>(options.max_length);
+  const auto length_of = [](const Model* model) { return model->config().max_length; };
+  return std::max(length_of(std::ranges::min(models_, {}, length_of)),
+                  options.prompt.empty() ? 0 : kOpenEndedLength);
 }
 
 std::vector<Pipeline::Result> Pipeline::run(std::span<const Request> requests,
@@ -116,9 +171,12 @@ std::vector<Pipeline::Result> Pipeline::run(std::span<const Request> requests,
 void Pipeline::run(std::span<const Request> requests, const DecodeOptions& options,
                    const std::function<void(size_t, Result)>& report, const std::stop_token& stop) {
   if (options.batch_size < 1) throw UsageError("``batch_size`` must be at least 1");
-  const int64_t batches = ceil_div(std::ssize(requests), options.batch_size);
+  require_support(options);
+  // A picture's tiles are a batch in themselves.
+  const int64_t batch_size = options.split_image ? 1 : options.batch_size;
+  const int64_t batches = ceil_div(std::ssize(requests), batch_size);
   Prefetcher<ReadRequests> prefetcher(batches, [&](int64_t index) {
-    return read_requests(*this, batch_of(requests, index, options.batch_size), threads_);
+    return read_requests(*this, batch_of(requests, index, batch_size), options, threads_);
   });
 
   DecodeOptions of_batch = options;
@@ -157,14 +215,17 @@ std::vector<Encoded> Pipeline::encode(std::span<const Batch> sources) {
 
 std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
                                                const DecodeOptions& options) {
-  const auto length_of = [](const Model* model) { return model->config().max_length; };
-  const SearchOptions how =
-      options.to_search(tokenizer(), length_of(std::ranges::min(models_, {}, length_of)));
+  const SearchOptions how = options.to_search(tokenizer(), max_length(options));
   const SampleSeed seed{Random(options.seed, "sampling").bits(), options.first_source};
   std::vector<Result> results;
   for (std::vector<Hypothesis>& found :
-       search(models_[0]->device(), search_problem(models_, encoded), how, seed))
-    results.push_back({tokenizer().decode(found[0].tokens), std::move(found)});
+       search(models_[0]->device(), search_problem(models_, encoded), how, seed)) {
+    Result& result =
+        results.emplace_back(Result{tokenizer().decode(found[0].tokens), std::move(found)});
+    result.is_cut = tokenizer().is_subword() && !result.hypotheses[0].ended();
+    if (result.is_cut && options.max_length == 0)
+      result.text.resize(whole_sentences(result.text).size());
+  }
   if (options.first_source < options.attention_maps) add_attention(encoded, results);
   return results;
 }

@@ -5,8 +5,10 @@
 #include <cmath>
 #include <memory>
 
+#include "limn/models/open_model.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
+#include "limn/weights/base_model.h"
 
 namespace limn {
 namespace {
@@ -14,9 +16,11 @@ namespace {
 /// Null if the file is damaged, or some other model has been put in its place.
 std::shared_ptr<const Checkpoint> open_best(const TrainingJob& job) {
   try {
-    auto best = std::make_shared<const Checkpoint>(job.paths.best(), log_message);
     const ModelConfig& own = job.model.config();
+    const std::shared_ptr<const Checkpoint> best =
+        open_model({"resume", job.paths.best(), job.plan.settings.base_model}, job.progress);
     const bool is_of_this_run =
+        (best->base ? best->base->hash() : "") == (own.base ? own.base->hash() : "") &&
         read_config(*best)->tokenizer->tokens() == own.tokenizer->tokens() &&
         conflicts_with(*best, own.values()).empty();
     return is_of_this_run ? best : nullptr;

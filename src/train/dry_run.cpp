@@ -14,7 +14,7 @@ namespace {
 
 std::vector<Example> largest_examples(const ModelConfig& config, int64_t count,
                                       int64_t targets_each, bool as_features) {
-  Target longest{std::vector<int32_t>(config.max_length)};
+  Target longest{std::vector<int32_t>(config.longest_target())};
   Random random(0, "dry run");
   for (int32_t& token : longest.tokens)
     token = random.below(std::ssize(config.tokenizer->tokens()));

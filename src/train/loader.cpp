@@ -1,13 +1,15 @@
 #include "limn/train/loader.h"
 
 #include <algorithm>
+#include "limn/models/model_config.h"
 
 namespace limn {
 
 Loader::Loader(const Model& model, const Dataset& dataset, const StepSettings& step,
                Augmentation augmentation, const Range& range,
                const std::function<ImageSource(int64_t)>& source, const Cluster& cluster)
-    : stream_(dataset, {static_cast<uint64_t>(step.seed), step.seq_per_img, augmentation.flip}),
+    : stream_(dataset, {static_cast<uint64_t>(step.seed), step.seq_per_img, augmentation.flip,
+                        step.repeat_captions, model.config().tokenizer.get()}),
       batches_(
           range.steps,
           [this, &model, step, augmentation, range, source,

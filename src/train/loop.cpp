@@ -59,7 +59,8 @@ class TrainingRun {
     const int64_t start = state_.iteration;
     const int64_t end = last_iteration();
     if (schedule_.self_critical_from < end && start < end)
-      critic_.emplace(job_.model, settings_.step, Reward(job_.dataset), job_.cluster);
+      critic_.emplace(job_.model, settings_.step,
+                      Reward(job_.dataset, job_.model.config().tokenizer.get()), job_.cluster);
     activity_ = "validating";
     reconcile_best_model(job_, validator_, state_);
     if (start < end) open_cache();
@@ -75,6 +76,7 @@ class TrainingRun {
       const bool was_due = start > 0 && start % settings_.validation.save_checkpoint_every == 0;
       if (was_due && validator_.enabled() && !state_.val_loss_history.contains(start))
         validate_and_save();
+      if (start == 0 && end > 0) validate_first();
       take_steps(start, end);
       const bool validated = state_.val_loss_history.contains(state_.iteration) &&
                              state_.best_measure == validator_.measure();
@@ -111,6 +113,14 @@ class TrainingRun {
     if (state_.best_score) {
       result.best_metric = state_.best_measure.substr(0, state_.best_measure.find(' '));
       result.best_score = result.best_metric == "loss" ? -*state_.best_score : *state_.best_score;
+    }
+    if (result.best_metric == "CIDEr" && state_.val_metrics_history.contains(0) &&
+        state_.iteration > 0) {
+      result.first_score = state_.val_metrics_history.at(0).at("CIDEr");
+      if (result.first_score > result.best_score)
+        log_warning(
+            "the model scored better before it was trained; compare the captions on its page, and "
+            "try a lower ``learning_rate`` or more pictures");
     }
     return result;
   }
@@ -159,9 +169,10 @@ class TrainingRun {
                                 settings_.step.feature_batch_size(), job_.progress, job_.cluster);
     features_ =
         keep_on_device(*cache_, job_.dataset, job_.model.device(), job_.plan.memory.spare());
-    log_info(
-        "cached features come from the evaluation crop without dropout; ``cnn_dropout`` applies "
-        "to them");
+    if (job_.model.config().values().contains("cnn_dropout"))
+      log_info(
+          "cached features come from the evaluation crop without dropout; ``cnn_dropout`` applies "
+          "to them");
     if (const Augmentation wanted = parse_augmentation(settings_.data.augment);
         wanted.flip || wanted.distort) {
       log_warning(fmt::format("``augment`` {} has no effect while the features are cached",
@@ -285,6 +296,18 @@ class TrainingRun {
     if (cache_ || settings_.optimizer.fine_tunes_at(state_.iteration - 1)) return;
     if (job_.model.device().info().is_gpu || job_.model.feature_extractor() == nullptr) return;
     log_info(times_.cache_advice(ceil_div(epoch_size_, settings_.step.batch_size)));
+  }
+
+  /// The first weights are never the best model: they are not what anybody ran training to get.
+  void validate_first() {
+    if (!settings_.validation.validate_first || !validator_.enabled() ||
+        state_.val_loss_history.contains(0))
+      return;
+    activity_ = "validating";
+    Evaluation evaluation = validator_.evaluate_all(cache_at(0));
+    job_.cluster.together([&] { validator_.record(std::move(evaluation), state_); });
+    state_.first_predictions = state_.val_predictions;
+    job_.watcher.saved(state_);
   }
 
   void validate_and_save() {

@@ -19,6 +19,14 @@ size_t file_bytes(const nn::ParameterGroup& group) {
   return group.parameter_count() * sizeof(float);
 }
 
+size_t saved_bytes(const Model& model) {
+  size_t bytes = 0;
+  for (const nn::Parameter& parameter : model.parameters().all()) {
+    if (!parameter.is_from_base) bytes += parameter.file_shape.elements() * sizeof(float);
+  }
+  return bytes;
+}
+
 class Planner {
  public:
   Planner(nn::Device& device, const ModelBuilder& builder, const Workload& work, size_t free)
@@ -51,8 +59,6 @@ class Planner {
                     .free = free_};
     if (model->feature_extractor() != nullptr)
       plan.feature_bytes = feature_sizes(*model).row_bytes();
-    for (const auto& group : model->parameters().groups())
-      plan.model_file_bytes += file_bytes(group);
 
     const auto note = [&](const DryRunStage& stage) {
       const size_t arena = sizing.arena().take_high_water();
@@ -63,7 +69,7 @@ class Planner {
       plan.arena_bytes = std::max<size_t>(plan.arena_bytes, round_up(arena + arena / 32, 1 << 20));
       plan.needed = lasting + plan.arena_bytes + plan.headroom;
       plan.demands = sizes.demands();
-      plan.run_file_bytes = plan.model_file_bytes;
+      plan.run_file_bytes = plan.model_file_bytes = saved_bytes(*model);
       for (const Optimizer& optimizer : stage.trainer.optimizers()) {
         plan.run_file_bytes += optimizer.state().size() * file_bytes(optimizer.group());
       }
@@ -112,7 +118,7 @@ MemoryPlan plan_memory(nn::Device& device, const ModelBuilder& model, const Work
 
 std::string memory_remedy(const nn::Device& device, const Workload& work) {
   return fmt::format(
-      "{}, or {}use a smaller ``rnn_size`` or ``seq_per_img``",
+      "{}, or {}use a smaller model or ``seq_per_img``",
       device.info().is_gpu
           ? "see with nvidia-smi what else is using the card, choose another ``gpuid``"
           : "close other programs, raise the job's memory limit",

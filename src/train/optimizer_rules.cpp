@@ -17,7 +17,7 @@ std::vector<OptimizerRule> optimizer_rules(const OptimizerSettings& s, const Mod
                               .learning_rate = s.cnn_learning_rate,
                               .self_critical_rate = s.cnn_learning_rate};
   const OptimizerRule decoder{.name = "decoder",
-                              .pattern = "*",
+                              .pattern = model.decoder_pattern,
                               .optimizer = {.name = s.optim,
                                             .alpha = s.optim_alpha,
                                             .beta = s.optim_beta,

@@ -41,8 +41,9 @@ nlohmann::json metadata_of(const Model& model, const Provenance& provenance, int
 
 /// Saves the model's weights beside `tensors`.
 void save(const Path& path, const Model& model, nlohmann::json metadata, SavedTensors tensors) {
-  for (const nn::Parameter& parameter : model.parameters().all())
-    tensors[parameter.name] = {&parameter};
+  for (const nn::Parameter& parameter : model.parameters().all()) {
+    if (!parameter.is_from_base) tensors[parameter.name] = {&parameter};
+  }
   TensorShapes shapes;
   for (const auto& [name, saved] : tensors) shapes[name] = saved.parameter->file_shape;
   write_checkpoint(path, std::move(metadata), shapes,

@@ -36,19 +36,34 @@ std::map<int64_t, T> to_history(const json& object) {
   return history;
 }
 
+json from_predictions(const std::vector<Prediction>& predictions) {
+  json list = json::array();
+  for (const Prediction& prediction : predictions)
+    list.push_back(
+        {{"image_id", from_variant(prediction.image_id)}, {"caption", prediction.caption}});
+  return list;
+}
+
+std::vector<Prediction> to_predictions(const json& list) {
+  std::vector<Prediction> predictions;
+  for (const json& entry : list) {
+    const json& id = entry.at("image_id");
+    predictions.push_back(
+        {id.is_string() ? ImageId(id.get<std::string>()) : ImageId(id.get<int64_t>()),
+         entry.at("caption")});
+  }
+  return predictions;
+}
+
 /// What the report and a resumable checkpoint have in common.
 json from_histories(const RunState& state) {
-  json predictions = json::array();
-  for (const Prediction& prediction : state.val_predictions) {
-    predictions.push_back(
-        {{"image_id", from_variant(prediction.image_id)}, {"caption", prediction.caption}});
-  }
   return {{"iter", state.iteration},
           {"loss_history", from_history(state.loss_history)},
           {"reward_history", from_history(state.reward_history)},
           {"val_loss_history", from_history(state.val_loss_history)},
           {"val_lang_stats_history", from_history(state.val_metrics_history)},
-          {"val_predictions", predictions}};
+          {"val_predictions", from_predictions(state.val_predictions)},
+          {"val_predictions_before", from_predictions(state.first_predictions)}};
 }
 
 }  // namespace
@@ -83,12 +98,8 @@ RunState run_from_json(const json& run) {
   for (const auto& item : run.at("optimizers").items()) {
     state.optimizers[item.key()] = {item.value().at("name"), item.value().at("steps")};
   }
-  for (const json& entry : run.at("val_predictions")) {
-    const json& id = entry.at("image_id");
-    state.val_predictions.push_back(
-        {id.is_string() ? ImageId(id.get<std::string>()) : ImageId(id.get<int64_t>()),
-         entry.at("caption")});
-  }
+  state.val_predictions = to_predictions(run.at("val_predictions"));
+  state.first_predictions = to_predictions(run.value("val_predictions_before", json::array()));
   return state;
 }
 

@@ -9,6 +9,7 @@
 #include "limn/eval/data_summary.h"
 #include "limn/eval/evaluation.h"
 #include "limn/eval/held_out.h"
+#include "limn/models/registry.h"
 #include "limn/process/log.h"
 #include "limn/train/schedule.h"
 
@@ -51,10 +52,23 @@ int64_t fitted_warm_up(const Schedule& schedule) {
   return warm_up;
 }
 
+/// A setting of another family would be ignored, and whoever gave it expects it to count.
+void require_own_fields(const FieldValues& given, const ModelConfig& config) {
+  const FieldValues own = config.values();
+  const AllModelFields all;
+  for (const Field& field : all.fields()) {
+    if (!given.contains(field.name) || own.contains(field.name)) continue;
+    throw UsageError(
+        fmt::format("``{}`` is not a setting of this run's model, whose ``model_type`` is {}; "
+                    "leave it out, or choose another model with ``start_from`` or ``cnn_model``",
+                    field.name, config.family));
+  }
+}
+
 RunSettings fit_to_data(RunSettings settings, const RunRequest& request, const Dataset& dataset) {
   const int64_t images = std::ssize(dataset.images_in(Split::kTrain));
   int64_t& batch_size = settings.step.batch_size;
-  if (request.to_fit.contains("batch_size"))
+  if (request.defaults.contains("batch_size"))
     batch_size = fitted_batch_size(batch_size, images, settings.schedule.min_epoch_steps);
 
   ValidationSettings& validation = settings.validation;
@@ -66,7 +80,7 @@ RunSettings fit_to_data(RunSettings settings, const RunRequest& request, const D
     log_info(fmt::format("chose ``save_checkpoint_every`` {}, to validate once an epoch", epoch));
   }
 
-  if (request.to_fit.contains("warmup_iters"))
+  if (request.defaults.contains("warmup_iters"))
     settings.schedule.warmup_iters =
         fitted_warm_up(plan_schedule(settings.schedule, {}, images, batch_size));
   return settings;
@@ -93,6 +107,12 @@ Workload RunPlan::workload(const Dataset& dataset) const {
                 .caches_features = !settings.data.feature_cache.empty(),
                 .is_self_critical = settings.schedule.self_critical_after >= 0,
                 .decoding = settings.decoding};
+  if (!work.step.repeat_captions) {
+    int64_t most = 1;
+    for (const int64_t image : dataset.images_in(Split::kTrain))
+      most = std::max(most, dataset.caption_count(image));
+    work.step.seq_per_img = std::min(work.step.seq_per_img, most);
+  }
   for (const int64_t image : first_images(dataset, Split::kVal, settings.validation.val_images_use))
     work.val_target_counts.push_back(dataset.caption_count(image));
   return work;
@@ -110,7 +130,7 @@ void require_trainable(const ChosenRun& run, const Dataset& dataset) {
         "``batch_size`` {} is the whole batch, so some of the {} ranks have no share of it",
         settings.step.batch_size, settings.step.ranks));
   }
-  if (run.resumed &&
+  if (run.resumed && !run.resumed->base &&
       read_config(*run.resumed)->tokenizer->tokens() != dataset.vocabulary().words()) {
     throw Error(fmt::format(
         "cannot resume {}: its vocabulary is not that of {}. To carry the model over to "
@@ -128,6 +148,7 @@ RunPlan plan_run(const ChosenRun& run, const std::shared_ptr<const Checkpoint>& 
   const uint64_t seed = plan.settings.step.seed;
   plan.model = first_model ? adapt_model(first_model, run.values, data, seed, progress)
                            : new_model(run.values, data, seed, progress);
+  require_own_fields(run.request.given, *plan.model.config);
   plan.trained_on = TrainingImages(dataset);
   if (first_model) {
     plan.trained_on.add(recall_training_images(*first_model));

@@ -7,6 +7,7 @@
 
 #include "limn/core/error.h"
 #include "limn/models/model_builder.h"
+#include "limn/models/open_model.h"
 #include "limn/process/log.h"
 #include "limn/train/run_checkpoint.h"
 #include "limn/train/run_files.h"
@@ -16,7 +17,7 @@ namespace {
 
 FieldValues values_of(const RunRequest& request) {
   FieldValues values = request.given;
-  values.insert(request.to_fit.begin(), request.to_fit.end());
+  values.insert(request.defaults.begin(), request.defaults.end());
   return values;
 }
 
@@ -36,7 +37,7 @@ void require_same_architecture(const RunRequest& request, const Checkpoint& save
       settings_of(request).start_from.empty() ? "" : " and without ``start_from``"));
 }
 
-std::shared_ptr<const Checkpoint> find_resumed_run(const RunRequest& request) {
+std::shared_ptr<const Checkpoint> find_resumed_run(const RunRequest& request, Progress& progress) {
   if (!request.resume) return nullptr;
   const OutputSettings output = settings_of(request).output;
   const Path last = RunPaths(output.checkpoint_path, output.id).last();
@@ -44,7 +45,10 @@ std::shared_ptr<const Checkpoint> find_resumed_run(const RunRequest& request) {
     log_info(fmt::format("there is no {} to resume, so this run starts afresh", last.string()));
     return nullptr;
   }
-  auto checkpoint = std::make_shared<const Checkpoint>(last, log_message);
+  std::string base = settings_of(request).base_model;
+  if (base.empty() && is_fine_tuned_checkpoint(last))
+    base = settings_from(Checkpoint(last).settings(), 1).base_model;
+  std::shared_ptr<const Checkpoint> checkpoint = open_model({"resume", last, base}, progress);
   if (!read_run_state(*checkpoint)) {
     throw Error(fmt::format(
         "{} has weights but no training state; give ``start_from`` {} in place of ``resume``",
@@ -73,12 +77,38 @@ FieldValues resumed_values(const FieldValues& saved, const FieldValues& given) {
   return merged;
 }
 
+/// Names the files that a run makes for itself, which follow its checkpoints if those move.
+void name_own_files(ChosenRun& run) {
+  const RunSettings settings = settings_from(run.values, 1);
+  const RunPaths paths(settings.output.checkpoint_path, settings.output.id);
+  const FieldValues& given = run.request.given;
+  if (given.contains("input_h5") || given.contains("input_json")) run.values.erase("captions");
+  const bool prepares = run.values.contains("captions") && !settings.data.captions.empty();
+  if (prepares) {
+    run.values["input_h5"] = absolute(paths.data_h5()).string();
+    run.values["input_json"] = absolute(paths.data_json()).string();
+  }
+  bool has_own_cache =
+      (prepares || is_pretrained(settings.start_from)) && !settings.optimizer.fine_tunes_at(0);
+  if (run.resumed) {
+    const RunSettings saved = settings_from(run.resumed->settings(), 1);
+    has_own_cache = saved.data.feature_cache ==
+                    RunPaths(saved.output.checkpoint_path, saved.output.id).features();
+  }
+  if (has_own_cache && !given.contains("feature_cache"))
+    run.values["feature_cache"] = paths.features().string();
+}
+
 }  // namespace
 
 std::vector<FieldGroup> RunSettings::groups() {
   return {{"Model",
            {{"start_from", &start_from,
-             "Take the architecture and weights from this model, and train afresh"}}},
+             "Take the architecture and weights from this model, and train afresh. It may be a "
+             "checkpoint, a Hugging Face name, or the folder of a transformers model or a PEFT "
+             "adapter"},
+            {"base_model", &base_model,
+             "Where the model that ``start_from`` was fine-tuned from is, if it has moved"}}},
           {"Data", data.fields()},
           {"Steps", step.fields()},
           {"Schedule", schedule.fields()},
@@ -99,19 +129,20 @@ RunSettings settings_of(const RunRequest& request) {
   return settings_from(values_of(request), request.ranks);
 }
 
-ChosenRun choose_run(const RunRequest& request) {
-  ChosenRun run{request, find_resumed_run(request)};
+ChosenRun choose_run(const RunRequest& request, Progress& progress) {
+  ChosenRun run{request, find_resumed_run(request, progress)};
   run.values =
       run.resumed ? resumed_values(run.resumed->settings(), request.given) : values_of(request);
+  name_own_files(run);
   run.settings = settings_from(run.values, request.ranks);
   return run;
 }
 
-std::shared_ptr<const Checkpoint> find_first_model(const ChosenRun& run) {
+std::shared_ptr<const Checkpoint> find_first_model(const ChosenRun& run, Progress& progress) {
   const std::string& start = run.settings.start_from;
   if (run.resumed || start.empty()) return run.resumed;
-  auto checkpoint =
-      std::make_shared<const Checkpoint>(find_checkpoint("start_from", start), log_message);
+  std::shared_ptr<const Checkpoint> checkpoint =
+      open_model({"start_from", start, run.settings.base_model}, progress);
   require_same_architecture(run.request, *checkpoint);
   return checkpoint;
 }

@@ -24,7 +24,8 @@ StepBatch SelfCritic::roll_out(StepBatch batch, int64_t iteration) {
       const Hypothesis& sample = samples[i][k];
       const double advantage =
           rewards[k] - (total - rewards[k]) / static_cast<double>(rewards.size() - 1);
-      example.targets.push_back({sample.tokens, static_cast<float>(advantage), sample.ended()});
+      example.targets.push_back(
+          {sample.tokens, static_cast<float>(advantage), sample.ended(), example.prompt});
       const bool dangles = ends_dangling(model_.config().tokenizer->decode(sample.tokens));
       own = own + Sums{1, rewards[k], std::abs(advantage), dangles ? 1.0 : 0.0};
     }

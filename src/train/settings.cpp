@@ -1,15 +1,33 @@
 #include "limn/train/settings.h"
 
+#include "limn/core/limits.h"
 #include "limn/train/optimizer.h"
 
 namespace limn {
 
 Fields DataSettings::fields() {
   return {
+      {"captions", &captions,
+       "A file of captions in any layout that prepro reads, or a folder with a .txt beside each "
+       "image. The run prepares the data itself and, unless another model is named, fine-tunes "
+       "SmolVLM by the recipe finetune"},
+      {"images_root", &images_root,
+       "The folder that the images' paths start from (default: that of ``captions``)"},
+      {"num_val", &num_val,
+       "How many of those images to hold out, or a fraction (default: a tenth, and at most 200)"},
+      {"num_test", &num_test, "The same for a test split, which only limn eval uses"},
+      {"train_list", &train_list, "A file that names the train images, one on each line"},
+      {"val_list", &val_list, "The same for the val images"},
+      {"test_list", &test_list, "The same for the test images"},
+      {"image_size", &image_size, "The side of the prepared squares (default: the model's, or 256)",
+       0, kMaxImageSize},
+      {"strict", &strict,
+       "Fail on any bad image or record of ``captions``, instead of skipping it"},
       {"input_h5", &input_h5, "Images and labels, from limn prepro or NeuralTalk2"},
       {"input_json", &input_json, "The vocabulary and splits that go with it"},
       {"feature_cache", &feature_cache,
-       "While the CNN is frozen, compute each image's features once and keep them in this file"},
+       "While the CNN is frozen, compute each image's features once and keep them in this file "
+       "(default, with ``captions`` or a pretrained model: beside the checkpoints)"},
       {"augment", &augment,
        "Some of crop, flip and distort, with commas between; or none. Without crop, the evaluation "
        "crop is used"},
@@ -22,6 +40,8 @@ Fields StepSettings::fields() {
       {"micro_batch", &micro_batch,
        "Save memory by running a step in parts of this many images; 0 is as many as fit"},
       {"seq_per_img", &seq_per_img, "Captions for each image in a step", 1, 1024},
+      {"repeat_captions", &repeat_captions,
+       "Repeat an image's captions if it has fewer, as NeuralTalk2 does"},
       {"self_critical_samples", &self_critical_samples,
        "Samples for each image in a self-critical step; the others' mean reward is each one's "
        "baseline",
@@ -91,16 +111,19 @@ Fields ValidationSettings::fields() {
       {"patience", &patience,
        "Stop after this many validations without a better model; 0 is never. It waits for "
        "self-critical training"},
+      {"validate_first", &validate_first,
+       "Also validate before the first step, to show what training has changed"},
       {"language_eval", &language_eval,
        "Score the validation captions, and pick the best model by CIDEr, not loss"},
       {"references", &references,
        "Captions to score against, if not the data's own; implies ``language_eval``"},
-      {"image_column", &reading.image_column, "The field of ``references`` that names the images"},
+      {"image_column", &reading.image_column,
+       "The field of ``captions`` or ``references`` that names the images"},
       {"caption_column", &reading.caption_column,
-       "The field of ``references`` that holds the captions"},
+       "The field of ``captions`` or ``references`` that holds the captions"},
       {"prompt_column", &reading.prompt_column,
-       "The field of ``references`` that holds the prompts"},
-      {"encoding", &reading.encoding, "The encoding of ``references``, if it is not UTF-8"},
+       "The field of ``captions`` or ``references`` that holds the prompts"},
+      {"encoding", &reading.encoding, "Their encoding, if it is not UTF-8"},
       {"meteor_jar", &meteor_jar,
        "meteor-1.5.jar, to report METEOR too; implies ``language_eval``"},
   };

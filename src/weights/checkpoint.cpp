@@ -17,7 +17,9 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kFormatVersion = 1;
+/// Version 2 adds checkpoints that have a base model. The others are still written as version 1.
+constexpr int kFormatVersion = 2;
+constexpr const char* kBaseKey = "base";
 /// Counts the sets of defaults that saved settings have been filled in from.
 constexpr int kDefaultsVersion = 2;
 constexpr const char* kOwnKey = "limn";
@@ -31,6 +33,8 @@ void naming_the_file(const Path& path, const std::function<void()>& action) {
     throw Error(fmt::format("{} is damaged: its description cannot be read ({:.200})",
                             path.string(), error.what()));
   } catch (const Cancelled&) {
+    throw;
+  } catch (const UnsupportedModel&) {
     throw;
   } catch (const Error& error) {
     throw Error(fmt::format("{} {}", path.string(), error.what()));
@@ -55,9 +59,10 @@ json read_verified_metadata(const SafetensorsReader& file, const LogSink& log) {
   if (text == file.metadata().end()) throw Error(kOnlyACnn);
   require_shallow_json(text->second, "is damaged: its description");
   json root = json::parse(text->second);
-  if (const int64_t version = root.at("format_version"); version != kFormatVersion) {
-    throw Error(fmt::format("has format version {}, and this limn reads version {}; upgrade limn",
-                            version, kFormatVersion));
+  if (const int64_t version = root.at("format_version"); version < 1 || version > kFormatVersion) {
+    throw Error(
+        fmt::format("has format version {}, and this limn reads up to version {}; upgrade limn",
+                    version, kFormatVersion));
   }
   if (root.contains("checksum")) {
     const std::string checksum = root.at("checksum");
@@ -77,7 +82,7 @@ json read_verified_metadata(const SafetensorsReader& file, const LogSink& log) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const Path& path, const LogSink& log) : tensors_(path) {
+Checkpoint::Checkpoint(const Path& path, const LogSink& log) : path_(path), tensors_(path) {
   const WeightsFormat format = weights_format(path);
   if (format == WeightsFormat::kCaffe) throw Error(fmt::format("{} {}", path.string(), kOnlyACnn));
   if (format == WeightsFormat::kTorch7) {
@@ -93,6 +98,23 @@ Checkpoint::Checkpoint(const Path& path, const LogSink& log) : tensors_(path) {
     for (const auto& item : root.at("settings").items())
       settings_[item.key()] = field_from_json(item.value());
   });
+}
+
+Checkpoint::Checkpoint(Path name, TensorFile tensors, json metadata)
+    : path_(std::move(name)),
+      tensors_(std::move(tensors)),
+      metadata_(std::make_shared<json>(std::move(metadata))) {}
+
+bool Checkpoint::needs_base() const { return metadata_->contains(kBaseKey); }
+
+bool is_fine_tuned_checkpoint(const Path& path) try {
+  const SafetensorsReader file(path);
+  const auto text = file.metadata().find(kOwnKey);
+  if (text == file.metadata().end()) return false;
+  require_shallow_json(text->second, "");
+  return json::parse(text->second, nullptr, /*allow_exceptions=*/false).contains(kBaseKey);
+} catch (const Error&) {
+  return false;  // Opening the file will say what is wrong with it.
 }
 
 void Checkpoint::read_metadata(const std::function<void(const json&)>& parse) const {
@@ -130,14 +152,14 @@ Path find_checkpoint(const std::string& setting, const Path& given) {
                     setting, given.string(), aside(newest).string()));
   }
   throw Error(fmt::format(
-      "``{}``: {} {}; name a model_id<id>.safetensors file that limn train wrote, or NeuralTalk2's "
-      ".t7",
+      "``{}``: {} {}; name a model_id<id>.safetensors file that limn train wrote, NeuralTalk2's "
+      ".t7, a Hugging Face name, or the folder of a transformers model or a PEFT adapter",
       setting, given.string(), is_directory(path, ignored) ? "is a folder" : "does not exist"));
 }
 
 void write_checkpoint(const Path& path, json metadata, const TensorShapes& shapes,
                       const FetchTensor& fetch) {
-  metadata["format_version"] = kFormatVersion;
+  metadata["format_version"] = metadata.contains(kBaseKey) ? kFormatVersion : 1;
   metadata["defaults_version"] = kDefaultsVersion;
   Hasher hasher;
   hasher.add(dump_json(metadata));

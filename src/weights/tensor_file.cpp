@@ -69,9 +69,10 @@ void TensorFile::read(const std::string& name, int64_t first, std::span<float> v
     file_->read_at(offset, std::as_writable_bytes(values));
   } else if (element == Element::kFloat64) {
     read_converted<double>(*file_, offset, values, [](double x) { return static_cast<float>(x); });
+  } else if (element == Element::kFloat16) {
+    read_converted<uint16_t>(*file_, offset, values, [](uint16_t x) { return from_half(x); });
   } else {
-    read_converted<uint16_t>(*file_, offset, values,
-                             element == Element::kFloat16 ? from_half : from_bfloat16);
+    read_converted<uint16_t>(*file_, offset, values, [](uint16_t x) { return from_bfloat16(x); });
   }
 }
 
@@ -88,8 +89,16 @@ void TensorFile::read_in_pieces(const std::string& name,
 
 std::unique_ptr<StoredFloats> TensorFile::leave(const std::string& name) const {
   const StoredArray& array = arrays_.at(name);
-  if (array.element != Element::kFloat32 || reordered_.contains(name)) return nullptr;
-  return std::make_unique<StoredFloats>(file_, array.offset, array.shape.elements());
+  const bool in_bf16 = is_bf16(name);
+  if ((array.element != Element::kFloat32 && !in_bf16) || reordered_.contains(name)) return nullptr;
+  return std::make_unique<StoredFloats>(file_, array.offset, array.shape.elements(),
+                                        in_bf16 ? DType::kBFloat16 : DType::kFloat32);
+}
+
+void TensorFile::rename(const std::string& name, const std::string& new_name) {
+  const StoredArray array = arrays_.extract(name).mapped();
+  shapes_.erase(name);
+  add(new_name, array);
 }
 
 void TensorFile::require_finite(const std::string& name) const {

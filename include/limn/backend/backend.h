@@ -113,7 +113,7 @@ class Backend {
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
 
-  /// Zeroes fp32 values. A CPU hands their pages back, so they take no memory until written.
+  /// Zeroes real values. A CPU hands their pages back, so they take no memory until written.
   virtual void zero(const Tensor& values) { run(ops::Fill{.out = values}); }
 
   /// Promises that this memory changes only through uploads, `zero` and `ops::OptimizerStep`. The

@@ -2,7 +2,8 @@
 // core/tensor.h are all that the kernels know of the rest of limn.
 //
 // - "real" means fp32 or bf16. The real arguments of one op share a type unless it says otherwise.
-//   Arithmetic and sums are always fp32 or wider. The CPU back end has no bf16.
+//   Arithmetic and sums are always fp32 or wider. The CPU back end has bf16 only where an op says
+//   so.
 // - Outputs are overwritten unless `add` is set, and overlap no input unless the op allows it.
 // - A tensor is only sure to be aligned to its element size, except in convolutions (16 bytes).
 // - Results repeat bit for bit: no op sums in an order that depends on timing.
@@ -51,7 +52,8 @@ struct Transpose {
   Tensor out;  ///< real [matrices, columns, rows]
 };
 
-/// out = a b + bias.
+/// out = a b + bias. On a CPU, `b` may be bf16 beside an fp32 `a` that is not transposed. It is
+/// widened exactly, so frozen weights can stay as their file has them.
 struct Gemm {
   Tensor a;     ///< real [m, k], or [k, m] when transposed
   Tensor b;     ///< real [k, n], or [n, k] when transposed
@@ -82,7 +84,9 @@ struct ReluBackward {
 enum class ActivationFunction : uint8_t {
   kGelu,  ///< The exact GELU: x times the normal distribution's cumulative function of x.
   kSigmoid,
-  kTanh
+  kTanh,
+  kTanhGelu,  ///< The approximation of the GELU by tanh.
+  kSilu       ///< x times the sigmoid of x.
 };
 
 /// out = function(in), element by element. A NaN stays a NaN.
@@ -106,6 +110,15 @@ struct Multiply {
   Tensor out;  ///< real, same shape; may be `a`
 };
 
+/// Rotary position embedding (Su et al., 2021). In each head of n columns, it turns the pair of
+/// columns (i, i + n / 2) by its row's angle i. The inverse is also the gradient.
+struct Rotate {
+  Tensor in;      ///< real [rows, heads x n]
+  Tensor angles;  ///< fp32 [rows, n]: the cosines, and then the sines
+  Tensor out;     ///< real, of in's shape; may be `in`
+  bool inverse = false;
+};
+
 /// Identifies the random numbers of one op. They are a function of (key, site, row id, column),
 /// never of a thread or a row's position, so packing and splitting a batch do not change them.
 struct RandomSource {
@@ -125,8 +138,8 @@ struct Dropout {
 
 // ---- Normalisation ----
 
-/// out = (in - mean) / sqrt(variance + epsilon) * gain + bias + residual, then the ReLU. An absent
-/// tensor is left out of the formula.
+/// out = (in - mean) / sqrt(variance + epsilon) * gain * scale + bias + residual, then the ReLU. An
+/// absent tensor is left out of the formula.
 struct ScaleColumns {
   Tensor in;    ///< real [..., columns]
   Tensor mean;  ///< optional fp32 [columns], as are the next three
@@ -137,15 +150,17 @@ struct ScaleColumns {
   Tensor out;       ///< real, of in's shape; may be `in`
   float epsilon = 0;
   bool relu = false;
+  float scale = 1;
 };
 
 /// Normalises each row to mean 0 and variance 1, then applies the gain and the bias.
 struct LayerNorm {
   Tensor in;    ///< real [rows, columns]
   Tensor gain;  ///< fp32 [columns]
-  Tensor bias;  ///< fp32 [columns]
+  Tensor bias;  ///< optional fp32 [columns]
   Tensor out;   ///< real [rows, columns]
   float epsilon = 0;
+  bool rms = false;  ///< RMSNorm takes the mean to be 0.
 };
 
 struct LayerNormBackward {
@@ -155,11 +170,12 @@ struct LayerNormBackward {
   Tensor grad_input;
   Tensor normalized;  ///< receives the rows before their gain, for the gain's gradient
   float epsilon = 0;
+  bool rms = false;
 };
 
 // ---- Rows ----
 
-/// out[i] = table[indices[i]], or zeros for kNone.
+/// out[i] = table[indices[i]], or zeros for kNone. On a CPU too, the table may be bf16.
 struct GatherRows {
   Tensor table;       ///< real or int32 [entries, columns]
   Tensor indices;     ///< int32 [rows]
@@ -266,25 +282,34 @@ struct AveragePoolBackward {
 /// head has an equal share of the columns, and its scores are query . key / sqrt(its columns).
 struct AttentionInputs {
   Tensor queries;  ///< real [rows, width]
-  Tensor keys;     ///< real [groups, kv_length, width]
-  Tensor values;   ///< real [groups, kv_length, width]
+  /// real [groups, kv_length, kv_width]. In grouped-query attention they have fewer heads than the
+  /// queries, and each serves an equal run of the queries' heads.
+  Tensor keys;
+  Tensor values;  ///< real, of the keys' shape
   /// Optional int32 [rows], in any order; a kNone row gives zeros. If absent, the groups take equal
   /// runs of the rows.
   Tensor groups;
   Tensor causal_positions;  ///< optional int32 [rows]: keys after this position are masked
   Tensor scorer;  ///< optional fp32 [width], for one head: scores are scorer . tanh(query + key)
   int64_t heads = 1;
-  /// For a key-value cache with room to spare: how many of each group's positions are filled. The
-  /// rest are never read. The backward op does not take it.
-  int64_t filled = 0;
+  /// For a key-value cache, optional int32 [groups, capacity]. The keys and values are then
+  /// [slots, kv_width], and this has the slot of each position, so groups can share slots. kNone
+  /// masks a position. The backward op does not take it.
+  Tensor slots;
+  int64_t filled = 0;  ///< How many of those positions are in use. The rest are never read.
 
-  int64_t kv_length() const { return filled > 0 ? filled : keys.shape[1]; }
+  int64_t group_count() const { return (slots ? slots : keys).shape[0]; }
+  int64_t kv_length() const { return slots ? filled : keys.shape[1]; }
+  int64_t head_size() const { return queries.columns() / heads; }
+  int64_t kv_heads() const { return keys.columns() / head_size(); }
 };
 
 struct Attention {
   AttentionInputs in;
-  Tensor weights;  ///< fp32 [rows, heads, kv_length]: receives the softmax of the scores
+  Tensor weights;  ///< optional fp32 [rows, heads, kv_length]: receives the softmax of the scores
   Tensor out;      ///< real [rows, width]: the weighted sum of the values
+
+  Shape weights_shape() const { return {in.queries.shape[0], in.heads, in.kv_length()}; }
 };
 
 struct AttentionBackward {
@@ -458,9 +483,9 @@ struct OptimizerStep {
 };
 
 using Op = std::variant<Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward,
-                        Activation, ActivationBackward, Multiply, Dropout, ScaleColumns, LayerNorm,
-                        LayerNormBackward, GatherRows, SegmentSumRows, PrepareImages, Conv2d,
-                        Conv2dBackwardData, Conv2dBackwardFilter, Pool2d, Pool2dBackward,
+                        Activation, ActivationBackward, Multiply, Rotate, Dropout, ScaleColumns,
+                        LayerNorm, LayerNormBackward, GatherRows, SegmentSumRows, PrepareImages,
+                        Conv2d, Conv2dBackwardData, Conv2dBackwardFilter, Pool2d, Pool2dBackward,
                         AveragePool, AveragePoolBackward, Attention, AttentionBackward, LstmCell,
                         LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs, BanWords,
                         TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;

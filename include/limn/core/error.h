@@ -23,6 +23,12 @@ class Cancelled : public Error {
   using Error::Error;
 };
 
+/// A published model is of a kind that limn does not run.
+class UnsupportedModel : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A wrong command line or configuration file: exit status 2.
 class UsageError : public Error {
  public:

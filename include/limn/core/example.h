@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include <string>
 #include "limn/core/tensor.h"
 
 namespace limn {
@@ -14,8 +15,9 @@ namespace limn {
 /// A sequence that the model should produce, without its BOS and EOS tokens.
 struct Target {
   std::vector<int32_t> tokens;
-  float weight = 1;   ///< Scales its gradient. In self-critical training this is the advantage.
-  bool ended = true;  ///< False for a sample that was cut off before it chose EOS.
+  float weight = 1;    ///< Scales its gradient. In self-critical training this is the advantage.
+  bool ended = true;   ///< False for a sample that was cut off before it chose EOS.
+  std::string prompt;  ///< What it answers. If this is empty, it answers the model's own prompt.
 };
 
 /// A source and its targets. The source is read on demand, so that a model can have it written
@@ -37,6 +39,11 @@ struct Example {
   int64_t batch_index = 0;
   int64_t position = 0;   ///< Its place in the training stream, which seeds its augmentation.
   bool may_flip = false;  ///< Whether its targets are also true of its mirror image.
+
+  std::string prompt;  ///< What decoding should answer, if not the model's own prompt.
+  /// Parts of the picture in more detail, row by row. Each is read as `read_pixels` is.
+  std::vector<std::function<void(std::span<uint8_t>)>> tiles;
+  int tile_columns = 0;
 };
 
 /// Batch number `index` of a list. The last may be short.

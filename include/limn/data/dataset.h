@@ -59,6 +59,11 @@ class Dataset {
   /// False for a pair that NeuralTalk2 made.
   bool has_raw_captions() const;
   std::vector<std::vector<std::string>> read_raw_captions(std::span<const int64_t> images) const;
+  /// One for each of the image's captions, or none at all.
+  std::vector<std::string> read_prompts(int64_t image) const;
+  /// An image is captioned by its first prompt, so its references are the raw captions that answer
+  /// that one.
+  std::vector<std::vector<std::string>> read_references(std::span<const int64_t> images) const;
 
  private:
   struct Contents;

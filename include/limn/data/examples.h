@@ -20,4 +20,8 @@ struct ImageSource {
 std::vector<Example> examples_of(const Dataset& dataset, std::span<const int64_t> images,
                                  const ImageSource& source = {});
 
+/// All of an image's captions. A subword tokenizer encodes them as they were written. With any
+/// other, or with none, they are the data's labels.
+std::vector<Target> targets_of(const Dataset& dataset, int64_t image, const Tokenizer* tokenizer);
+
 }  // namespace limn

@@ -11,6 +11,7 @@
 #include "limn/core/file.h"
 #include "limn/core/progress.h"
 #include "limn/data/caption_file.h"
+#include "limn/image/image.h"
 #include "limn/text/tokenizer.h"
 
 namespace limn {
@@ -22,6 +23,8 @@ struct SplitRule {
   /// Below 1, these two are fractions of the images.
   std::optional<double> num_val;
   double num_test = 0;
+  /// If nothing else gives a val split, a tenth of the train images make one, or at most 200.
+  bool needs_val = false;
 };
 
 struct PrepareSettings {
@@ -32,6 +35,10 @@ struct PrepareSettings {
   Path output_h5 = "data.h5";
   Path output_json = "data.json";
   int64_t image_size = 256;
+  Squash squash;
+  /// Whether the model will read the raw captions, so that the labels' losses are not worth a
+  /// report.
+  bool for_raw_text = false;
   /// Each of these three is chosen from the captions if it is not given.
   std::optional<int64_t> max_length;
   std::optional<int64_t> word_count_threshold;

@@ -15,7 +15,9 @@ class TrainingStream {
   struct Options {
     uint64_t seed = 0;
     int64_t captions_per_image = 0;
-    bool flips = false;  ///< Whether to find out which images may be flipped.
+    bool flips = false;            ///< Whether to find out which images may be flipped.
+    bool repeats_captions = true;  ///< For an image that has too few.
+    const Tokenizer* tokenizer = nullptr;
   };
 
   TrainingStream(const Dataset& dataset, const Options& options);

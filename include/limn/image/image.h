@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
 #include "limn/core/file.h"
 #include "limn/core/progress.h"
 
@@ -28,13 +29,22 @@ Image decode_image(std::string_view bytes);
 /// Whether a web page may use the bytes as they are, because a browser shows what limn decodes.
 bool is_web_image(std::string_view bytes);
 
-/// Equals Pillow's `resize` with its anti-aliased bilinear filter, byte for byte.
-Image resize(const Image& image, int width, int height);
+enum class Filter : uint8_t { kBilinear, kLanczos };
 
-/// The one route from a file to a model's input: decodes, squashes to a square as Pillow's
-/// bilinear filter does, and writes `planes` as [3, size, size]. Throws as `read_image` does.
-/// Returns the picture as it was decoded.
-Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes);
+/// Equals Pillow's `resize` with the same filter, byte for byte.
+Image resize(const Image& image, int width, int height, Filter filter = Filter::kBilinear);
+Image crop(const Image& image, int left, int top, int width, int height);
+/// Throws unless the image has pixels, and as many bytes as its size needs.
+void require_whole(const Image& image);
+
+/// Makes a model's square of a decoded picture.
+using Squash = std::function<Image(const Image&)>;
+
+/// Decodes a file, squashes it to a square, and writes `planes` as [3, size, size]. Without
+/// `squash`, it resizes bilinearly. Throws as `read_image` does. Returns the picture as it was
+/// decoded.
+Image read_image_planes(const Path& file, int size, std::span<uint8_t> planes,
+                        const Squash& squash = {});
 /// The same for an image that is already decoded.
 void image_to_planes(const Image& image, int size, std::span<uint8_t> planes);
 /// Converts planes of [3, size, size] back to an interleaved image.

@@ -11,6 +11,9 @@
 
 namespace limn {
 
+/// For a model that reads a prompt: the tokens that each source's output follows.
+using Prompts = std::vector<std::vector<int32_t>>;
+
 /// Named arrays on the host. A batch does not change once its model has returned it.
 class Batch {
  public:
@@ -30,6 +33,7 @@ class Batch {
 
   /// Numbers that the model reads on the host, such as the rows of each time step.
   std::vector<int64_t> host_values;
+  Prompts prompts;  ///< Only decoding reads these, so they are no part of a CUDA graph's key.
   /// For a batch of targets: the weight in the gradient of each row of the model's loss.
   std::vector<float> loss_weights;
   /// How many rows of the loss, from the first, are tokens and not padding.
@@ -62,6 +66,7 @@ class DeviceBatch {
   const Temporary& operator[](const std::string& name) const;
   const Tensor& loss_weights() const { return loss_weights_; }
   const std::vector<int64_t>& host_values() const { return host_values_; }
+  const Prompts& prompts() const { return prompts_; }
 
   /// The shapes and host values, which decide the ops that a model runs. A CUDA graph's key has it.
   std::vector<int64_t> signature() const;
@@ -70,6 +75,7 @@ class DeviceBatch {
   std::map<std::string, Temporary> arrays_;
   Temporary loss_weights_;
   std::vector<int64_t> host_values_;
+  Prompts prompts_;
 };
 
 }  // namespace limn

@@ -33,7 +33,7 @@ class CaptionerConfig final : public ModelConfig {
   void initialize(nn::Parameters& parameters, uint64_t seed) const override;
   bool has_row_per_token(const std::string& parameter) const override;
 
-  void read(const nlohmann::json& metadata, const TensorShapes& tensors) override;
+  void read(const nlohmann::json& metadata, const Checkpoint& checkpoint) override;
   void write(nlohmann::json& metadata) const override;
 
  private:

@@ -50,6 +50,7 @@ struct ConfigRules {
   std::map<std::string, std::vector<std::string>> fixed;
   /// Keys that `build` honours, each with the library's default. A boolean is 0 or 1.
   std::map<std::string, double> options;
+  std::string section;  ///< If the file describes a larger model, the key that has those.
 };
 
 /// An encoder that has been recognised from the shapes of its weights, or is random.

@@ -23,6 +23,7 @@ struct TargetRow {
   int32_t id = 0;      ///< Unique within a whole step, whose dropout masks it seeds.
   float weight = 1;
   bool ended = true;
+  std::string_view prompt;
 };
 
 /// Lists the examples' targets, of which none may have more than `most_targets`. A target's id
@@ -35,6 +36,8 @@ struct Encoded {
   nn::Value pooled;    ///< One row for each source.
   nn::Value sequence;  ///< `length` rows for each source, for a decoder that attends to them.
   int64_t length = 0;
+  /// For a decoder that reads `sequence` as a part of its prompt, in place of attending to it.
+  Prompts prompts;
 };
 
 /// The first part of a model, whose output can be cached for as long as it is frozen.
@@ -63,7 +66,7 @@ class FeatureExtractor {
 class Model {
  public:
   /// A subclass declares its parameters in its constructor, and a ModelBuilder allocates them.
-  Model(nn::Device& device, const ModelConfig& config);
+  Model(nn::Device& device, const ModelConfig& config, nn::Adapters adapters = {});
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   virtual ~Model() = default;

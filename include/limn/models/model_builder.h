@@ -10,6 +10,8 @@ namespace limn {
 struct ModelBuilder {
   std::shared_ptr<const ModelConfig> config;
   std::function<void(Model&)> fill_weights;
+  /// If set, it tells the parameters where their weights will come from, before they are allocated.
+  std::function<void(Model&)> describe_weights;
 
   /// Only the parameters that match a rule can be trained, so inference passes no rules.
   std::unique_ptr<Model> build(nn::Device& device, std::span<const nn::GroupRule> rules = {}) const;

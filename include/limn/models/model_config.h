@@ -7,11 +7,15 @@
 #include <set>
 #include "limn/core/fields.h"
 #include "limn/core/progress.h"
+#include "limn/image/image.h"
 #include "limn/models/model.h"
 #include "limn/text/vocabulary.h"
 #include "limn/weights/tensor_file.h"
 
 namespace limn {
+
+class BaseModel;
+class Checkpoint;
 
 /// What a model needs to know of a data set.
 struct DataSummary {
@@ -21,6 +25,11 @@ struct DataSummary {
   std::string name;  ///< For messages.
   /// Counts each word in the train split, and then the captions. It may take a second.
   std::function<std::vector<int64_t>()> count_tokens;
+  /// Gives each train and val caption as it was written, with its prompt. It is unset for data that
+  /// has only labels.
+  std::function<void(
+      const std::function<void(const std::string& caption, const std::string& prompt)>&)>
+      for_each_caption;
 };
 
 /// What the rest of the program may say about a model, and which of its parameters are which.
@@ -33,6 +42,20 @@ struct ModelOutline {
   /// Prefixes of parameters' names. A parameter that has neither belongs to the decoder.
   std::string encoder_prefix = "encoder.";
   std::string projection_prefix = "projection.";
+  std::string decoder_pattern = "*";  ///< Which of the decoder's parameters are trained.
+  bool takes_prompts = false;
+  bool takes_tiles = false;
+  int64_t cpu_batch_size = 16;  ///< For captioning. A larger batch only delays the first result.
+};
+
+/// The most tokens in the answer to a prompt that the model was not fine-tuned on.
+constexpr int kOpenEndedLength = 512;
+
+/// A picture as a model reads it.
+struct Squares {
+  Image whole;
+  std::vector<Image> tiles;  ///< Row by row.
+  int tile_columns = 0;
 };
 
 /// Everything that defines a model except its weights. A family of models derives from this, and
@@ -47,12 +70,22 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   int max_length = 0;  ///< The most tokens in a sequence, without BOS and EOS.
   int image_size = 0;  ///< The side of the squares that images are resized to.
 
+  /// The pretrained model that has the weights which a checkpoint lacks. Null if there is none.
+  std::shared_ptr<const BaseModel> base;
+
   /// The family's settings. This one table gives their flags, their help and their JSON.
   virtual Fields fields() = 0;
   /// Makes a model whose parameters are declared, but not yet allocated.
   virtual std::unique_ptr<Model> declare(nn::Device& device) const = 0;
 
   virtual ModelOutline outline() const { return {family, family}; }
+  /// Makes squares of `image_size` from a decoded picture.
+  virtual Squares cut_into_squares(const Image& image, bool with_tiles) const;
+  /// The most tokens in a target of the data that it is being trained on.
+  virtual int longest_target() const { return max_length; }
+  /// The name of a parameter's tensor in `base`.
+  virtual std::string published_name(const std::string& parameter) const;
+
   /// The fields that have no effect, given the others.
   virtual std::vector<std::string> unused_fields() const { return {}; }
   /// Whether asking for this value of a saved model's field asks for what the model has.
@@ -71,14 +104,20 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
 
   /// A checkpoint's metadata. These handle the members above, and each field that names its
   /// section.
-  virtual void read(const nlohmann::json& metadata, const TensorShapes& tensors);
+  virtual void read(const nlohmann::json& metadata, const Checkpoint& checkpoint);
   virtual void write(nlohmann::json& metadata) const;
 
   /// The fields' values, and the family as `model_type`.
   FieldValues values() const;
   bool uses(const std::string& field) const;
   /// Whether a model that was read from a checkpoint has to keep this field's value.
-  bool is_fixed(const Field& field) const;
+  virtual bool is_fixed(const Field& field) const;
+
+ protected:
+  /// The part of `read` and of `write` that is the same with any tokenizer.
+  void read_fields(const nlohmann::json& metadata);
+  void write_fields(nlohmann::json& metadata) const;
+  static TokenizerKind read_tokenizer_kind(const nlohmann::json& metadata);
 
  private:
   /// The table points at members, so it has to be made from a config that is not const.

@@ -13,6 +13,10 @@ class ModelConfig;
 struct ModelFamily {
   std::string name;  ///< The value of `model_type` that chooses it.
   std::shared_ptr<ModelConfig> (*make_config)();
+  /// For a pretrained family: the values of `model_type` in the config.json of its publisher.
+  std::vector<std::string> published_types;
+  /// Puts "encoder." or "decoder." before the publisher's name for a tensor.
+  std::string (*own_name)(const std::string& published_name) = nullptr;
 };
 
 /// The lists are written out in src/models/registry.cpp. The first family is the default.

@@ -4,16 +4,18 @@
 #include <string>
 
 #include "limn/nn/layers.h"
+#include "limn/nn/rotary.h"
 
 namespace limn::nn {
 
-/// What queries attend to. Both hold [groups, kv_length, width], in any shape.
+/// What queries attend to. Both hold [groups, kv_length, kv_width], as rows of `kv_width`.
 struct KeyValues {
   Value keys;
   Value values;
   int64_t kv_length = 0;
-  /// If set, each group has room for this many positions, of which `kv_length` are filled.
-  int64_t capacity = 0;
+  /// For a key-value cache: the row at each position of each group, as `ops::AttentionInputs` has
+  /// it.
+  Tensor slots;
 };
 
 /// Which keys each query may attend to. Both are optional: see `ops::AttentionInputs`.
@@ -24,8 +26,11 @@ struct AttentionMask {
 
 struct Attended {
   Value result;
-  Temporary weights;  ///< fp32 [rows, heads, kv_length]
+  Temporary weights;  ///< fp32 [rows, heads, kv_length], if they were asked for
 };
+
+/// Scaled dot-product attention, without any projection.
+Value attend(Tape& tape, const Value& queries, const KeyValues& memory, int64_t heads);
 
 /// Vaswani et al., 2017.
 class MultiHeadAttention {
@@ -38,20 +43,30 @@ class MultiHeadAttention {
     std::string output;
   };
 
-  MultiHeadAttention(const Scope& scope, const Names& names, int64_t width, int64_t heads);
+  struct Options {
+    int64_t width = 0;
+    int64_t heads = 0;
+    int64_t kv_heads = heads;  ///< Fewer give grouped-query attention.
+    bool has_bias = true;
+    bool returns_weights = false;
+  };
 
-  KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length) const {
-    return {key_(tape, input), value_(tape, input), kv_length};
+  MultiHeadAttention(const Scope& scope, const Names& names, const Options& options);
+
+  /// In both, `angles` are those of rotary position embedding, if the model has that.
+  KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length,
+                                    const Tensor& angles = {}) const {
+    return {rotate(tape, key_(tape, input), angles), value_(tape, input), kv_length};
   }
   Attended operator()(Tape& tape, const Value& input, const KeyValues& memory,
-                      const AttentionMask& mask = {}) const;
+                      const AttentionMask& mask = {}, const Tensor& angles = {}) const;
 
  private:
   Linear query_;
   Linear key_;
   Linear value_;
   Linear output_;
-  int64_t heads_;
+  Options options_;
 };
 
 /// Bahdanau et al., 2015. The values are the input rows themselves, without a projection.

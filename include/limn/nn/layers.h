@@ -15,6 +15,7 @@ Initializer torch_uniform(int64_t fan_in);
 /// He et al.'s, which keeps the scale of activations through a deep stack of ReLUs.
 Initializer he_normal(int64_t fan_in);
 
+/// If its scope gives it an adapter, it has PEFT's two matrices too, and computes W x + s B A x.
 class Linear {
  public:
   struct Options {
@@ -26,6 +27,7 @@ class Linear {
     int64_t output_multiple = 1;  ///< The output's columns are padded to this.
     std::string
         suffix;  ///< Follows "weight" and "bias" in their names, as "_ih_l0" does in a GRU's.
+    bool has_bias = true;
   };
 
   /// `name` is a prefix, and so ends in a dot.
@@ -36,9 +38,16 @@ class Linear {
   int64_t outputs() const { return weight_.device_shape[0]; }
 
  private:
+  /// `hidden` is s A x.
+  void adapter_backward(Tape& tape, const Tensor& x, const Tensor& hidden, const Tensor& gradient,
+                        const Tensor& grad_input) const;
+
   Parameter& weight_;
-  Parameter& bias_;
+  Parameter* bias_ = nullptr;
   Activation activation_;
+  Parameter* lora_a_ = nullptr;
+  Parameter* lora_b_ = nullptr;
+  float lora_scale_;
 };
 
 class Conv2d {
@@ -80,6 +89,17 @@ class Embedding {
 
  private:
   Parameter& weight_;
+};
+
+/// Adds a learnt tensor to each run of as many values, such as a table of positions to each image.
+class Offset {
+ public:
+  Offset(const Scope& scope, const std::string& name, const Shape& shape);
+
+  Value operator()(Tape& tape, const Value& input) const;
+
+ private:
+  Parameter& offset_;
 };
 
 Value max_pool(Tape& tape, const Value& input, const ops::Pooling& pooling);

@@ -10,12 +10,14 @@ namespace limn::nn {
 
 class LayerNorm {
  public:
-  LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon = 1e-5F);
+  /// With `rms` it is RMSNorm (Zhang and Sennrich, 2019), which has no mean and no bias.
+  LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon = 1e-5F,
+            bool rms = false);
   Value operator()(Tape& tape, const Value& input) const;
 
  private:
   Parameter& gain_;
-  Parameter& bias_;
+  Parameter* bias_;  ///< Null for RMSNorm.
   float epsilon_;
 };
 

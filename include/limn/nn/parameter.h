@@ -37,6 +37,9 @@ struct ParameterSpec {
   bool trainable = true;  ///< False for a running statistic, which no optimiser touches.
   /// Whether its op reads `master`, in fp32 at any precision, as a normalisation reads its gain.
   bool read_in_fp32 = false;
+  /// Whether its ops take it in bf16 on a CPU too, as a product takes its weights.
+  bool may_be_widened = false;
+  bool is_adapter = false;
 
   bool laid_out_as_in_file() const { return positions == 1 && device_shape == file_shape; }
 };
@@ -53,7 +56,13 @@ class Parameter : public ParameterSpec {
   Parameter& operator=(const Parameter&) = delete;
   ~Parameter() { unmap(); }
 
-  /// The weights in fp32. On a bf16 device, a parameter that never trains has none.
+  /// Whether its values are still those of a base model, so that a checkpoint can leave them out.
+  bool is_from_base = false;
+  /// Set this before allocation if bf16 holds its values exactly. Unless it is trained, a CPU then
+  /// keeps it so.
+  bool fits_bf16 = false;
+
+  /// The weights in fp32. A parameter that is kept in bf16 and never trains has none.
   Tensor master;
   Tensor value;        ///< The weights in the device's precision; `master` itself if that is fp32.
   Tensor gradient;     ///< fp32; absent while its group is frozen.
@@ -85,13 +94,15 @@ class Parameter : public ParameterSpec {
   friend class ParameterGroup;
 
   bool mapped() const { return stored_ && stored_->mapped(); }
+  /// On a CPU, makes these the weights.
+  void point_at(const Tensor& weights);
   void unmap();
   void copy_from_file();
   /// Copies the weights out of their file for good, so that they can be trained.
   void detach_from_file();
 
   Device& device_;
-  Tensor own_master_;  ///< Its room in the group's fp32 buffer, which a mapping leaves untouched.
+  Tensor room_;  ///< Its place in the group's buffer, which a mapping leaves untouched.
   std::unique_ptr<StoredFloats> stored_;
   /// Without a master, a model that may be saved keeps on the host any weights that bf16 would
   /// round.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "limn/nn/parameter.h"
 
 namespace limn::nn {
@@ -64,10 +65,20 @@ class ParameterGroup {
   Buffer gradients_;
 };
 
+/// Low-rank adaptation (Hu et al., 2021) of some of a model's linear layers.
+struct Adapters {
+  std::set<std::string> layers;  ///< Their prefixes.
+  int64_t rank = 0;
+  float scale = 1;
+};
+
 /// All of one model's parameters.
 class Parameters {
  public:
-  explicit Parameters(Device& device) : device_(device) {}
+  explicit Parameters(Device& device, Adapters adapters = {})
+      : device_(device), adapters_(std::move(adapters)) {}
+
+  const Adapters& adapters() const { return adapters_; }
 
   /// The reference stays valid.
   Parameter& add(ParameterSpec spec) { return all_.emplace_back(device_, std::move(spec)); }
@@ -84,6 +95,7 @@ class Parameters {
 
  private:
   Device& device_;
+  Adapters adapters_;
   std::list<ParameterGroup> groups_;
   std::deque<Parameter> all_;
 };
@@ -101,6 +113,9 @@ class Scope {
 
   Device& device() const { return parameters_->device(); }
   const std::string& prefix() const { return prefix_; }
+  /// 0 for a linear layer that has no adapter.
+  int64_t adapter_rank(const std::string& layer) const;
+  float adapter_scale() const;
   std::vector<Parameter*> parameters() const;
   /// Whether any of its parameters is being trained now.
   bool has_gradients() const;

@@ -11,6 +11,7 @@ Value add(Tape& tape, const Value& a, const Value& b);
 Value subtract(Tape& tape, const Value& a, const Value& b);
 Value multiply(Tape& tape, const Value& a, const Value& b);
 
+Value activate(Tape& tape, const Value& input, ops::ActivationFunction function);
 /// The exact GELU, not its tanh approximation.
 Value gelu(Tape& tape, const Value& input);
 Value sigmoid(Tape& tape, const Value& input);

@@ -22,6 +22,7 @@ class TransformerBlock {
     std::string cross_norm;
     MultiHeadAttention::Names cross_attention;
     std::string feedforward_norm;
+    std::string gate;  ///< Its activated output multiplies `expand`'s, as in SwiGLU.
     std::string expand;
     std::string contract;
     /// The whole names of two LayerScale gains.
@@ -33,7 +34,10 @@ class TransformerBlock {
     int64_t width = 0;
     int64_t heads = 0;
     int64_t feedforward_size = 0;
-    bool gelu = false;  ///< In place of ReLU.
+    std::optional<ops::ActivationFunction> activation;  ///< ReLU, unless this is set.
+    int64_t kv_heads = heads;
+    bool has_bias = true;
+    bool rms_norm = false;
     float epsilon = 1e-5F;
     float dropout = 0;  ///< On each branch. The branches take the sites from `dropout_site` on.
     uint32_t dropout_site = 0;
@@ -47,8 +51,8 @@ class TransformerBlock {
     /// For packed sequences, int32 [sequences x length]: the row at each position of each.
     Tensor sequence_rows;
     AttentionMask mask;
-    /// For decoding, where each row is its sequence's next token: the earlier ones' keys and
-    /// values.
+    Tensor angles;  ///< For rotary position embedding.
+    /// For decoding: the earlier tokens' keys and values.
     KeyValueCache* cache = nullptr;
     int64_t cache_layer = 0;
     KeyValues source;  ///< What `project_source` gave, for cross-attention.
@@ -68,12 +72,15 @@ class TransformerBlock {
  private:
   KeyValues own_keys_and_values(Tape& tape, const Value& x, const Context& context) const;
 
+  Value feedforward(Tape& tape, const Value& x) const;
+
   Options options_;
   LayerNorm self_norm_;
   MultiHeadAttention self_attention_;
   std::optional<LayerNorm> cross_norm_;
   std::optional<MultiHeadAttention> cross_attention_;
   LayerNorm feedforward_norm_;
+  std::optional<Linear> gate_;
   Linear expand_;
   Linear contract_;
   std::optional<LayerScale> attention_scale_;

@@ -22,6 +22,7 @@ struct Card {
   std::vector<std::string> references;
   std::optional<double> cider;
   AttentionMaps attention;
+  std::optional<std::string> before;  ///< The caption before training.
 };
 
 struct PageHead {

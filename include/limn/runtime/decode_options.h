@@ -16,6 +16,9 @@ struct DecodeOptions {
   int64_t top_k = 0;
   double top_p = 1;
   int64_t seed = 123;
+  int64_t max_length = 0;  ///< 0 is the model's own limit.
+  std::string prompt;      ///< If this is empty, it is the model's own.
+  bool split_image = false;
 
   // A checkpoint keeps these three as its model's defaults.
   double length_penalty = 0;
@@ -33,7 +36,7 @@ struct DecodeOptions {
 
   bool samples() const { return !sample_max || top_k > 0 || top_p < 1; }
   /// Throws if a value is out of its range.
-  SearchOptions to_search(const Tokenizer& tokenizer, int max_length) const;
+  SearchOptions to_search(const Tokenizer& tokenizer, int length) const;
   /// "beam 3, no UNK"
   std::string describe(const Tokenizer& tokenizer) const;
 };

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "limn/core/progress.h"
 #include "limn/decoding/attention_maps.h"
 #include "limn/image/image.h"
 #include "limn/models/model.h"
@@ -30,11 +31,21 @@ class Pipeline {
     std::vector<Hypothesis> hypotheses;  ///< `text` is that of the first.
     AttentionMaps attention;             ///< From the first model that has attention.
     std::string error;                   ///< Why the request could not be read; empty if it could.
+    /// Whether prose reached the most tokens before its end. Unless `max_length` was given, `text`
+    /// then has only its whole sentences.
+    bool is_cut = false;
   };
 
-  /// Loads one checkpoint, or an ensemble of several that were trained on the same prepared data.
-  static Pipeline load(const std::vector<Path>& checkpoints, const DeviceSettings& device = {},
+  /// Loads one model, or an ensemble of several that were trained on the same prepared data. A
+  /// model is a checkpoint, a Hugging Face name, or the folder of a transformers model or a PEFT
+  /// adapter.
+  static Pipeline load(const std::vector<Path>& models, const DeviceSettings& device = {},
                        const LogSink& log = discard_log);
+  /// The same, where `progress` watches and may cancel a download. `base_model` says where a
+  /// fine-tuned model's base is, if it has moved.
+  static Pipeline load(const std::vector<Path>& models, const DeviceSettings& device,
+                       const std::shared_ptr<Progress>& progress,
+                       const std::string& base_model = "");
   /// Borrows a model, such as one that is being trained.
   explicit Pipeline(Model& model) : models_{&model} {}
   Pipeline(Pipeline&&) = default;
@@ -43,6 +54,9 @@ class Pipeline {
 
   /// The usual options, with those that the first model was trained with.
   DecodeOptions default_options() const;
+
+  /// Throws if the models cannot do what the options ask.
+  void require_support(const DecodeOptions& options) const;
 
   /// Gives one result for each request. A stop throws Cancelled before the next batch.
   std::vector<Result> run(std::span<const Request> requests, const DecodeOptions& options,
@@ -70,6 +84,7 @@ class Pipeline {
 
  private:
   Pipeline() = default;
+  int max_length(const DecodeOptions& options) const;
   void add_attention(std::span<const Encoded> encoded, std::vector<Result>& results);
 
   std::unique_ptr<nn::Device> device_;

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <span>
 
 namespace limn {
 
@@ -38,6 +38,9 @@ std::string folded_text(std::string_view text);
 /// Whether the text is mostly in a script that puts no spaces between words.
 bool is_unspaced(std::string_view text);
 
+/// Drops whatever follows the last whole sentence, if there is such a sentence.
+std::string_view whole_sentences(std::string_view text);
+
 struct SpecialTokens {
   int32_t bos = 0;
   int32_t eos = 0;
@@ -58,6 +61,12 @@ class Tokenizer {
   virtual std::string decode(std::span<const int32_t> ids) const = 0;
   /// How the metrics should cut up the text that it gives.
   virtual TokenizerKind kind() const = 0;
+
+  /// Whether it spells any text from pieces of its own. If not, its tokens are a prepared data
+  /// set's words, and that set's labels are its captions.
+  virtual bool is_subword() const { return false; }
+  /// Only a subword tokenizer can do this.
+  virtual std::vector<int32_t> encode(std::string_view caption) const;
 };
 
 }  // namespace limn

@@ -19,7 +19,8 @@ struct TrainingResult {
   int64_t best_iteration = 0;
   /// The best model's CIDEr with language_eval, and else its validation loss.
   std::optional<double> best_score;
-  std::string best_metric;  ///< "CIDEr" or "loss"; empty without a score.
+  std::string best_metric;            ///< "CIDEr" or "loss"; empty without a score.
+  std::optional<double> first_score;  ///< The same measure before the first step, if it was taken.
   /// This counts whole steps with their loading, and leaves out the first two if there are more.
   double images_per_second = 0;
 };

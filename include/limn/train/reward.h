@@ -16,10 +16,25 @@ namespace limn {
 /// raw captions where the data has them, since labels are cut short; and UNK never matches.
 class Reward {
  public:
-  explicit Reward(const Dataset& dataset);
+  /// A subword `tokenizer` has its samples decoded, and then cut into words as the references are.
+  explicit Reward(const Dataset& dataset, const Tokenizer* tokenizer = nullptr);
   std::vector<double> operator()(int64_t image, std::span<const Hypothesis> samples) const;
 
  private:
+  /// Maps words to token ids. A word outside the vocabulary gets an id that no label can match.
+  class Numbering {
+   public:
+    explicit Numbering(const Vocabulary& vocabulary) : vocabulary_(&vocabulary) {}
+    int32_t operator()(const std::string& word);
+    Sentence of_text(const std::string& text);
+
+   private:
+    const Vocabulary* vocabulary_;
+    std::unordered_map<std::string, int32_t> others_;
+  };
+
+  const Tokenizer* tokenizer_;
+  mutable Numbering number_;
   int32_t end_;
   std::vector<std::vector<Sentence>> references_;  ///< By image.
   DocumentFrequencies frequencies_;

@@ -18,6 +18,10 @@ class RunPaths {
   Path report() const { return stem_ + kReport; }
   Path page() const { return stem_ + kPage; }
   Path events() const { return stem_ + kEvents; }
+  // These three are made from the user's files, so a new run replaces them.
+  Path data_h5() const { return stem_ + ".data.h5"; }
+  Path data_json() const { return stem_ + ".data.json"; }
+  Path features() const { return stem_ + ".features"; }
 
  protected:
   static constexpr const char* kBest = ".safetensors";

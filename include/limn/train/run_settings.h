@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "limn/core/progress.h"
 #include "limn/runtime/decode_options.h"
 #include "limn/runtime/device.h"
 #include "limn/train/settings.h"
@@ -14,9 +15,10 @@ namespace limn {
 
 struct RunRequest {
   FieldValues given;  ///< The run's and the model's settings that were given.
-  /// A recipe's `batch_size` and `warmup_iters`, if it lets them shrink to fit the data. A resumed
-  /// run keeps the values that were fitted when it began.
-  FieldValues to_fit;
+  /// Values that yield to `given`, and that a resumed run ignores: those of a recipe that nobody
+  /// named, and a named one's `batch_size` and `warmup_iters` if it lets them shrink to fit the
+  /// data.
+  FieldValues defaults;
   bool resume = false;
   int64_t ranks = 1;
 };
@@ -24,6 +26,7 @@ struct RunRequest {
 /// Every setting of a run except the model's, which are in its config.
 struct RunSettings {
   std::string start_from;
+  std::string base_model;
   DataSettings data;
   StepSettings step;
   OptimizerSettings optimizer;
@@ -51,9 +54,9 @@ RunSettings settings_of(const RunRequest& request);
 
 /// Finds the checkpoint to resume, if asked to, and logs each setting that changes. Throws if the
 /// request asks for another architecture than that checkpoint has.
-ChosenRun choose_run(const RunRequest& request);
+ChosenRun choose_run(const RunRequest& request, Progress& progress);
 
 /// The checkpoint to resume, or else the one that `start_from` names, or else null.
-std::shared_ptr<const Checkpoint> find_first_model(const ChosenRun& run);
+std::shared_ptr<const Checkpoint> find_first_model(const ChosenRun& run, Progress& progress);
 
 }  // namespace limn

@@ -17,6 +17,16 @@ struct DataSettings {
   std::string input_json = "coco/data.json";
   std::string feature_cache;
   std::string augment = "crop";
+  // With `captions`, the run prepares its own data.
+  std::string captions;
+  std::string images_root;
+  double num_val = -1;
+  double num_test = 0;
+  std::string train_list;
+  std::string val_list;
+  std::string test_list;
+  int64_t image_size = 0;
+  bool strict = false;
 
   Fields fields();
 };
@@ -25,6 +35,7 @@ struct StepSettings {
   int64_t batch_size = 16;
   int64_t micro_batch = 0;
   int64_t seq_per_img = 5;
+  bool repeat_captions = true;
   int64_t self_critical_samples = 5;
   double label_smoothing = 0;
   int64_t seed = 123;
@@ -88,6 +99,7 @@ struct ValidationSettings {
   int64_t val_images_use = 3200;
   int64_t save_checkpoint_every = 2500;
   int64_t patience = 0;
+  bool validate_first = false;
   bool language_eval = false;
   std::string references;
   ReadOptions reading;

@@ -12,12 +12,22 @@
 
 namespace limn {
 
+class BaseModel;
+
 class Checkpoint {
  public:
   /// Opens limn's own format, or NeuralTalk2's .t7. It reads the whole file once, to verify it.
   explicit Checkpoint(const Path& path, const LogSink& log = discard_log);
 
-  const Path& path() const { return tensors_.path(); }
+  /// Stands for a model in another program's format.
+  Checkpoint(Path name, TensorFile tensors, nlohmann::json metadata);
+
+  /// Whether it holds only what was fine-tuned from a pretrained model.
+  bool needs_base() const;
+  /// That model, which `open_model` finds.
+  std::shared_ptr<const BaseModel> base;
+
+  const Path& path() const { return path_; }
   const TensorFile& tensors() const { return tensors_; }
   /// The settings of the run that wrote it. NeuralTalk2's may be unknown to limn, or out of range.
   const FieldValues& settings() const { return settings_; }
@@ -33,11 +43,15 @@ class Checkpoint {
   void save_as(const Path& path, const nlohmann::json& changes) const;
 
  private:
+  Path path_;
   TensorFile tensors_;
   std::shared_ptr<const nlohmann::json> metadata_;
   FieldValues settings_;
   int64_t iteration_ = 0;
 };
+
+/// Says from its header alone whether a file is a checkpoint that `needs_base`.
+bool is_fine_tuned_checkpoint(const Path& path);
 
 /// Finds the file that the setting called `setting` means. A missing X.t7 stands for
 /// X.safetensors, so that NeuralTalk2's scripts find what the last run wrote.

@@ -22,17 +22,26 @@ using Sleep = std::function<void(std::chrono::seconds, const Progress&)>;
 /// Polls `progress` while it sleeps, so that a cancellation ends even a long pause.
 void sleep_unless_cancelled(std::chrono::seconds time, const Progress& progress);
 
+struct SnapshotUse {
+  std::string setting = "cnn_model";  ///< Messages tell the user to change this one.
+  /// If set, it is given config.json before any weights are downloaded, and may throw
+  /// UnsupportedModel.
+  std::function<void(const Path&)> inspect_config;
+};
+
 /// The files of one model: those of a local folder, or of one commit on the Hugging Face hub.
 class Snapshot {
  public:
   /// `name` is a weights file, a folder, or `owner/name[@revision]`, whose weights are downloaded
   /// into the standard cache if need be. `progress` must outlive this object, because `find` also
   /// logs to it and is cancelled by it. `sleep` makes the pauses between attempts.
-  Snapshot(const std::string& name, Progress& progress,
-           const Sleep& sleep = sleep_unless_cancelled);
+  Snapshot(const std::string& name, Progress& progress, const Sleep& sleep = sleep_unless_cancelled,
+           const SnapshotUse& use = {});
   ~Snapshot();
 
   const std::string& name() const { return name_; }
+  /// Empty for a local model.
+  std::string commit() const;
   /// One file, or the shards that model.safetensors.index.json lists.
   const std::vector<Path>& weights() const { return weights_; }
 
@@ -51,6 +60,8 @@ class Snapshot {
   std::unique_ptr<hub::Repository> repository_;
 };
 
+/// Whether `name` has the form of a Hugging Face name, and no file or folder here has it.
+bool is_hub_name(const std::string& name);
 /// Whether making a Snapshot of `name` would go to the network.
 bool needs_download(const std::string& name);
 

@@ -43,6 +43,10 @@ class TensorFile {
   void add(const std::string& name, const StoredArray& array);
   /// Adds the layer's two arrays as `prefix` + "weight" and `prefix` + "bias".
   void add(const std::string& prefix, const StoredLayer& layer);
+  void rename(const std::string& name, const std::string& new_name);
+  bool is_bf16(const std::string& name) const {
+    return arrays_.at(name).element == Element::kBFloat16;
+  }
   /// Permutes a tensor, for example to reorder an LSTM's gates. Each run of `block * order.size()`
   /// elements is cut into blocks, which later reads return in `order`. The tensor is then held in
   /// memory.
@@ -54,7 +58,7 @@ class TensorFile {
   void read_in_pieces(const std::string& name,
                       const std::function<void(std::span<const float>)>& visit) const;
   /// Returns a handle that reads or maps the tensor on demand, or null unless the file stores it as
-  /// fp32.
+  /// fp32 or bf16.
   std::unique_ptr<StoredFloats> leave(const std::string& name) const;
   /// Throws if a tensor holds a NaN or an infinity.
   void require_finite(const std::string& name) const;

@@ -174,8 +174,10 @@ size_t CudaBackend::free_bytes() {
 }
 
 size_t CudaBackend::workspace_bytes(const ops::Op& op) {
+  if (const auto* attention = std::get_if<ops::Attention>(&op))
+    return attention->weights ? 0 : attention->weights_shape().elements() * sizeof(float);
   const auto ask = [&](const auto& arguments) -> size_t {
-    // Our own kernels and cuBLASLt need no more than the stream's initial scratch memory.
+    // Our other kernels and cuBLASLt need no more than the stream's initial scratch memory.
     if constexpr (requires { convolutions_.workspace_bytes(arguments); }) {
       return convolutions_.workspace_bytes(arguments);
     }

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include <stdexcept>
 #include "backend/cuda/status.h"
 #include "backend/cuda/timing.h"
 #include "cuda/kernels.h"
@@ -118,6 +119,7 @@ Products::Products(Stream& stream, const GpuOptions& options, size_t capacity)
 }
 
 void Products::run(const ops::Gemm& op) {
+  if (op.a.type != op.b.type) throw std::logic_error("only a CPU widens a product's weights");
   if (op.bias && alignment_of(op.bias) == kFullAlignment && try_run(op, true)) return;
   if (try_run(op, false)) {
     if (op.bias) run_epilogue(stream_, op.out, op.bias, false);

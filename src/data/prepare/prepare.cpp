@@ -71,6 +71,7 @@ Images select_images(PrepareSettings& settings, SkipList& skipped) {
   settings.tokenizer = choose_tokenizer(images, settings.tokenizer);
   drop_bad_records(images, *settings.tokenizer, skipped);
   locate_images(images, settings, skipped);
+  if (settings.splits.needs_val && !settings.splits.num_val) ensure_val_split(images);
   assign_ids(images);
   return std::move(images);
 }
@@ -179,7 +180,7 @@ PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
                          .splits = count_splits(images),
                          .conversions = stored.conversions,
                          .skipped = skipped.entries()};
-  report_encoding(encoding, captions, settings);
+  if (!settings.for_raw_text) report_encoding(encoding, captions, settings);
   report_copies(images, stored.fingerprints);
   report(summary);
   return summary;

@@ -9,6 +9,7 @@
 #include <random>
 #include <ranges>
 
+#include <set>
 #include "limn/core/error.h"
 #include "limn/core/hash.h"
 #include "limn/process/log.h"
@@ -89,6 +90,8 @@ void hold_out_fractions(std::vector<CaptionedImage>& images, double val, double 
 }
 
 void split_by_amounts(std::vector<CaptionedImage>& images, const SplitRule& rule) {
+  if (!rule.num_val && rule.needs_val)
+    return split_by_amounts(images, {.num_val = 0, .num_test = rule.num_test});
   if (!rule.num_val) {
     throw UsageError(
         "the captions come with no splits; give ``num_val`` (a count, which may be 0, or a "
@@ -217,6 +220,32 @@ void assign_splits(std::vector<CaptionedImage>& images, const PrepareSettings& s
   if (rule.num_val.value_or(0) > 0 || rule.num_test > 0) {
     log_warning("the splits are given, so ``num_val`` and ``num_test`` are ignored");
   }
+}
+
+void ensure_val_split(std::vector<CaptionedImage>& images) {
+  constexpr size_t kMostHeldOut = 200;
+  // CIDEr needs two images, and with under five there are none to spare.
+  constexpr size_t kFewestHeldOut = 2;
+  constexpr size_t kFewestImages = 5;
+  std::multimap<double, const CaptionedImage*> by_place;
+  for (const CaptionedImage& image : images) {
+    if (image.split == Split::kVal) return;
+    if (image.split == Split::kTrain && image.companion_of.empty())
+      by_place.emplace(place_of(image), &image);
+  }
+  if (by_place.size() < kFewestImages) return;
+  const size_t count = std::clamp(by_place.size() / 10, kFewestHeldOut, kMostHeldOut);
+  // The names are hashed, so the choice does not depend on the order of the rows.
+  std::set<std::string> held_out;
+  for (auto next = by_place.begin(); next != by_place.end() && held_out.size() < count; ++next)
+    held_out.insert(next->second->file_path);
+  for (CaptionedImage& image : images) {
+    if (image.split == Split::kTrain &&
+        held_out.contains(image.companion_of.empty() ? image.file_path : image.companion_of))
+      image.split = Split::kVal;
+  }
+  log_info(fmt::format("holding {} of {} images out for validation; ``num_val`` changes that",
+                       count, by_place.size()));
 }
 
 }  // namespace limn

@@ -12,4 +12,7 @@ namespace limn {
 void assign_splits(std::vector<CaptionedImage>& images, const PrepareSettings& settings,
                    SkipList& skipped);
 
+/// Carries out `SplitRule::needs_val`.
+void ensure_val_split(std::vector<CaptionedImage>& images);
+
 }  // namespace limn

@@ -28,8 +28,8 @@ Group decode_group(std::span<CaptionedImage> images, const PrepareSettings& sett
     throw_if_interrupted();
     const auto planes = std::span(group.planes).subspan(filled, bytes);
     try {
-      const Image decoded =
-          read_image_planes(settings.images_root / image.file_path, settings.image_size, planes);
+      const Image decoded = read_image_planes(settings.images_root / image.file_path,
+                                              settings.image_size, planes, settings.squash);
       std::ranges::copy(decoded.conversions, std::back_inserter(group.conversions));
       group.fingerprints.push_back(fingerprint_of(planes, settings.image_size, &decoded));
       filled += bytes;

@@ -87,6 +87,7 @@ class TransformerDecoder final : public Decoder {
     Step step(const Tensor& tokens) override {
       const nn::Value words =
           decoder_.positions_.add_entry(tape_, decoder_.embed(tape_, tokens), position_++);
+      cache_.begin_token(tokens.elements());
       nn::Attended x{nn::add(tape_, words, images_)};
       for (int64_t i = 0; i < std::ssize(grids_); ++i)
         x = decoder_.blocks_[i](tape_, x.result,

@@ -8,89 +8,17 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
-#include "limn/core/limits.h"
+#include "limn/weights/config_file.h"
 
 namespace limn {
 namespace {
 
 using nlohmann::json;
-using Channels = std::array<double, 3>;
-using FixedKeys = decltype(ConfigRules::fixed);
+
+using FixedKeys = ConfigFile::FixedKeys;
 
 constexpr const char* kProcessorFile = "preprocessor_config.json";
 constexpr double kWhite = 255;
-
-/// A JSON object whose complaints name its file and the key.
-class ConfigFile {
- public:
-  explicit ConfigFile(const Path& path) : path_(path) {
-    const std::string text = read_file(path);
-    require_shallow_json(text, path.string());
-    try {
-      root_ = json::parse(text).get<json::object_t>();
-    } catch (const json::exception& error) {
-      throw Error(fmt::format("{} cannot be used: {:.200}", path.string(), error.what()));
-    }
-  }
-
-  const json& root() const { return root_; }
-  /// Both libraries take null for "not set".
-  bool has(const std::string& key) const { return root_.contains(key) && !root_[key].is_null(); }
-
-  [[noreturn]] void refuse(const std::string& key, const std::string& reason) const {
-    const std::string value = has(key) ? root_[key].dump(-1, ' ', true) : "missing";
-    throw Error(fmt::format("{} cannot be used: its {}{} is {:.100}, {}", path_.string(), prefix_,
-                            key, value, reason));
-  }
-
-  ConfigFile section(const std::string& key) const {
-    if (!has(key) || !root_[key].is_object()) refuse(key, "where an object is expected");
-    ConfigFile inner = *this;
-    inner.root_ = root_[key];
-    inner.prefix_ = key + ".";
-    return inner;
-  }
-
-  void require_agreement(const FixedKeys& keys) const {
-    for (const auto& [key, texts] : keys) {
-      if (!has(key)) continue;
-      const json& value = root_[key];
-      if (std::ranges::any_of(texts, [&](const auto& text) { return json::parse(text) == value; }))
-        continue;
-      refuse(key, texts.empty() ? "which limn does not support"
-                                : fmt::format("and limn runs these weights only with {}",
-                                              fmt::join(texts, " or ")));
-    }
-  }
-
-  /// A boolean is 0 or 1.
-  double number(const std::string& key, double fallback) const {
-    if (!has(key)) return fallback;
-    if (root_[key].is_boolean()) return root_[key].get<bool>() ? 1 : 0;
-    if (!root_[key].is_number()) refuse(key, "where a number or a boolean is expected");
-    return root_[key];
-  }
-
-  /// Times `scale`. One number stands for all three channels.
-  Channels channels(const std::string& key, double scale) const {
-    json values = root_.value(key, json());
-    if (!values.is_array()) values = json::array({values});
-    Channels result{};
-    for (size_t c = 0; c < result.size(); ++c) {
-      const bool fits = values.size() == 1 || values.size() == result.size();
-      if (!fits || !values[c % values.size()].is_number())
-        refuse(key, "where one number or three are expected");
-      result[c] = scale * values[c % values.size()].get<double>();
-      if (!std::isfinite(static_cast<float>(result[c]))) refuse(key, "which is out of range");
-    }
-    return result;
-  }
-
- private:
-  Path path_;
-  std::string prefix_;
-  json root_;
-};
 
 /// `scale` takes the file's numbers to the scale of 0 to 255.
 void read_normalization(const ConfigFile& file, const std::string& mean,
@@ -127,7 +55,7 @@ void check_processor_class(const ConfigFile& file) {
   const char* key =
       file.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type";
   if (!file.has(key)) return;
-  constexpr std::array kModels{"Bit", "CLIP", "ConvNext", "DeiT", "ViT"};
+  constexpr std::array kModels{"Bit", "CLIP", "ConvNext", "DeiT", "Siglip", "ViT"};
   for (const std::string model : kModels) {
     for (const char* kind :
          {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"}) {
@@ -137,10 +65,10 @@ void check_processor_class(const ConfigFile& file) {
   file.refuse(key, fmt::format("and limn has only the processors of {}", fmt::join(kModels, ", ")));
 }
 
+}  // namespace
+
 /// The processor computes (pixel * rescale_factor - image_mean) / image_std.
-void read_processor_config(const ConfigFile& file, Preprocessing& pixels) {
-  check_processor_class(file);
-  file.require_agreement({{"auto_map", {}}, {"do_pad", {"false"}}});
+void read_pixel_scale(const ConfigFile& file, Preprocessing& pixels) {
   const double scale =
       file.number("do_rescale", 1) != 0 ? 1 / file.number("rescale_factor", 1 / kWhite) : 1;
   if (!std::isnormal(static_cast<float>(scale)) || scale < 0)
@@ -150,6 +78,8 @@ void read_processor_config(const ConfigFile& file, Preprocessing& pixels) {
   if (file.number("do_normalize", 1) != 0)
     read_normalization(file, "image_mean", "image_std", scale, pixels);
 }
+
+namespace {
 
 void check_transformers_config(const ConfigFile& config) {
   config.require_agreement(
@@ -204,17 +134,22 @@ void apply_publisher_config(const Snapshot& model, EncoderSpec& spec, Preprocess
   }
   // First, since another model's file is better named as such than by one of its sizes.
   config.require_agreement({{kind, rules.fixed.at(kind)}});
-  config.require_agreement(rules.fixed);
+  const ConfigFile own = config.has(rules.section) ? config.section(rules.section) : config;
+  own.require_agreement(rules.fixed);
   for (const auto& [key, usual] : rules.options) {
-    const double value = config.number(key, usual);
+    const double value = own.number(key, usual);
     if (value != spec.option(key)) spec.config[key] = value;
   }
   if (timm) return read_timm_config(config, pixels);
 
   check_transformers_config(config);
+  check_transformers_config(own);
   const std::optional<Path> processor = model.find(kProcessorFile);
   if (!processor) ask_for(kProcessorFile, model, spec);
-  read_processor_config(ConfigFile(*processor), pixels);
+  const ConfigFile file(*processor);
+  check_processor_class(file);
+  file.require_agreement({{"auto_map", {}}, {"do_pad", {"false"}}});
+  read_pixel_scale(file, pixels);
 }
 
 }  // namespace limn

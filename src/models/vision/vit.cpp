@@ -79,7 +79,7 @@ class VisionTransformer final : public Encoder {
     const nn::TransformerBlock::Options options{.width = plan.width,
                                                 .heads = heads,
                                                 .feedforward_size = plan.hidden,
-                                                .gelu = true,
+                                                .activation = ops::ActivationFunction::kGelu,
                                                 .epsilon = epsilon};
     for (int i = 0; i < plan.layers; ++i)
       layers_.emplace_back(scope, names_in(plan.layer(i), plan.variant), options);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <stdexcept>
 #include "limn/core/error.h"
 #include "limn/text/ptb_tokenizer.h"
 #include "unicode.h"
@@ -92,6 +93,19 @@ bool is_unspaced(std::string_view text) {
   const std::u32string codes = unicode::decode(text);
   const int64_t count = std::ranges::count_if(codes, is_of_those);
   return 2 * count > std::ssize(codes) && 8 * std::ranges::count(codes, U' ') < count;
+}
+
+std::string_view whole_sentences(std::string_view text) {
+  size_t end = 0;
+  for (const std::string_view mark : {". ", "! ", "? ", ".\n", "!\n", "?\n", "。", "！", "？"}) {
+    if (const size_t at = text.rfind(mark); at != std::string_view::npos)
+      end = std::max(end, at + (mark.size() == 2 ? 1 : mark.size()));
+  }
+  return end == 0 || text.ends_with('.') ? text : text.substr(0, end);
+}
+
+std::vector<int32_t> Tokenizer::encode(std::string_view /*caption*/) const {
+  throw std::logic_error("this tokenizer reads labels, and not text");
 }
 
 }  // namespace limn

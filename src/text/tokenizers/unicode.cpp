@@ -65,6 +65,8 @@ utf8proc_int32_t lower_case_at(std::u32string_view text, size_t at) {
 
 }  // namespace
 
+std::string repaired(std::string_view text) { return encode(codes_of(text)); }
+
 size_t find_invalid_byte(std::string_view text) {
   if (is_ascii(text)) return std::string_view::npos;
   utf8proc_int32_t code = 0;

@@ -9,6 +9,8 @@ namespace limn::unicode {
 
 /// The offset of the first byte that is not part of a UTF-8 character, or npos.
 size_t find_invalid_byte(std::string_view text);
+/// Replaces each such byte with U+FFFD.
+std::string repaired(std::string_view text);
 /// Decodes UTF-8 and normalises it to NFC, so that both spellings of "café" are one word. An
 /// invalid byte becomes U+FFFD.
 std::u32string decode(std::string_view text);

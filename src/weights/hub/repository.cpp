@@ -22,8 +22,9 @@ bool says_absent(const Response& response) {
 
 }  // namespace
 
-Repository::Repository(ModelName name, Progress& progress, Sleep sleep)
+Repository::Repository(ModelName name, Progress& progress, Sleep sleep, SnapshotUse use)
     : name_(std::move(name)),
+      use_(std::move(use)),
       client_{settings_from_environment(), progress, std::move(sleep)},
       cache_(client_.settings.cache, name_.repository) {}
 
@@ -33,11 +34,13 @@ auto Repository::with_error_context(const std::string& lead, const Action& actio
     return action();
   } catch (const Cancelled&) {
     throw;
+  } catch (const UnsupportedModel&) {
+    throw;
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format(
         "{}cannot download {}: {}. Or put the model's safetensors and JSON files in a folder by "
-        "hand, and pass ``cnn_model`` FOLDER",
-        lead, url_of(name_.revision, wanted_), error.what()));
+        "hand, and pass ``{}`` FOLDER",
+        lead, url_of(name_.revision, wanted_), error.what(), use_.setting));
   }
 }
 
@@ -68,6 +71,8 @@ std::vector<Path> Repository::download_weights() {
   client_.progress.log(LogLevel::kInfo, fmt::format("downloading {} into {}", name_.repository,
                                                     client_.settings.cache.string()));
   if (is_hex(name_.revision, kCommitDigits)) commit_ = name_.revision;
+  if (const std::optional<Path> config = use_.inspect_config ? fetch(kConfigFile) : std::nullopt)
+    use_.inspect_config(*config);
   WeightFiles found = find_weight_files([&](const auto& file) { return fetch(file); });
   if (found.paths.empty()) {
     throw Error(fmt::format(

@@ -15,7 +15,9 @@ namespace limn::hub {
 /// comes from that one.
 class Repository {
  public:
-  Repository(ModelName name, Progress& progress, Sleep sleep);
+  Repository(ModelName name, Progress& progress, Sleep sleep, SnapshotUse use);
+
+  const std::string& commit() const { return commit_; }
 
   bool offline() const { return client_.settings.offline; }
   /// Returns the weight files if the cache has all of them, and otherwise none.
@@ -39,6 +41,7 @@ class Repository {
   auto with_error_context(const std::string& lead, const Action& action) const;
 
   ModelName name_;
+  SnapshotUse use_;
   Client client_;
   ModelCache cache_;
   std::optional<Token> token_;

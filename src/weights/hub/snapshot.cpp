@@ -40,7 +40,9 @@ void sleep_unless_cancelled(std::chrono::seconds time, const Progress& progress)
   }
 }
 
-Snapshot::Snapshot(const std::string& name, Progress& progress, const Sleep& sleep) : name_(name) {
+Snapshot::Snapshot(const std::string& name, Progress& progress, const Sleep& sleep,
+                   const SnapshotUse& use)
+    : name_(name) {
   const Path path = name;
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -52,7 +54,7 @@ Snapshot::Snapshot(const std::string& name, Progress& progress, const Sleep& sle
     if (path.filename() == kWeightsFile) folder_ = path.parent_path();
     weights_ = {path};
   } else if (const std::optional<hub::ModelName> parsed = hub::parse_model_name(name)) {
-    repository_ = std::make_unique<hub::Repository>(*parsed, progress, sleep);
+    repository_ = std::make_unique<hub::Repository>(*parsed, progress, sleep, use);
     weights_ = repository_->weights();
   } else {
     throw Error(fmt::format(
@@ -73,12 +75,18 @@ bool Snapshot::knows(const std::string& file) const {
   return !repository_ || repository_->knows(file);
 }
 
-bool needs_download(const std::string& name) {
+std::string Snapshot::commit() const { return repository_ ? repository_->commit() : ""; }
+
+bool is_hub_name(const std::string& name) {
   std::error_code ignored;
-  const std::optional<hub::ModelName> parsed = hub::parse_model_name(name);
-  if (!parsed || fs::exists(name, ignored)) return false;
+  return hub::parse_model_name(name) && !fs::exists(name, ignored);
+}
+
+bool needs_download(const std::string& name) {
+  if (!is_hub_name(name)) return false;
   Progress silent;
-  hub::Repository repository(*parsed, silent, sleep_unless_cancelled);
+  hub::Repository repository(hub::parse_model_name(name).value(), silent, sleep_unless_cancelled,
+                             {});
   return !repository.offline() && repository.cached_weights().empty();
 }
 
