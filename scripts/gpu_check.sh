@@ -23,13 +23,14 @@
 #                           With one card, ops still makes NCCL's calls.
 #   demo                    The demo, and whether its CIDEr is near the CPU's.
 #   attention, transformer  limn bench of ResNet-50 and of DINOv2 with those decoders.
+#   finetune                A tiny SmolVLM through LoRA, self-critical training and a resume.
 #   bench                   limn bench, with the time of each op.
 #   photographs             Training and evaluation on real input, against the CPU.
 set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 
 stages=(doctor ops search model memcheck memcheck2 racecheck graphs resume ranks demo attention
-  transformer bench photographs)
+  transformer finetune bench photographs)
 folder=$build/gpu-check
 device=gpu
 photographs=
@@ -160,6 +161,7 @@ sanitize memcheck2 20 dinov2-small transformer --tool memcheck --report-api-erro
 sanitize racecheck 30 resnet18 transformer --tool racecheck --kernel-name kns=limn
 tests graphs 35 cli 'ReplayOnGpu.*'
 tests resume 30 cli 'ResumeOnDevice.*'
+tests finetune 10 cli 'FinetuneOnDevice.*'
 if [[ $device == gpu ]] && (($(grep -c . <(visible_cards)) < 2)); then
   skip ranks 0 "it needs two cards"
 elif ! has_command mpirun || [[ ! -e $build/liblimn-mpi.so ]]; then

@@ -78,7 +78,8 @@ class Task {
     if (!in_.scorer) pack({keys.data, 1, keys.step, kv_length_}, size_, space_.panels);
     pack(contiguous(in_.values, space_.values), kv_length_, space_.value_panels);
     Matrix& weights = space_.weights;
-    weights.resize(kTileRows, kv_length_);
+    // Rows whose distance is a power of two would compete for the same sets of the cache.
+    weights.resize(kTileRows, kv_length_ + kRun);
     for (int64_t top = 0; top < count_; top += kTileRows) {
       const int64_t rows = std::min(kTileRows, count_ - top);
       int64_t seen = 0;
@@ -260,10 +261,11 @@ class Task {
       for (int64_t first = 0; first < used.columns; first += kPanel) {
         const int64_t width = panel_width(right.columns - first);
         float sums[kBlockRows * kPanel];
-        (width == kPanel
-             ? multiply_block<kPanelVectors>
-             : multiply_block<1>)({left.data + top * left.row_stride, left.row_stride, left.step},
-                                  right.data + first * right.depth, used.depth, sums);
+        const auto multiply = width < kPanel   ? multiply_block<1>
+                              : left.step == 1 ? multiply_contiguous
+                                               : multiply_block<kPanelVectors>;
+        multiply({left.data + top * left.row_stride, left.row_stride, left.step},
+                 right.data + first * right.depth, used.depth, sums);
         for (int64_t row = 0; row < count; ++row) {
           float* to = targets[row] + first;
           for_each_vector(0, std::min(width, right.columns - first),
@@ -279,6 +281,12 @@ class Task {
   static HWY_NOINLINE void multiply_block(Rows rows, const float* panel, int64_t depth,
                                           float* sums) {
     Block<kBlockRows, kVectors>(rows, panel, depth).store_to(sums);
+  }
+
+  /// With a step that it knows, the compiler needs one register for each row.
+  static HWY_NOINLINE void multiply_contiguous(Rows rows, const float* panel, int64_t depth,
+                                               float* sums) {
+    Block<kBlockRows>({rows.data, rows.row_stride}, panel, depth).store_to(sums);
   }
 
   void score_additively(int64_t top, int64_t rows, const Columns& keys) {

@@ -24,7 +24,7 @@ struct Command {
 };
 
 constexpr std::array kCommands{
-    Command{"prepro", prepro, "Turn captions and images into an HDF5 and JSON pair"},
+    Command{"prepro", prepro, "Turn captions and images into a prepared data set"},
     Command{"train", train, "Train, validate, checkpoint and resume"},
     Command{"eval", eval, "Report loss, captions and metrics on a split or a folder"},
     Command{"caption", caption, "Caption image files and folders"},

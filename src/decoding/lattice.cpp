@@ -7,7 +7,12 @@ namespace limn {
 
 Lattice::Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths,
                  int32_t end, const Ranking& ranking)
-    : backend_(device.backend()), end_(end), ranking_(ranking), starts_{0}, best_(images) {
+    : backend_(device.backend()),
+      end_(end),
+      ranking_(ranking),
+      starts_{0},
+      best_(images),
+      is_closed_(images) {
   for (const int64_t width : widths) starts_.push_back(starts_.back() + images * width);
   device_scores_ = device.temporary(DType::kFloat32, {starts_.back()});
   device_words_ = device.temporary(DType::kInt32, {starts_.back()});
@@ -81,7 +86,9 @@ bool Lattice::visit_level(int position) {
   };
   for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
     const Node node{position, row};
-    if (!is_over(node) || !would_be_kept(rank_score(node, position), row / width)) continue;
+    if (is_closed_[row / width] || !is_over(node) ||
+        !would_be_kept(rank_score(node, position), row / width))
+      continue;
     std::vector<Node>& best = best_[row / width];
     const auto is_worse = [&](Node other) {
       return rank_score(other, other.position) < rank_score(node, position);
@@ -89,13 +96,20 @@ bool Lattice::visit_level(int position) {
     best.insert(std::ranges::find_if(best, is_worse), node);
     if (best.size() > ranking_.wanted) best.pop_back();
   }
-  for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
-    // Log-probabilities only fall, so a live hypothesis scores at most its present one, at full
-    // length.
-    const Node node{position, row};
-    if (!is_over(node) && would_be_kept(rank_score(node, last_position), row / width)) return true;
+  const int furthest = ranking_.lookahead > 0
+                           ? std::min(last_position, position + ranking_.lookahead)
+                           : last_position;
+  for (int64_t image = 0; image < std::ssize(best_); ++image) {
+    bool may_win = false;
+    for (int64_t row = image * width; row < (image + 1) * width; ++row) {
+      // Log-probabilities only fall, so a live hypothesis scores at most its present one, at the
+      // greatest length.
+      const Node node{position, row};
+      may_win |= !is_over(node) && would_be_kept(rank_score(node, furthest), image);
+    }
+    if (!may_win) is_closed_[image] = true;
   }
-  return false;
+  return std::ranges::count(is_closed_, false) > 0;
 }
 
 }  // namespace limn

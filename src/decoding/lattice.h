@@ -21,6 +21,7 @@ class Lattice {
   struct Ranking {
     size_t wanted = 1;
     double length_penalty = 0;
+    int lookahead = 0;
   };
 
   /// `widths` is the number of hypotheses that an image has at each position.
@@ -64,6 +65,7 @@ class Lattice {
   std::vector<int32_t> words_;
   std::vector<int32_t> parents_;
   std::vector<std::vector<Node>> best_;  ///< Each image's best finished captions, in order.
+  std::vector<bool> is_closed_;          ///< For each image, whether its search has ended.
 };
 
 }  // namespace limn

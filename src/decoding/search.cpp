@@ -83,7 +83,8 @@ Hypotheses search(nn::Device& device, const SearchProblem& problem, const Search
                         beams);
   const std::vector<int64_t> widths = beam_widths(options, sampler.count());
   Lattice lattice(device, beams, widths, problem.eos,
-                  {static_cast<size_t>(options.n_best / beams_each), options.length_penalty});
+                  {static_cast<size_t>(options.n_best / beams_each), options.length_penalty,
+                   options.lookahead});
   LiveHypotheses live(device, problem, {beams * widths.back(), options.max_length});
   if (beams_each > 1) {
     std::vector<int32_t> sources(beams);

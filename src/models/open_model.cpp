@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
 #include "limn/core/error.h"
 #include "limn/models/registry.h"
 #include "limn/weights/base_model.h"
 #include "limn/weights/peft.h"
-#include <nlohmann/json.hpp>
 
 namespace limn {
 namespace {
@@ -44,8 +44,9 @@ Path folder_of(const Path& name) {
 bool is_published(const std::string& name) {
   std::error_code ignored;
   const Path folder = folder_of(name);
-  return is_hub_name(name) ||
-         (!folder.empty() && (exists(folder / kConfigFile, ignored) || is_peft_adapter(folder)));
+  // A missing "runs/best" is a slip in a path, and is no business of the hub's.
+  if (is_hub_name(name)) return !is_directory(*Path(name).begin(), ignored);
+  return (!folder.empty() && (exists(folder / kConfigFile, ignored) || is_peft_adapter(folder)));
 }
 
 std::shared_ptr<const BaseModel> open_base(const std::string& name, const std::string& setting,

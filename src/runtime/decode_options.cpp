@@ -6,10 +6,19 @@
 
 namespace limn {
 
+namespace {
+
+/// Prose may run to hundreds of tokens, so an exact search would rarely end early.
+constexpr int kProseLookahead = 4;
+
+}  // namespace
+
 Fields DecodeOptions::search_fields() {
   return {
       {"beam_size", &beam_size,
-       "Captions kept while searching; 1 is greedy (default 2, or ``n_best``)", 1, 100000},
+       "Captions kept while searching; 1 is greedy (default 2, or 1 for a published model, or "
+       "``n_best``)",
+       1, 100000},
       {"n_best", &n_best, "List this many captions or samples, with their words' log-probabilities",
        1, 10000},
       {"sample_max", &sample_max, "1 searches for the likeliest caption, 0 samples one"},
@@ -42,17 +51,17 @@ SearchOptions DecodeOptions::to_search(const Tokenizer& tokenizer, int length) c
   for (const Fields& fields : {checked.search_fields(), checked.saved_fields()}) {
     for (const Field& field : fields) field.set(field.value());
   }
-  return {
-      .max_length = length,
-      .beam_size = static_cast<int>(std::max(beam_size, n_best)),
-      .sample = samples(),
-      .temperature = static_cast<float>(temperature),
-      .n_best = static_cast<int>(n_best),
-      .length_penalty = length_penalty,
-      .top_k = static_cast<int>(top_k),
-      .top_p = static_cast<float>(top_p),
-      .no_repeat_trigrams = no_repeat_trigrams,
-      .banned_token = no_unk ? tokenizer.special_tokens().unk.value_or(ops::kNone) : ops::kNone};
+  return {.max_length = length,
+          .beam_size = static_cast<int>(std::max(beam_size, n_best)),
+          .sample = samples(),
+          .temperature = static_cast<float>(temperature),
+          .n_best = static_cast<int>(n_best),
+          .length_penalty = length_penalty,
+          .top_k = static_cast<int>(top_k),
+          .top_p = static_cast<float>(top_p),
+          .no_repeat_trigrams = no_repeat_trigrams,
+          .banned_token = no_unk ? tokenizer.special_tokens().unk.value_or(ops::kNone) : ops::kNone,
+          .lookahead = tokenizer.is_subword() ? kProseLookahead : 0};
 }
 
 std::string DecodeOptions::describe(const Tokenizer& tokenizer) const {

@@ -127,8 +127,9 @@ Pipeline Pipeline::load(const std::vector<Path>& models, const DeviceSettings& d
 
 DecodeOptions Pipeline::default_options() const {
   DecodeOptions options;
-  if (!models_[0]->device().info().is_gpu)
-    options.batch_size = models_[0]->config().outline().cpu_batch_size;
+  const ModelOutline outline = models_[0]->config().outline();
+  options.beam_size = outline.beam_size;
+  if (!models_[0]->device().info().is_gpu) options.batch_size = outline.cpu_batch_size;
   if (!checkpoints_.empty()) assign_accepted(options.saved_fields(), checkpoints_[0]->settings());
   return options;
 }

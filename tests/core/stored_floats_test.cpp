@@ -42,7 +42,7 @@ TEST_F(StoredFloatsTest, AreMappedOnlyIfAligned) {
 
 TEST_F(StoredFloatsTest, OutliveTheirNameAndAnEqualCopy) {
   StoredFloats stored = store_at(8);
-  const float* values = stored.map();
+  const float* values = static_cast<const float*>(stored.map());
   overwrite(contents(8, 0));
   EXPECT_NO_THROW(stored.require_unchanged());
   write_file_atomically(folder / "weights", contents(8, 1));
@@ -61,9 +61,9 @@ TEST_F(StoredFloatsTest, NoticeAnotherFileWrittenOverTheirs) {
 
 TEST_F(StoredFloatsTest, NameAFileThatIsCutShortUnderTheirMapping) {
   StoredFloats stored = store_at(8);
-  stored.map();
+  static_cast<const float*>(stored.map());
   StoredFloats newest = store_at(8);
-  const volatile float* values = newest.map();
+  const volatile float* values = static_cast<const float*>(newest.map());
   stored.unmap();
   overwrite("");
   const auto read_last = [&] { static_cast<void>(values[4999] + 1); };

@@ -47,7 +47,7 @@ bool captions(std::string_view bytes) {
   const bool as_catalogue = accepts([&] {
     const File file(path, File::Mode::kRead);
     for (const CatalogueEntry& entry : read_catalogue(file).images)
-      read_entry_captions(file, entry);
+      if (entry.has_captions) read_entry_texts(file, entry, "captions");
   });
   return as_captions || as_predictions || as_catalogue;
 }

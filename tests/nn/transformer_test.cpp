@@ -42,7 +42,7 @@ class Transformer : public ::testing::TestWithParam<std::string> {
 TEST_P(Transformer, ValuesLearnThoughTheQueriesAreFrozen) {
   const auto gradient_of_values = [&](const std::string& pattern) {
     nn::Parameters parameters(*device);
-    const nn::MultiHeadAttention attention({parameters, ""}, {"q.", "k.", "v.", "o."}, kWidth, 2);
+    const nn::MultiHeadAttention attention({parameters, ""}, {"q.", "k.", "v.", "o."}, {kWidth, 2});
     train_only(parameters, pattern);
     nn::Tape tape(*device, key);
     const nn::Value x(draw({6, kWidth}, 1));
@@ -61,9 +61,11 @@ TEST_P(Transformer, TheCacheTakesATokenInPlaceAndAllocatesNothing) {
   nn::KeyValueCache cache(*device,
                           {.layers = 1, .width = kWidth, .hypotheses = 2, .length = kLength});
   const nn::Value token(draw({2, kWidth}, 1));
+  cache.begin_token(2);
   const void* place = cache.append(0, {token, token}).keys.tensor().data;
   const size_t bytes = device->arena().bytes_in_use();
   for (int64_t length = 2; length <= kLength; ++length) {
+    cache.begin_token(2);
     const nn::KeyValues all = cache.append(0, {token, token});
     EXPECT_EQ(all.keys.tensor().data, place);
     EXPECT_EQ(all.kv_length, length);

@@ -29,6 +29,10 @@ struct SearchOptions {
   float top_p = 1;            ///< For sampling.
   bool no_repeat_trigrams = false;
   int32_t banned_token = ops::kNone;
+  /// A length penalty lets a hypothesis gain by growing. If this is set, a source's search ends
+  /// once none could win within this many more tokens. That saves time, and keeps long loops from
+  /// winning.
+  int lookahead = 0;
 };
 
 /// Seeds sampling, so that a source's samples do not depend on its batch.

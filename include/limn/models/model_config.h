@@ -45,6 +45,7 @@ struct ModelOutline {
   std::string decoder_pattern = "*";  ///< Which of the decoder's parameters are trained.
   bool takes_prompts = false;
   bool takes_tiles = false;
+  int64_t beam_size = 2;        ///< Unless the caller asks for another.
   int64_t cpu_batch_size = 16;  ///< For captioning. A larger batch only delays the first result.
 };
 

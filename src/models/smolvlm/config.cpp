@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
 #include "limn/core/error.h"
 #include "limn/weights/checkpoint.h"
-#include <nlohmann/json.hpp>
 
 namespace limn {
 namespace {
@@ -14,7 +14,8 @@ namespace {
 using nlohmann::json;
 
 /// docs/pretrained.md says how this was chosen.
-constexpr const char* kDefaultPrompt = "Write a short caption for this image.";
+constexpr const char* kDefaultPrompt =
+    "What is happening in this image? Answer in one short sentence.";
 
 /// Scales the longer side to `longest`, as transformers does.
 Image scale_to(const Image& image, int longest) {
@@ -60,6 +61,7 @@ ModelOutline SmolVlmConfig::outline() const {
       .decoder_pattern = adapters.layers.empty() ? "*" : "*.lora_?.weight",
       .takes_prompts = true,
       .takes_tiles = true,
+      .beam_size = is_fine_tuned_ ? 2 : 1,
       .cpu_batch_size = 8};
 }
 

@@ -11,8 +11,10 @@ struct Layout {
   int64_t rows, groups, kv_length, heads, size;
   bool listed = false;  ///< With `groups` and `causal_positions`.
   bool additive = false;
+  int64_t sharing = 1;  ///< How many of the queries' heads read one of the keys'.
 
   int64_t width() const { return heads * size; }
+  int64_t kv_width() const { return width() / sharing; }
 };
 
 /// These have heads of less than a pack, of whole packs and of several panels, and more key
@@ -23,7 +25,9 @@ const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
                                    {15, 3, 4, 2, 5, true},
                                    {7, 4, 2, 1, 80, true},
                                    {4, 2, 35, 1, 8, false, true},
-                                   {9, 3, 3, 1, 19, true, true}};
+                                   {9, 3, 3, 1, 19, true, true},
+                                   {4, 2, 5, 6, 8, false, false, 3},
+                                   {27, 2, 19, 4, 3, true, false, 2}};
 
 /// Calls its visitor for each column of each position that a row sees.
 class Reference {
@@ -42,7 +46,8 @@ class Reference {
       for (int64_t position = 0; group != kNone && position < seen; ++position) {
         for (int64_t c = 0; c < layout.width(); ++c) {
           visit(Term{row * layout.width() + c,
-                     (group * layout.kv_length + position) * layout.width() + c,
+                     (group * layout.kv_length + position) * layout.kv_width() +
+                         c / layout.size / layout.sharing * layout.size + c % layout.size,
                      (row * layout.heads + c / layout.size) * layout.kv_length + position, c});
         }
       }
@@ -87,7 +92,7 @@ TEST_P(OpTest, AttentionAndItsBackward) {
   for (const Layout& l : kLayouts) {
     at_every_alignment([&] {
       const Shape by_row{l.rows, l.width()};
-      const Shape memory{l.groups, l.kv_length, l.width()};
+      const Shape memory{l.groups, l.kv_length, l.kv_width()};
       const Shape lines{l.rows, l.heads, l.kv_length};
       Reference r{l, input(real(), by_row), input(real(), memory), input(real(), memory)};
       if (l.additive) r.scorer = input(kF32, {l.width()});
@@ -107,6 +112,9 @@ TEST_P(OpTest, AttentionAndItsBackward) {
       r.for_each_term([&](const auto& t) { mixed[t.in_rows] += w[t.weight] * r.values[t.in_kv]; });
       expect_close(weights, near(w));
       expect_close(out, near(mixed));
+      const Array alone = output(real(), by_row);
+      run(ops::Attention{.in = r.inputs(), .out = alone});
+      expect_equal(alone, read(out));
 
       const Array dy = input(real(), by_row);
       const ops::AttentionBackward back{r.inputs(),
@@ -143,43 +151,42 @@ TEST_P(OpTest, AttentionAndItsBackward) {
   }
 }
 
-/// Gives each group room for `capacity` positions, and fills the spare ones with NaNs.
-Values with_spare_positions(const Array& memory, int64_t capacity) {
-  const int64_t filled = memory.shape[1] * memory.shape[2];
-  const int64_t stride = capacity * memory.shape[2];
-  Values cache(memory.shape[0] * stride, kNan);
-  for (int64_t group = 0; group < memory.shape[0]; ++group) {
-    std::copy_n(&memory.values[group * filled], filled, &cache[group * stride]);
-  }
-  return cache;
-}
-
-TEST_P(OpTest, AttentionReadsOnlyTheFilledPositionsOfACache) {
+TEST_P(OpTest, AttentionFindsACachesSlotsAndSkipsTheMaskedOnes) {
   for (const Layout& l : kLayouts) {
-    for (const int64_t spare : {0, 1, 67}) {
-      at_every_alignment([&] {
-        const Shape by_row{l.rows, l.width()};
-        const Shape memory{l.groups, l.kv_length, l.width()};
-        const Shape lines{l.rows, l.heads, l.kv_length};
-        Reference r{l, input(real(), by_row), input(real(), memory), input(real(), memory)};
-        if (l.additive) r.scorer = input(kF32, {l.width()});
-        if (l.listed) r.groups = integers(draw({l.rows}, 0, l.groups));
-        const ops::Attention exact{r.inputs(), output(kF32, lines), output(real(), by_row)};
-        run(exact);
+    at_every_alignment([&] {
+      const Shape by_row{l.rows, l.width()};
+      const Shape memory{l.groups, l.kv_length, l.kv_width()};
+      Reference r{l, input(real(), by_row), input(real(), memory), input(real(), memory)};
+      if (l.additive) r.scorer = input(kF32, {l.width()});
+      if (l.listed) r.groups = integers(draw({l.rows}, 0, l.groups));
 
-        const Shape cache = memory.with(1, l.kv_length + spare);
-        ops::Attention cached{r.inputs(), output(kF32, lines), output(real(), by_row)};
-        cached.in.keys = input(real(), cache, with_spare_positions(r.keys, cache[1]));
-        cached.in.values = input(real(), cache, with_spare_positions(r.values, cache[1]));
-        cached.in.filled = l.kv_length;
-        run(cached);
+      // The slots are in reverse order. Each group has a masked position first, and last a spare
+      // one whose slot is out of range.
+      const int64_t count = l.groups * l.kv_length;
+      const auto reversed = [&](const Array& rows) {
+        Values values;
+        for (int64_t i = count; i-- > 0;)
+          std::copy_n(&rows.values[i * l.kv_width()], l.kv_width(), std::back_inserter(values));
+        return input(real(), {count, l.kv_width()}, values);
+      };
+      Values slots;
+      for (int64_t i = 0; i < count; ++i) {
+        if (i % l.kv_length == 0) slots.push_back(kNone);
+        slots.push_back(static_cast<double>(count - 1 - i));
+        if ((i + 1) % l.kv_length == 0) slots.push_back(1e9);
+      }
+      ops::Attention cached{.in = r.inputs(), .out = output(real(), by_row)};
+      cached.in.keys = reversed(r.keys);
+      cached.in.values = reversed(r.values);
+      cached.in.slots = input(DType::kInt32, {l.groups, l.kv_length + 2}, slots);
+      cached.in.filled = l.kv_length + 1;
+      run(cached);
 
-        // Spare room must not change one bit, or a cache would change the captions.
-        expect_close(cached.weights, near(r.weights()));
-        expect_equal(cached.weights, read(exact.weights));
-        expect_equal(cached.out, read(exact.out));
-      });
-    }
+      const Values w = r.weights();
+      Values mixed(by_row.elements());
+      r.for_each_term([&](const auto& t) { mixed[t.in_rows] += w[t.weight] * r.values[t.in_kv]; });
+      expect_close(cached.out, near(mixed));
+    });
   }
 }
 

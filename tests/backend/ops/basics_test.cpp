@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "backend/ops/op_test.h"
+#include "support/backends.h"
 
 namespace limn::test {
 namespace {
@@ -84,12 +85,15 @@ TEST_P(OpTest, ReluBackwardPassesOnlyWherePositive) {
 double reference_activation(ops::ActivationFunction function, double x) {
   if (function == ops::ActivationFunction::kSigmoid) return 1 / (1 + std::exp(-x));
   if (function == ops::ActivationFunction::kTanh) return std::tanh(x);
+  if (function == ops::ActivationFunction::kSilu) return x / (1 + std::exp(-x));
+  if (function == ops::ActivationFunction::kTanhGelu)
+    return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
   return x * std::erfc(-x / std::numbers::sqrt2) / 2;
 }
 
 TEST_P(OpTest, ActivationAndItsBackward) {
   using enum ops::ActivationFunction;
-  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh}) {
+  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh, kTanhGelu, kSilu}) {
     const auto f = [&](double x) { return reference_activation(function, x); };
     for (const int64_t count : kCounts) {
       at_every_alignment([&] {
@@ -107,7 +111,8 @@ TEST_P(OpTest, ActivationAndItsBackward) {
           // A central difference shares no formula with the kernels, and is good to 1e-9 here.
           constexpr double kStep = 0x1p-16;
           const double derivative = (f(x[i] + kStep) - f(x[i] - kStep)) / (2 * kStep);
-          outputs.push_back(Expected::within(f(x[i]), function == kGelu ? x[i] : 1));
+          outputs.push_back(
+              Expected::within(f(x[i]), function == kSigmoid || function == kTanh ? 1 : x[i]));
           gradients.push_back(Expected::within(gradient[i] * derivative, gradient[i]));
         }
         expect_close(y, outputs);
@@ -128,6 +133,29 @@ TEST_P(OpTest, MultiplyMayOverwriteItsFirstFactor) {
         Values expected(count);
         for (int64_t i = 0; i < count; ++i) expected[i] = a[i] * b[i];
         expect_equal(out, expected);
+      });
+    }
+  }
+}
+
+TEST_P(OpTest, RotateTurnsEachHeadsPairsEitherWay) {
+  for (const auto& [heads, size] : {std::pair<int64_t, int64_t>{1, 2}, {3, 16}, {2, 22}}) {
+    for (const bool inverse : {false, true}) {
+      at_every_alignment([&, heads = heads, size = size] {
+        const Shape shape{3, heads * size};
+        const Array x = inverse ? variable(real(), shape) : input(real(), shape);
+        const Array angles = input(kF32, {3, size});
+        const Array out = inverse ? x : output(real(), shape);
+        run(ops::Rotate{x, angles, out, inverse});
+        Expectations expected;
+        for (int64_t i = 0; i < shape.elements(); ++i) {
+          const int64_t half = size / 2;
+          const int64_t cosine = i / shape[1] * size + i % half;
+          const double partner = i % size < half ? -x[i + half] : x[i - half];
+          expected.push_back(Expected::within(
+              x[i] * angles[cosine] + (inverse ? -1 : 1) * partner * angles[cosine + half], 2));
+        }
+        expect_close(out, expected);
       });
     }
   }
@@ -240,6 +268,39 @@ TEST_P(OpTest, Gemm) {
     }
   }
 }
+
+class WideningOpTest : public OpTest {};
+
+TEST_P(WideningOpTest, GemmTakesBf16WeightsBesideFp32Rows) {
+  // These reach the dot products, whole and partial panels, several slabs of depth, and oneDNN.
+  for (const Product& sizes : std::vector<Product>{{1, 2, 32},
+                                                   {7, 67, 64},
+                                                   {5, 1, 32},
+                                                   {3, 9, 21},
+                                                   {13, 131, 27},
+                                                   {14, 70, 800},
+                                                   {193, 5, 9}}) {
+    for (int flags = 0; flags < 8; flags += flags == 1 ? 5 : 1) {
+      const Product p{sizes.m,          sizes.n,          sizes.k,         false,
+                      (flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0};
+      const Array a = input(kF32, {p.m, p.k});
+      const Array b = input(kBf16, p.transpose_b ? Shape{p.n, p.k} : Shape{p.k, p.n});
+      const Array bias = p.bias ? input(kF32, {p.n}) : Array();
+      const Array out = output(kF32, {p.m, p.n}, p.add);
+      run(ops::Gemm{a, b, bias, out, false, p.transpose_b, p.add});
+      expect_close(out, reference_product(p, a, b, bias, start_sums(out, p.add), kF32));
+    }
+  }
+}
+
+std::vector<Target> cpus_in_fp32() {
+  std::vector<Target> targets;
+  for (const std::string& name : cpu_targets()) targets.push_back({name, kF32});
+  return targets;
+}
+
+INSTANTIATE_TEST_SUITE_P(On, WideningOpTest, ::testing::ValuesIn(cpus_in_fp32()),
+                         [](const auto& instance) { return instance.param.backend; });
 
 }  // namespace
 }  // namespace limn::test

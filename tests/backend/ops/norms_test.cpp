@@ -45,42 +45,44 @@ TEST_P(OpTest, ScaleColumnsLeavesOutWhatIsAbsent) {
 
 TEST_P(OpTest, LayerNormAndItsBackward) {
   for (const Shape& shape : {Shape{1, 1}, Shape{3, 7}, Shape{9, 24}, Shape{2, 387}}) {
-    at_every_alignment([&] {
-      const int64_t columns = shape[1];
-      const Array x = input(real(), shape, draw(shape, -1, 3));
-      const Array gain = input(kF32, {columns});
-      const Array bias = input(kF32, {columns});
-      const Array dy = input(real(), shape);
-      const Array y = output(real(), shape);
-      const Array dx = output(real(), shape);
-      const Array normalized = output(real(), shape);
-      run(ops::LayerNorm{x, gain, bias, y, kEpsilon});
-      run(ops::LayerNormBackward{x, gain, dy, dx, normalized, kEpsilon});
+    for (const bool rms : {false, true}) {
+      at_every_alignment([&] {
+        const int64_t columns = shape[1];
+        const Array x = input(real(), shape, draw(shape, -1, 3));
+        const Array gain = input(kF32, {columns});
+        const Array bias = rms ? Array() : input(kF32, {columns});
+        const Array dy = input(real(), shape);
+        const Array y = output(real(), shape);
+        const Array dx = output(real(), shape);
+        const Array normalized = output(real(), shape);
+        run(ops::LayerNorm{x, gain, bias, y, kEpsilon, rms});
+        run(ops::LayerNormBackward{x, gain, dy, dx, normalized, kEpsilon, rms});
 
-      Expectations outputs, gradients, standard;
-      for (int64_t first = 0; first < shape.elements(); first += columns) {
-        const auto mean_of = [&](const auto& term) {
-          double sum = 0;
-          for (int64_t c = 0; c < columns; ++c) sum += term(c);
-          return sum / columns;
-        };
-        const double mean = mean_of([&](int64_t c) { return x[first + c]; });
-        const double deviation = std::sqrt(
-            kEpsilon + mean_of([&](int64_t c) { return std::pow(x[first + c] - mean, 2); }));
-        const auto z = [&](int64_t c) { return (x[first + c] - mean) / deviation; };
-        const auto dz = [&](int64_t c) { return dy[first + c] * gain[c]; };
-        const double shift = mean_of(dz);
-        const double slope = mean_of([&](int64_t c) { return dz(c) * z(c); });
-        for (int64_t c = 0; c < columns; ++c) {
-          standard.push_back(Expected::within(z(c), 3));
-          outputs.push_back(Expected::within(z(c) * gain[c] + bias[c], 3));
-          gradients.push_back(Expected::within((dz(c) - shift - z(c) * slope) / deviation, 3));
+        Expectations outputs, gradients, standard;
+        for (int64_t first = 0; first < shape.elements(); first += columns) {
+          const auto mean_of = [&](const auto& term) {
+            double sum = 0;
+            for (int64_t c = 0; c < columns; ++c) sum += term(c);
+            return sum / columns;
+          };
+          const double mean = rms ? 0 : mean_of([&](int64_t c) { return x[first + c]; });
+          const double deviation = std::sqrt(
+              kEpsilon + mean_of([&](int64_t c) { return std::pow(x[first + c] - mean, 2); }));
+          const auto z = [&](int64_t c) { return (x[first + c] - mean) / deviation; };
+          const auto dz = [&](int64_t c) { return dy[first + c] * gain[c]; };
+          const double shift = rms ? 0 : mean_of(dz);
+          const double slope = mean_of([&](int64_t c) { return dz(c) * z(c); });
+          for (int64_t c = 0; c < columns; ++c) {
+            standard.push_back(Expected::within(z(c), 3));
+            outputs.push_back(Expected::within(z(c) * gain[c] + (rms ? 0 : bias[c]), 3));
+            gradients.push_back(Expected::within((dz(c) - shift - z(c) * slope) / deviation, 3));
+          }
         }
-      }
-      expect_close(y, outputs);
-      expect_close(normalized, standard);
-      expect_close(dx, gradients);
-    });
+        expect_close(y, outputs);
+        expect_close(normalized, standard);
+        expect_close(dx, gradients);
+      });
+    }
   }
 }
 

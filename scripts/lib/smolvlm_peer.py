@@ -1,0 +1,157 @@
+"""SmolVLM in transformers and PEFT, for scripts/bench_smolvlm.py. It prints lines of JSON."""
+
+import argparse
+import csv
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor
+
+IGNORED = -100
+Step = Callable[[], Tensor]
+
+
+class Peer:
+    def __init__(self, name: str, prompt: str) -> None:
+        self.processor = transformers.AutoProcessor.from_pretrained(name)
+        self.processor.image_processor.do_image_splitting = False
+        self.model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype="float32")
+        turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
+        self.prompt = self.processor.apply_chat_template([turn], add_generation_prompt=True)
+
+    def inputs(self, files: list[Path]) -> Any:
+        images = [[Image.open(file).convert("RGB")] for file in files]
+        return self.processor(text=[self.prompt] * len(files), images=images, return_tensors="pt")
+
+    @torch.inference_mode()
+    def caption(self, files: list[Path], batch_size: int) -> None:
+        for first in range(0, len(files), batch_size):
+            inputs = self.inputs(files[first : first + batch_size])
+            ids = self.model.generate(**inputs, max_new_tokens=512)[:, inputs.input_ids.shape[1] :]
+            for text in self.processor.batch_decode(ids, skip_special_tokens=True):
+                print(json.dumps({"caption": text.strip()}), flush=True)
+
+    @torch.inference_mode()
+    def seconds_per_token(self, file: Path, tokens: int) -> float:
+        inputs = self.inputs([file])
+        times: list[float] = []
+
+        def note_time(_ids: Tensor, scores: Tensor) -> Tensor:
+            times.append(time.perf_counter())
+            return scores
+
+        self.model.generate(
+            **inputs, min_new_tokens=tokens, max_new_tokens=tokens, logits_processor=[note_time]
+        )
+        return (times[-1] - times[0]) / (tokens - 1)
+
+
+class Training:
+    """Three ways to take the same step, on some pictures with all their captions."""
+
+    def __init__(self, peer: Peer, captions: Path) -> None:
+        import peft  # noqa: PLC0415  # Captioning would pay for this import.
+
+        with captions.open(newline="", encoding="utf-8") as file:
+            rows = itertools.groupby(csv.DictReader(file), lambda row: row["image"])
+            texts = {name: [row["caption"] for row in own] for name, own in rows}
+        self.inputs = peer.inputs([Path(name) for name in texts])
+        tokenizer = peer.processor.tokenizer
+        self.answers = [
+            [tokenizer(f" {text}<end_of_utterance>").input_ids for text in own]
+            for own in texts.values()
+        ]
+        self.prefix: list[int] = self.inputs.input_ids[0].tolist()
+        self.net = peer.model
+        with torch.no_grad():
+            self.features = self.net.get_image_features(self.inputs.pixel_values).pooler_output
+        layers = r".*text_model.*\.(q|k|v|o|gate|up|down)_proj"
+        peft.get_peft_model(self.net, peft.LoraConfig(r=16, lora_alpha=16, target_modules=layers))
+        self.trained = [p for p in self.net.train().parameters() if p.requires_grad]
+        self.optimizer = torch.optim.AdamW(self.trained, 1e-5, fused=True)
+
+    def repeated(self, *, from_pixels: bool) -> Tensor:
+        """Each caption is a row of the batch, with a copy of its picture and its prompt."""
+        owners = [i for i, own in enumerate(self.answers) for _ in own]
+        answers = [answer for own in self.answers for answer in own]
+        ids = padded([self.prefix + answer for answer in answers], 0)
+        labels = padded([[IGNORED] * len(self.prefix) + answer for answer in answers], IGNORED)
+        image = {"image_hidden_states": self.features[owners]}
+        if from_pixels:
+            image = {"pixel_values": self.inputs.pixel_values[owners]}
+        loss: Tensor = self.net(input_ids=ids, labels=labels, use_cache=False, **image).loss
+        return loss
+
+    def shared(self) -> Tensor:
+        """A picture's captions follow one prefix, and only their logits are computed."""
+        before = len(self.prefix)
+        ids, parts, positions, rows, targets = [], [], [], [], []
+        for image, own in enumerate(self.answers):
+            ids.append(list(self.prefix))
+            parts.append([0] * before)
+            positions.append(list(range(before)))
+            for part, answer in enumerate(own, 1):
+                count, start = len(answer) - 1, len(ids[-1])
+                rows += [(image, i) for i in (before - 1, *range(start, start + count))]
+                targets += answer
+                ids[-1] += answer[:-1]
+                parts[-1] += [part] * count
+                positions[-1] += range(before, before + count)
+        of_row = padded(parts, -1)
+        sees = (of_row[:, None] == 0) | (of_row[:, None] == of_row[:, :, None])
+        hidden = self.net.model(
+            input_ids=padded(ids, 0),
+            position_ids=padded(positions, 0),
+            attention_mask=sees.tril()[:, None],
+            image_hidden_states=self.features,
+            use_cache=False,
+        ).last_hidden_state
+        logits = self.net.lm_head(hidden[tuple(torch.tensor(rows).T)])
+        return torch.nn.functional.cross_entropy(logits, torch.tensor(targets))
+
+    def time(self, step: Step) -> Iterator[float]:
+        while True:
+            began = time.perf_counter()
+            torch.autograd.backward(step())
+            torch.nn.utils.clip_grad_norm_(self.trained, 1)
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            yield time.perf_counter() - began
+
+
+def padded(rows: list[list[int]], filler: int) -> Tensor:
+    longest = max(map(len, rows))
+    return torch.tensor([row + [filler] * (longest - len(row)) for row in rows])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=["caption", "token", "shared", "repeated", "pixels"])
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--prompt", required=True)
+    parser.add_argument("--count", type=int, default=1, help="the batch size, tokens or steps")
+    options = parser.parse_args()
+    peer = Peer(options.model, options.prompt)
+    if options.job == "caption":
+        peer.caption(options.files, options.count)
+    elif options.job == "token":
+        print(json.dumps({"seconds": peer.seconds_per_token(options.files[0], options.count)}))
+    else:
+        training = Training(peer, options.files[0])
+        step: Step = training.shared
+        if options.job != "shared":
+            step = lambda: training.repeated(from_pixels=options.job == "pixels")  # noqa: E731
+        for seconds in itertools.islice(training.time(step), options.count):
+            print(json.dumps({"seconds": seconds}))
+
+
+if __name__ == "__main__":
+    main()
