@@ -107,7 +107,8 @@ def make_model(processor: Any) -> Any:
     disturb(model)
     model.bfloat16().save_pretrained(OUTPUT / "model")
     processor.save_pretrained(OUTPUT / "model")
-    return model.double()
+    # The conversion has rounded the rotary frequencies too, so the model is loaded anew.
+    return type(model).from_pretrained(OUTPUT / "model", dtype=torch.float64)
 
 
 def inputs_for(processor: Any, index: int, prompt: str, answer: str = "", **more: Any) -> Any:

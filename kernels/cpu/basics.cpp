@@ -64,11 +64,13 @@ struct Tanh {
   }
 };
 
+// In these two, 1 - y is computed as a sigmoid, since the difference would cancel for a large x.
+
 struct Silu {
   static HWY_INLINE Vec value(Vec x) { return x / (splat(1) + exponential(hn::Neg(x))); }
   static HWY_INLINE Vec derivative(Vec x) {
     const Vec y = sigmoid(x);
-    return hn::MulAdd(x * y, splat(1) - y, y);
+    return hn::MulAdd(x * y, sigmoid(hn::Neg(x)), y);
   }
 };
 
@@ -80,7 +82,7 @@ struct TanhGelu {
   static HWY_INLINE Vec derivative(Vec x) {
     const Vec y = sigmoid(argument(x));
     const Vec slope = hn::MulAdd(x * x, splat(3 * math::kGeluCubic), splat(math::kGeluLinear));
-    return hn::MulAdd(x * y * (splat(1) - y), slope, y);
+    return hn::MulAdd(x * y * sigmoid(hn::Neg(argument(x))), slope, y);
   }
 };
 

@@ -91,11 +91,13 @@ struct Tanh {
   }
 };
 
+// In these two, 1 - y is computed as a sigmoid, since the difference would cancel for a large x.
+
 struct Silu {
   __device__ static float value(float x) { return x * Sigmoid::value(x); }
   __device__ static float derivative(float x) {
     const float y = Sigmoid::value(x);
-    return y + x * y * (1.0F - y);
+    return y + x * y * Sigmoid::value(-x);
   }
 };
 
@@ -106,7 +108,7 @@ struct TanhGelu {
   __device__ static float value(float x) { return x * gate(x); }
   __device__ static float derivative(float x) {
     const float y = gate(x);
-    return y + x * y * (1.0F - y) * (math::kGeluLinear + 3 * math::kGeluCubic * x * x);
+    return y + x * y * gate(-x) * (math::kGeluLinear + 3 * math::kGeluCubic * x * x);
   }
 };
 

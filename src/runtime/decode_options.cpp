@@ -16,8 +16,8 @@ constexpr int kProseLookahead = 4;
 Fields DecodeOptions::search_fields() {
   return {
       {"beam_size", &beam_size,
-       "Captions kept while searching; 1 is greedy (default 2, or 1 for a published model, or "
-       "``n_best``)",
+       "Captions kept while searching; 1 is greedy (default 2; for a pretrained model 1, or 3 once "
+       "fine-tuned; at least ``n_best``)",
        1, 100000},
       {"n_best", &n_best, "List this many captions or samples, with their words' log-probabilities",
        1, 10000},

@@ -118,7 +118,7 @@ MemoryPlan plan_memory(nn::Device& device, const ModelBuilder& model, const Work
 
 std::string memory_remedy(const nn::Device& device, const Workload& work) {
   return fmt::format(
-      "{}, or {}use a smaller model or ``seq_per_img``",
+      "{}, or {}use a smaller ``rnn_size``, ``lora_rank`` or ``seq_per_img``",
       device.info().is_gpu
           ? "see with nvidia-smi what else is using the card, choose another ``gpuid``"
           : "close other programs, raise the job's memory limit",

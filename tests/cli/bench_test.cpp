@@ -95,8 +95,11 @@ TEST_F(Bench, TimesEveryRecipeWithoutANetwork) {
   std::map<std::string, Json> results;
   for (const auto& file : std::filesystem::directory_iterator(source_folder() / "data/recipes")) {
     const std::string recipe = file.path().stem();
-    results[recipe] =
-        run_json(kSmall + Words{"--config", recipe, "--num_images=4", "--vocab_size=10"});
+    // A pretrained captioner has no random twin, so the tiny one stands in for it.
+    const Words tiny{"bench", "--seconds=0", "--start_from",
+                     source_folder() / "data/fixtures/smolvlm/model"};
+    results[recipe] = run_json((recipe == "finetune" ? tiny : kSmall) +
+                               Words{"--config", recipe, "--num_images=4", "--vocab_size=10"});
     EXPECT_GT(results[recipe]["jobs"]["finetune"]["images_per_s"], 0) << recipe;
   }
   EXPECT_EQ(results["coco-best"]["model"]["encoder"], "dinov2");
@@ -109,8 +112,8 @@ TEST_F(Bench, GivesDinoV2BaseItsOwnWidthAndHeads) {
   const Json result =
       run_json({"bench", "--cnn_model=facebook/dinov2-base", "--crop_size=14", "--rnn_size=8",
                 "--input_encoding_size=8", "--batch_size=1", "--num_images=1", "--vocab_size=10",
-                "--seconds=0", "--jobs=frozen", "--by_op"});
-  EXPECT_THAT(result["jobs"]["frozen"]["ops"].dump(),
+                "--seconds=0", "--jobs=finetune", "--by_op"});
+  EXPECT_THAT(result["jobs"]["finetune"]["ops"].dump(),
               AllOf(HasSubstr("fp32[3072, 768]"), HasSubstr("weights fp32[2, 12, 2]")));
 }
 

@@ -161,9 +161,9 @@ TEST_F(Resume, RefusesADamagedCheckpoint) {
   EXPECT_THAT(failure(train_command({"--resume"})), HasSubstr("cut short"));
 
   std::string newer = good;
-  newer.at(good.find("format_version\\\":1") + 17) = '2';
+  newer.at(good.find("format_version\\\":1") + 17) = '3';
   folder.write(kLast, newer);
-  EXPECT_THAT(failure(train_command({"--resume"})), HasSubstr("format version 2"));
+  EXPECT_THAT(failure(train_command({"--resume"})), HasSubstr("format version 3"));
 }
 
 TEST_F(Resume, TwoRunsCannotShareAnId) {

@@ -32,7 +32,7 @@ class StoredFloatsTest : public ::testing::Test {
 };
 
 TEST_F(StoredFloatsTest, AreMappedOnlyIfAligned) {
-  EXPECT_EQ(store_at(4100).map()[4999], 4999);
+  EXPECT_EQ(static_cast<const float*>(store_at(4100).map())[4999], 4999);
   StoredFloats unaligned = store_at(4102);
   EXPECT_EQ(unaligned.map(), nullptr);
   std::vector<float> values(2);
@@ -42,7 +42,7 @@ TEST_F(StoredFloatsTest, AreMappedOnlyIfAligned) {
 
 TEST_F(StoredFloatsTest, OutliveTheirNameAndAnEqualCopy) {
   StoredFloats stored = store_at(8);
-  const float* values = static_cast<const float*>(stored.map());
+  const auto* values = static_cast<const float*>(stored.map());
   overwrite(contents(8, 0));
   EXPECT_NO_THROW(stored.require_unchanged());
   write_file_atomically(folder / "weights", contents(8, 1));
@@ -61,9 +61,9 @@ TEST_F(StoredFloatsTest, NoticeAnotherFileWrittenOverTheirs) {
 
 TEST_F(StoredFloatsTest, NameAFileThatIsCutShortUnderTheirMapping) {
   StoredFloats stored = store_at(8);
-  static_cast<const float*>(stored.map());
+  stored.map();
   StoredFloats newest = store_at(8);
-  const volatile float* values = static_cast<const float*>(newest.map());
+  const auto* values = static_cast<const volatile float*>(newest.map());
   stored.unmap();
   overwrite("");
   const auto read_last = [&] { static_cast<void>(values[4999] + 1); };

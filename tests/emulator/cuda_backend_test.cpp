@@ -60,6 +60,7 @@ class EveryOp {
         ops::Activation{x(rows), x(rows)},
         ops::ActivationBackward{x(rows), x(rows)},
         ops::Multiply{x(rows), x(rows), x(rows)},
+        ops::Rotate{x(rows), f({3, 8}), x(rows)},
         ops::ScaleColumns{.in = x(rows), .gain = f({16}), .out = x(rows)},
         ops::LayerNorm{x(rows), f({16}), f({16}), x(rows)},
         ops::LayerNormBackward{x(rows), f({16}), x(rows), x(rows), x(rows)},

@@ -12,7 +12,8 @@ import pytest
 from conftest import PROGRAM
 
 ROOT = Path(__file__).resolve().parents[2]
-RECIPES = sorted(file.stem for file in (ROOT / "data/recipes").glob("*.toml"))
+# The recipe finetune has a benchmark of its own, scripts/bench_smolvlm.py.
+RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - {"finetune"})
 SMALL = ["--cnn_width=0.05", "--crop_size=64", "--batch_size=2", "--vocab_size=20", "--seconds=0"]
 SIZES = ("cnn_parameters", "lm_parameters")
 

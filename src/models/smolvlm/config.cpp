@@ -61,7 +61,7 @@ ModelOutline SmolVlmConfig::outline() const {
       .decoder_pattern = adapters.layers.empty() ? "*" : "*.lora_?.weight",
       .takes_prompts = true,
       .takes_tiles = true,
-      .beam_size = is_fine_tuned_ ? 2 : 1,
+      .beam_size = is_fine_tuned_ ? 3 : 1,
       .cpu_batch_size = 8};
 }
 
