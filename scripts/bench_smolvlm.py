@@ -93,7 +93,8 @@ class Contest:
 
 
 JOBS: dict[str, Callable[[Contest], Times]] = {
-    job.__name__: job for job in (Contest.one_photograph, Contest.token, Contest.folder, Contest.step)
+    job.__name__: job
+    for job in (Contest.one_photograph, Contest.token, Contest.folder, Contest.step)
 }
 
 
@@ -113,7 +114,10 @@ def main() -> None:
             medians = {side: statistics.median(each[side] for each in rounds) for side in rounds[0]}
             ours = medians.pop("limn")
             for side, theirs in medians.items():
-                print(f"{job}: limn {ours:.4g} s, {side} {theirs:.4g} s: {theirs / ours:.2f} times")
+                print(
+                    f"{job}: limn {ours:.4g} s, {side} {theirs:.4g} s: {theirs / ours:.2f} times",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

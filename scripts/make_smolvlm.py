@@ -5,13 +5,12 @@ transformers and PEFT save them, and expected.safetensors has what those two com
 float64. It also has a sample of what the real SmolVLM-256M and SigLIP make of one picture.
 tests/train/smolvlm_test.cpp holds limn to it all.
 
-Needs torch, transformers, peft and Pillow, and downloads two models. It takes no arguments.
+Needs torch, torchvision, transformers, peft and Pillow, and downloads two models. It takes no arguments.
 """
 
 import json
 import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import peft
@@ -21,6 +20,9 @@ import transformers
 from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor
+from transformers import BatchFeature
+from transformers import Idefics3Processor as Processor
+from transformers import PreTrainedModel as Model
 
 OUTPUT = Path(__file__).resolve().parent.parent / "data/fixtures/smolvlm"
 REAL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -59,7 +61,7 @@ def picture(index: int) -> Image.Image:
     return Image.fromarray(((x * x // 7 + (3 + index) * y + 60 * c) % 256).astype(np.uint8))
 
 
-def make_processor() -> Any:
+def make_processor() -> Processor:
     grid = [f"<row_{r}_col_{c}>" for r in range(1, 7) for c in range(1, 7)]
     special = ["<|im_start|>", "<global-img>", *grid, "<fake_token_around_image>", "<image>", END]
     pre = tokenizers.pre_tokenizers
@@ -73,11 +75,13 @@ def make_processor() -> Any:
     )
     bpe.train_from_iterator([*TEXTS, *["\n\n"] * 9], trainer)
     bpe.add_special_tokens(special)
-    images = transformers.Idefics3ImageProcessorPil(
+    images = transformers.Idefics3ImageProcessor(
         size={"longest_edge": 64}, max_image_size={"longest_edge": 16}
     )
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=bpe, pad_token=END)
-    return transformers.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=TEMPLATE)
+    return transformers.Idefics3Processor(
+        images, tokenizer, image_seq_len=4, chat_template=TEMPLATE
+    )
 
 
 def disturb(model: torch.nn.Module) -> None:
@@ -92,7 +96,7 @@ TOWER = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2}
 TOWER |= {"num_attention_heads": 2, "image_size": 16, "patch_size": 4}
 
 
-def make_model(processor: Any) -> Any:
+def make_model(processor: Processor) -> Model:
     decoder = {"model_type": "llama", "hidden_size": 32, "intermediate_size": 48}
     decoder |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
     decoder |= {"vocab_size": len(processor.tokenizer), "rope_theta": 500, "rms_norm_eps": 1e-3}
@@ -111,15 +115,18 @@ def make_model(processor: Any) -> Any:
     return type(model).from_pretrained(OUTPUT / "model", dtype=torch.float64)
 
 
-def inputs_for(processor: Any, index: int, prompt: str, answer: str = "", **more: Any) -> Any:
+def inputs_for(
+    processor: Processor, index: int, prompt: str, answer: str = "", *, tiles: bool = False
+) -> BatchFeature:
     turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
     text = processor.apply_chat_template([turn], add_generation_prompt=True)
-    more = {"do_image_splitting": False, "return_tensors": "pt"} | more
-    return processor(text=text + (f" {answer}{END}" if answer else ""), images=[picture(index)], **more)
+    more = {"do_image_splitting": tiles, "return_tensors": "pt"}
+    return processor(
+        text=text + (f" {answer}{END}" if answer else ""), images=[picture(index)], **more
+    )
 
 
-@torch.no_grad()
-def greedy_logits(model: Any, inputs: Any, steps: int = STEPS) -> Tensor:
+def greedy_logits(model: Model, inputs: BatchFeature, steps: int = STEPS) -> Tensor:
     """Each step's logits, when the likeliest token follows."""
     found = model.generate(
         **inputs.to(model.dtype),
@@ -132,7 +139,7 @@ def greedy_logits(model: Any, inputs: Any, steps: int = STEPS) -> Tensor:
     return torch.cat(found.logits)
 
 
-def loss_and_gradients(model: Any, processor: Any, prefix: str) -> dict[str, Tensor]:
+def loss_and_gradients(model: Model, processor: Processor, prefix: str) -> dict[str, Tensor]:
     """Each answer is read with a copy of its picture and its prompt."""
     losses = []
     for index, prompt, answer in ANSWERS:
@@ -151,7 +158,7 @@ def loss_and_gradients(model: Any, processor: Any, prefix: str) -> dict[str, Ten
     return found
 
 
-def adapt(model: Any) -> Any:
+def adapt(model: Model) -> Model:
     """A bare q_proj matches the tower's too, as it does in most people's adapters."""
     targets = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
     config = peft.LoraConfig(r=3, lora_alpha=2, use_rslora=True, target_modules=targets)
@@ -163,8 +170,7 @@ def adapt(model: Any) -> Any:
     return adapted.double()
 
 
-@torch.no_grad()
-def siglip_features(model: Any, size: int) -> Tensor:
+def siglip_features(model: Model, size: int) -> Tensor:
     """The vector, of the picture that scripts/make_architectures.py uses."""
     i = torch.arange(3 * size * size)
     x, y = i % size, i // size
@@ -182,7 +188,7 @@ def make_siglip() -> Tensor:
 
 
 def from_real_models() -> dict[str, Tensor]:
-    processor = transformers.AutoProcessor.from_pretrained(REAL_MODEL, backend="pil")
+    processor = transformers.AutoProcessor.from_pretrained(REAL_MODEL)
     model = transformers.AutoModelForImageTextToText.from_pretrained(REAL_MODEL, dtype="float32")
     siglip = transformers.SiglipVisionModel.from_pretrained(REAL_SIGLIP)
     return {
@@ -196,7 +202,7 @@ def main() -> None:
     shutil.rmtree(OUTPUT, ignore_errors=True)
     processor = make_processor()
     model = make_model(processor)
-    tiled = inputs_for(processor, 0, PROMPT, do_image_splitting=True)
+    tiled = inputs_for(processor, 0, PROMPT, tiles=True)
     expected = {
         "whole": greedy_logits(model, inputs_for(processor, 0, PROMPT)),
         "other": greedy_logits(model, inputs_for(processor, 1, TEXTS[0])),

@@ -7,7 +7,6 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -26,11 +25,10 @@ class Peer:
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
         self.prompt = self.processor.apply_chat_template([turn], add_generation_prompt=True)
 
-    def inputs(self, files: list[Path]) -> Any:
+    def inputs(self, files: list[Path]) -> transformers.BatchFeature:
         images = [[Image.open(file).convert("RGB")] for file in files]
         return self.processor(text=[self.prompt] * len(files), images=images, return_tensors="pt")
 
-    @torch.inference_mode()
     def caption(self, files: list[Path], batch_size: int) -> None:
         for first in range(0, len(files), batch_size):
             inputs = self.inputs(files[first : first + batch_size])
@@ -38,7 +36,6 @@ class Peer:
             for text in self.processor.batch_decode(ids, skip_special_tokens=True):
                 print(json.dumps({"caption": text.strip()}), flush=True)
 
-    @torch.inference_mode()
     def seconds_per_token(self, file: Path, tokens: int) -> float:
         inputs = self.inputs([file])
         times: list[float] = []
@@ -57,7 +54,7 @@ class Training:
     """Three ways to take the same step, on some pictures with all their captions."""
 
     def __init__(self, peer: Peer, captions: Path) -> None:
-        import peft  # noqa: PLC0415  # Captioning would pay for this import.
+        import peft  # Captioning would pay for this import.
 
         with captions.open(newline="", encoding="utf-8") as file:
             rows = itertools.groupby(csv.DictReader(file), lambda row: row["image"])
@@ -71,11 +68,17 @@ class Training:
         self.prefix: list[int] = self.inputs.input_ids[0].tolist()
         self.net = peer.model
         with torch.no_grad():
-            self.features = self.net.get_image_features(self.inputs.pixel_values).pooler_output
+            found = self.net.get_image_features(self.inputs.pixel_values)
+        self.features = torch.stack(list(found.pooler_output))
         layers = r".*text_model.*\.(q|k|v|o|gate|up|down)_proj"
         peft.get_peft_model(self.net, peft.LoraConfig(r=16, lora_alpha=16, target_modules=layers))
         self.trained = [p for p in self.net.train().parameters() if p.requires_grad]
         self.optimizer = torch.optim.AdamW(self.trained, 1e-5, fused=True)
+
+    def embed(self, ids: Tensor, features: Tensor) -> Tensor:
+        is_image = (ids == self.net.config.image_token_id)[..., None]
+        rows: Tensor = self.net.get_input_embeddings()(ids).masked_scatter(is_image, features)
+        return rows
 
     def repeated(self, *, from_pixels: bool) -> Tensor:
         """Each caption is a row of the batch, with a copy of its picture and its prompt."""
@@ -83,10 +86,10 @@ class Training:
         answers = [answer for own in self.answers for answer in own]
         ids = padded([self.prefix + answer for answer in answers], 0)
         labels = padded([[IGNORED] * len(self.prefix) + answer for answer in answers], IGNORED)
-        image = {"image_hidden_states": self.features[owners]}
+        inputs = {"inputs_embeds": self.embed(ids, self.features[owners])}
         if from_pixels:
-            image = {"pixel_values": self.inputs.pixel_values[owners]}
-        loss: Tensor = self.net(input_ids=ids, labels=labels, use_cache=False, **image).loss
+            inputs = {"input_ids": ids, "pixel_values": self.inputs.pixel_values[owners]}
+        loss: Tensor = self.net(**inputs, labels=labels, use_cache=False).loss
         return loss
 
     def shared(self) -> Tensor:
@@ -107,10 +110,9 @@ class Training:
         of_row = padded(parts, -1)
         sees = (of_row[:, None] == 0) | (of_row[:, None] == of_row[:, :, None])
         hidden = self.net.model(
-            input_ids=padded(ids, 0),
+            inputs_embeds=self.embed(padded(ids, 0), self.features),
             position_ids=padded(positions, 0),
             attention_mask=sees.tril()[:, None],
-            image_hidden_states=self.features,
             use_cache=False,
         ).last_hidden_state
         logits = self.net.lm_head(hidden[tuple(torch.tensor(rows).T)])
@@ -141,9 +143,11 @@ def main() -> None:
     options = parser.parse_args()
     peer = Peer(options.model, options.prompt)
     if options.job == "caption":
-        peer.caption(options.files, options.count)
+        with torch.inference_mode():
+            peer.caption(options.files, options.count)
     elif options.job == "token":
-        print(json.dumps({"seconds": peer.seconds_per_token(options.files[0], options.count)}))
+        with torch.inference_mode():
+            print(json.dumps({"seconds": peer.seconds_per_token(options.files[0], options.count)}))
     else:
         training = Training(peer, options.files[0])
         step: Step = training.shared

@@ -39,7 +39,8 @@ bool Field::accepts(const FieldValue& value) const {
 }
 
 void Field::set(const FieldValue& value) const {
-  if (!accepts(value)) throw Error(fmt::format("the setting {} cannot be {}", name, to_string(value)));
+  if (!accepts(value))
+    throw Error(fmt::format("the setting {} cannot be {}", name, to_string(value)));
   std::visit(
       []<class T, class Stored>(T* member, const Stored& stored) {
         if constexpr (std::is_arithmetic_v<T> == std::is_arithmetic_v<Stored>) {

@@ -23,7 +23,13 @@ double height_at(double x, Filter filter) {
   return x >= -kLanczosLobes && x < kLanczosLobes ? sinc(x) * sinc(x / kLanczosLobes) : 0;
 }
 
-Window window_at(int position, int old_size, int new_size, Filter filter) {
+/// The source pixels that make one new pixel, before their weights are rounded.
+struct Taps {
+  size_t first;
+  std::vector<double> weights;
+};
+
+Taps taps_at(int position, int old_size, int new_size, Filter filter) {
   const double scale = static_cast<double>(old_size) / new_size;
   const double slope = 1 / std::max(scale, 1.0);
   const double reach = std::max(scale, 1.0) * (filter == Filter::kLanczos ? kLanczosLobes : 1);
@@ -31,25 +37,34 @@ Window window_at(int position, int old_size, int new_size, Filter filter) {
   const auto edge = [&](double x) {
     return std::clamp(static_cast<int>(std::floor(x + 0.5)), 0, old_size);
   };
-  const int first = edge(centre - reach);
-  const int end = edge(centre + reach);
+  Taps taps{static_cast<size_t>(edge(centre - reach)), {}};
+  for (int x = edge(centre - reach); x < edge(centre + reach); ++x)
+    taps.weights.push_back(height_at((x - centre + 0.5) * slope, filter));
+  const double total = std::accumulate(taps.weights.begin(), taps.weights.end(), 0.0);
+  for (double& weight : taps.weights) weight /= total;
+  return taps;
+}
 
-  std::vector<double> heights;
-  for (int x = first; x < end; ++x) {
-    heights.push_back(height_at((x - centre + 0.5) * slope, filter));
-  }
-  const double total = std::accumulate(heights.begin(), heights.end(), 0.0);
-  Window window{static_cast<size_t>(first), {}};
-  for (const double height : heights) {
-    window.weights.push_back(
-        static_cast<int32_t>(std::copysign(0.5, height) + height / total * (1 << kWeightBits)));
-  }
-  return window;
+/// PyTorch rounds to as many bits as let the largest weight fit an int16.
+int bits_in_pytorch(const std::vector<Taps>& all) {
+  double largest = 0;
+  for (const Taps& taps : all) largest = std::max(largest, std::ranges::max(taps.weights));
+  int bits = 0;
+  while (bits < kWeightBits && std::lround(std::ldexp(largest, bits + 1)) <= INT16_MAX) ++bits;
+  return bits;
 }
 
 std::vector<Window> windows_for(int old_size, int new_size, Filter filter) {
-  std::vector<Window> windows(new_size);
-  for (int i = 0; i < new_size; ++i) windows[i] = window_at(i, old_size, new_size, filter);
+  std::vector<Taps> all(new_size);
+  for (int i = 0; i < new_size; ++i) all[i] = taps_at(i, old_size, new_size, filter);
+  const int bits = filter == Filter::kLanczos ? bits_in_pytorch(all) : kWeightBits;
+  std::vector<Window> windows;
+  for (const Taps& taps : all) {
+    Window& window = windows.emplace_back(Window{taps.first, {}});
+    for (const double weight : taps.weights)
+      window.weights.push_back(static_cast<int32_t>(std::lround(std::ldexp(weight, bits))) *
+                               (1 << (kWeightBits - bits)));
+  }
   return windows;
 }
 
@@ -69,9 +84,10 @@ Image resize_down(const Image& image, int height, Filter filter) {
 
 Image resize(const Image& image, int width, int height, Filter filter) {
   if (image.width == width && image.height == height) return image;
-  // The order of the two passes is Pillow 13's. Earlier versions always resize the width first, and
-  // can differ by one grey level.
-  if (image.height - height > std::max(0, 2 * (image.width - width))) {
+  // The order of the two passes is Pillow 13's. Earlier versions, and PyTorch, always resize the
+  // width first, and can differ by one grey level.
+  if (filter == Filter::kBilinear &&
+      image.height - height > std::max(0, 2 * (image.width - width))) {
     return resize_across(resize_down(image, height, filter), width, filter);
   }
   return resize_down(resize_across(image, width, filter), height, filter);

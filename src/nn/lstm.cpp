@@ -43,8 +43,10 @@ Lstm::Lstm(const Scope& scope, const std::string& name, const Options& o)
           {name + "weight_ih" + o.suffix, {4 * o.units, o.inputs}, torch_uniform(o.inputs)})),
       weight_hh_(scope.add(
           {name + "weight_hh" + o.suffix, {4 * o.units, o.units}, torch_uniform(o.units)})),
-      bias_ih_(scope.add_fp32({name + "bias_ih" + o.suffix, {4 * o.units}, torch_uniform(o.inputs)})),
-      bias_hh_(scope.add_fp32({name + "bias_hh" + o.suffix, {4 * o.units}, torch_uniform(o.units)})) {
+      bias_ih_(
+          scope.add_fp32({name + "bias_ih" + o.suffix, {4 * o.units}, torch_uniform(o.inputs)})),
+      bias_hh_(
+          scope.add_fp32({name + "bias_hh" + o.suffix, {4 * o.units}, torch_uniform(o.units)})) {
   bias_ih_.initializer.shift = [o](int64_t i) { return i / o.units == 1 ? o.forget_bias : 0; };
 }
 
@@ -69,7 +71,8 @@ Value Lstm::operator()(Tape& tape, const Value& input,
   tape.record(
       output, parameters(), [this, &tape, &device, input, trace](const Temporary& gradient) {
         const Temporary grad_gates = gate_gradients(device, trace, gradient);
-        if (tape.needs_backward({}, parameters())) parameter_gradients(tape, grad_gates, trace.input, earlier_hiddens(device, trace));
+        if (tape.needs_backward({}, parameters()))
+          parameter_gradients(tape, grad_gates, trace.input, earlier_hiddens(device, trace));
         pass_back(tape, grad_gates, weight_ih_, input);
       });
   return output;
@@ -172,7 +175,8 @@ Temporary Lstm::earlier_hiddens(Device& device, const Trace& trace) {
   return copies;
 }
 
-void Lstm::parameter_gradients(Tape& tape, const Tensor& grad_gates, const Tensor& input, const Tensor& previous) const {
+void Lstm::parameter_gradients(Tape& tape, const Tensor& grad_gates, const Tensor& input,
+                               const Tensor& previous) const {
   Device& device = tape.device();
   const auto accumulate = [&](Parameter& weight, const Tensor& gates, const Tensor& inputs) {
     if (!tape.trains(weight)) return;
@@ -191,7 +195,8 @@ void Lstm::parameter_gradients(Tape& tape, const Tensor& grad_gates, const Tenso
   for (Parameter* bias : {&bias_ih_, &bias_hh_}) {
     if (!tape.trains(*bias)) continue;
     const bool add = bias->add_to_gradient();
-    if (summed != nullptr) return device.run(ops::Copy{.in = summed->gradient, .out = bias->gradient});
+    if (summed != nullptr)
+      return device.run(ops::Copy{.in = summed->gradient, .out = bias->gradient});
     device.run(ops::ColumnSum{.in = grad_gates, .out = bias->gradient, .add = add});
     summed = bias;
   }

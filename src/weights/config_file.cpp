@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include <nlohmann/json.hpp>
 #include "limn/core/error.h"
 #include "limn/core/limits.h"
-#include <nlohmann/json.hpp>
 
 namespace limn {
 
@@ -25,7 +25,9 @@ ConfigFile::ConfigFile(const Path& path) : path_(path) {
   }
 }
 
-bool ConfigFile::has(const std::string& key) const { return root().contains(key) && !root()[key].is_null(); }
+bool ConfigFile::has(const std::string& key) const {
+  return root().contains(key) && !root()[key].is_null();
+}
 
 ConfigFile ConfigFile::section(const std::string& key) const {
   if (!has(key) || !root()[key].is_object()) refuse(key, "where an object is expected");

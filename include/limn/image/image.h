@@ -31,7 +31,8 @@ bool is_web_image(std::string_view bytes);
 
 enum class Filter : uint8_t { kBilinear, kLanczos };
 
-/// Equals Pillow's `resize` with the same filter, byte for byte.
+/// Both filters are anti-aliased. Byte for byte, the bilinear one equals Pillow's, and Lanczos's
+/// equals torchvision's, which transformers uses.
 Image resize(const Image& image, int width, int height, Filter filter = Filter::kBilinear);
 Image crop(const Image& image, int left, int top, int width, int height);
 /// Throws unless the image has pixels, and as many bytes as its size needs.

@@ -18,8 +18,8 @@ class PatchPositions {
     int64_t side = 0;
   };
 
-  PatchPositions(const Scope& scope, const std::string& token_name,
-                 const std::string& table_name, const Options& options);
+  PatchPositions(const Scope& scope, const std::string& token_name, const std::string& table_name,
+                 const Options& options);
   /// [n, side, side, width] to [n (1 + side side), width].
   Value operator()(Tape& tape, const Value& patches) const;
 

@@ -17,7 +17,9 @@ class WordTokenizer final : public Tokenizer {
     return {words_.size(), words_.size(), words_.find(std::string(Vocabulary::kUnknown))};
   }
   const std::vector<std::string>& tokens() const override { return words_.words(); }
-  std::optional<int32_t> find(const std::string& token) const override { return words_.find(token); }
+  std::optional<int32_t> find(const std::string& token) const override {
+    return words_.find(token);
+  }
   std::string decode(std::span<const int32_t> ids) const override { return words_.decode(ids); }
   TokenizerKind kind() const override { return words_.tokenizer(); }
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
 #include "limn/core/error.h"
 #include "limn/weights/base_model.h"
-#include <nlohmann/json.hpp>
 
 namespace limn {
 namespace {
