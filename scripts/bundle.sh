@@ -84,6 +84,8 @@ if [[ -e $build/liblimn-mpi.so ]]; then
   ln -sr "$top/lib/liblimn-mpi.so" "$top/build"
 fi
 ln -s ../data/recipes "$top/lib/recipes"
+# A program that the bundled loader starts takes that loader for itself.
+ln -s ../data/recipes "$top/glibc/recipes"
 ln -s ../build/limn "$top/bin/limn"
 cp -r "$root"/{LICENSE,README.md,data,docs,scripts} "$top"
 describe_commit >"$top/COMMIT"

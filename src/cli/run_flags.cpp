@@ -12,10 +12,7 @@ namespace limn::cli {
 
 namespace {
 
-void settle_data_flags(FieldValues& given, const Flags& flags) {
-  // A folder with a text file beside each picture is its own list of captions.
-  if (given.contains("images_root") && !given.contains("input_h5"))
-    given.try_emplace("captions", given["images_root"]);
+void require_one_source_of_data(const FieldValues& given, const Flags& flags) {
   if (!given.contains("input_h5") && !given.contains("input_json")) return;
   for (const char* name : {"captions", "images_root", "num_val", "num_test", "train_list",
                            "val_list", "test_list", "image_size"}) {
@@ -27,18 +24,27 @@ void settle_data_flags(FieldValues& given, const Flags& flags) {
   }
 }
 
+bool prepares_data(const FieldValues& given) {
+  return given.contains("captions") || given.contains("images_root");
+}
+
 bool fine_tunes_pretrained(const FieldValues& given) {
   if (const auto start = given.find("start_from");
       start != given.end() && !to_string(start->second).empty())
     return is_pretrained(to_string(start->second));
   if (const auto type = given.find("model_type"); type != given.end())
     return to_string(type->second) != model_families().front().name;
-  return given.contains("captions") && !given.contains("cnn_model") && !given.contains("decoder");
+  return prepares_data(given) && !given.contains("cnn_model") && !given.contains("decoder");
 }
 
 /// The recipe finetune, under whatever has been given.
 FieldValues finetune_defaults(Flags& flags, RunFields& targets, const FieldValues& given) {
-  flags.apply_config(find_recipe_folder().value_or("") / "finetune.toml");
+  const std::optional<Path> folder = find_recipe_folder();
+  if (!folder)
+    throw Error(
+        "fine-tuning needs limn's recipes, which are not beside this program; install it with "
+        "cmake --install, or run it from its build folder");
+  flags.apply_config(*folder / "finetune.toml");
   FieldValues defaults = given_values(flags, targets.fields());
   std::erase_if(defaults, [&](const auto& entry) { return given.contains(entry.first); });
   // A given end or schedule replaces the recipe's, and a whole decoder needs a lower rate than
@@ -82,13 +88,16 @@ std::optional<RunRequest> parse_run_flags(Flags& flags, const std::vector<std::s
   if (!flags.parse(arguments)) return std::nullopt;
 
   request.given = given_values(flags, targets.fields());
-  settle_data_flags(request.given, flags);
+  require_one_source_of_data(request.given, flags);
   if (fine_tunes_pretrained(request.given)) {
     request.defaults = finetune_defaults(flags, targets, request.given);
-  } else if (request.given.contains("captions") && !request.given.contains("max_epochs") &&
+  } else if (prepares_data(request.given) && !request.given.contains("max_epochs") &&
              !request.given.contains("max_iters")) {
     request.defaults["patience"] = int64_t{5};
   }
+  // A folder with a text file beside each picture is its own list of captions.
+  if (request.given.contains("images_root"))
+    request.defaults["captions"] = request.given["images_root"];
   const auto settings = settings_of(request);
   if (flags.from_config("warmup_iters") && settings.schedule.max_warmup_share < 1)
     request.defaults.insert(request.given.extract("warmup_iters"));

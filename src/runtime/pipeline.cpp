@@ -216,15 +216,35 @@ std::vector<Encoded> Pipeline::encode(std::span<const Batch> sources) {
 
 std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
                                                const DecodeOptions& options) {
-  const SearchOptions how = options.to_search(tokenizer(), max_length(options));
+  SearchOptions how = options.to_search(tokenizer(), max_length(options));
   const SampleSeed seed{Random(options.seed, "sampling").bits(), options.first_source};
-  std::vector<Result> results;
-  for (std::vector<Hypothesis>& found :
-       search(models_[0]->device(), search_problem(models_, encoded), how, seed)) {
-    Result& result =
-        results.emplace_back(Result{tokenizer().decode(found[0].tokens), std::move(found)});
-    result.is_cut = tokenizer().is_subword() && !result.hypotheses[0].ended();
-    if (result.is_cut && options.max_length == 0)
+  const auto run_search = [&](const SearchOptions& rules) {
+    std::vector<Result> found;
+    for (std::vector<Hypothesis>& best :
+         search(models_[0]->device(), search_problem(models_, encoded), rules, seed)) {
+      const bool is_cut = tokenizer().is_subword() && !best[0].ended();
+      found.push_back({.text = tokenizer().decode(best[0].tokens),
+                       .hypotheses = std::move(best),
+                       .is_cut = is_cut});
+    }
+    return found;
+  };
+  std::vector<Result> results = run_search(how);
+
+  // Prose that has not ended one sentence by the model's own limit is caught in a loop.
+  const auto loops = [](const Result& result) {
+    return result.is_cut && whole_sentences(result.text).empty();
+  };
+  if (options.max_length == 0 && !how.sample && !how.no_repeat_trigrams &&
+      std::ranges::any_of(results, loops)) {
+    how.no_repeat_trigrams = true;
+    std::vector<Result> again = run_search(how);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (loops(results[i])) results[i] = std::move(again[i]);
+    }
+  }
+  for (Result& result : results) {
+    if (options.max_length == 0 && result.is_cut && !loops(result))
       result.text.resize(whole_sentences(result.text).size());
   }
   if (options.first_source < options.attention_maps) add_attention(encoded, results);

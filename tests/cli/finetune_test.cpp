@@ -1,4 +1,5 @@
 // `limn caption` and `limn train --captions` with a tiny pretrained model.
+#include <set>
 #include "cli/with_mpi.h"
 
 namespace limn::test {
@@ -131,6 +132,30 @@ TEST_F(Finetune, RowsKeepTheirPromptsAndTheCommonestBecomesTheModels) {
   EXPECT_NE(first_loss("Its colour?"), first_loss("Its size?"));
   EXPECT_EQ(caption_of({"--model", kBest}), caption_of({"--model", kBest, "--prompt=Name it"}));
   EXPECT_NE(caption_of({"--model", kBest}), caption_of({"--model", kBest, "--prompt=Other"}));
+}
+
+TEST_F(Finetune, ACaptionThatLoopsIsWrittenAgainUnlessALengthWasGiven) {
+  const auto loops = [&](const Words& flags) {
+    const Json words = run_json(Words{"caption", "--model=model", "--n_best=1", kPicture} +
+                                flags)["n_best"][0]["words"];
+    std::set<Json> trigrams;
+    for (size_t i = 2; i < words.size(); ++i)
+      trigrams.insert(Json::array({words[i - 2], words[i - 1], words[i]}));
+    return 2 * trigrams.size() + 4 < words.size();
+  };
+  EXPECT_TRUE(loops({"--max_length=512"}));
+  EXPECT_FALSE(loops({}));
+}
+
+TEST_F(Finetune, AFolderOfSidecarsIsEnoughAndAResumeNeedsOnlyThePreparedData) {
+  for (int i = 1; i <= 3; ++i) {
+    folder.write(fmt::format("own/{}.png", i),
+                 read_file(folder / fmt::format("shapes/images/00000{}.png", i)));
+    folder.write(fmt::format("own/{}.txt", i), fmt::format("Picture {}.", i));
+  }
+  run_json({"train", "--images_root=own", "--start_from=model", "--max_iters=1"});
+  fs::rename(folder / "own", folder / "gone");
+  EXPECT_EQ(run_json({"train", "--resume", "--max_iters=2"})["resumed_from"], 1);
 }
 
 TEST_F(Finetune, ACaptionIsLearntWholeOrRefused) {

@@ -36,7 +36,6 @@ class Bundle : public ::testing::Test {
 };
 
 TEST_F(Bundle, BringsItsLibrariesAndRehearsesTheGpuCheck) {
-  // With up to 20 MB of photographs for the GPU check, 60 MB then have to be carried.
   // This leaves 20 MB for photographs in an upload of 60 MB to a machine with a card.
   EXPECT_LT(file_size(archive), 40'000'000U);
   expect_no_gpl_codecs(launch.folder / "limn");
@@ -73,7 +72,7 @@ TEST_F(Bundle, BringsItsLibrariesAndRehearsesTheGpuCheck) {
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   const std::string report = read_file(launch.folder / "out/report.txt");
   for (const char* stage : {"doctor", "ops", "search", "model", "memcheck", "memcheck2", "graphs",
-                            "resume", "demo", "attention", "transformer", "bench"}) {
+                            "resume", "finetune", "demo", "attention", "transformer", "bench"}) {
     EXPECT_THAT(report, ::testing::ContainsRegex(std::string(stage) + " +passed")) << report;
   }
   EXPECT_THAT(report,

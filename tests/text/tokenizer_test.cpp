@@ -81,5 +81,12 @@ TEST(Vocabulary, RefusesARepeatedWord) {
   EXPECT_THAT(error_of([] { const Vocabulary repeated({"a", "dog", "a"}); }), HasSubstr("'a'"));
 }
 
+TEST(WholeSentences, DropWhatFollowsTheLastOne) {
+  EXPECT_EQ(whole_sentences("A dog! It costs $4.50 and"), "A dog!");
+  EXPECT_EQ(whole_sentences("One.\n\nTwo."), "One.\n\nTwo.");
+  EXPECT_EQ(whole_sentences("一只狗。它在"), "一只狗。");
+  EXPECT_EQ(whole_sentences("a bath with a bath with"), "");
+}
+
 }  // namespace
 }  // namespace limn::test

@@ -38,7 +38,7 @@ std::string folded_text(std::string_view text);
 /// Whether the text is mostly in a script that puts no spaces between words.
 bool is_unspaced(std::string_view text);
 
-/// Drops whatever follows the last whole sentence, if there is such a sentence.
+/// Drops whatever follows the last whole sentence, which may be all of the text.
 std::string_view whole_sentences(std::string_view text);
 
 struct SpecialTokens {

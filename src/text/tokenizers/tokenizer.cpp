@@ -101,7 +101,7 @@ std::string_view whole_sentences(std::string_view text) {
     if (const size_t at = text.rfind(mark); at != std::string_view::npos)
       end = std::max(end, at + (mark.size() == 2 ? 1 : mark.size()));
   }
-  return end == 0 || text.ends_with('.') ? text : text.substr(0, end);
+  return text.ends_with('.') ? text : text.substr(0, end);
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view /*caption*/) const {
