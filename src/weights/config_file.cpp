@@ -86,7 +86,7 @@ void ConfigFile::require_agreement(const FixedKeys& keys) const {
 void ConfigFile::require_known(const std::vector<std::string>& known) const {
   for (const auto& item : root().items()) {
     const json& value = item.value();
-    if (value.empty() || value == false || value == 0 || value == "") continue;
+    if (value.empty() || value == false || value == 0 || value == json("")) continue;
     const auto matches = [&](const std::string& pattern) {
       return fnmatch(pattern.c_str(), item.key().c_str(), 0) == 0;
     };

@@ -70,7 +70,7 @@ void multiply_in_general(const ops::Gemm& op, float* scratch) {
 void Products::run(const ops::Gemm& op) {
   const Method method = method_for(op);
   const Cost needs = cost(op);
-  float* scratch = needs.scratch_floats > 0 ? scratch_.take(needs.scratch_floats) : nullptr;
+  float* scratch = scratch_.take(needs.scratch_floats);
   if (method == Method::kGeneral) return multiply_in_general(op, scratch);
   if (method == Method::kWidening) return multiply_widening(op, scratch);
   if (method == Method::kStreamed) return multiply_streamed(op, scratch);

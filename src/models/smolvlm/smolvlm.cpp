@@ -112,6 +112,7 @@ class SmolVlm final : public Model, FeatureExtractor {
         nn::reshape(tape, patches, {patches.shape().elements() / (factor * line), factor * line});
     const Shape of_squares{patches.shape()[0] / (factor * factor), factor * sizes_.tower.width};
     std::vector<nn::Value> lines;
+    lines.reserve(factor);
     for (int64_t i = 0; i < factor; ++i)
       lines.push_back(
           nn::reshape(tape, nn::slice_columns(tape, bands, i * line, line), of_squares));

@@ -32,7 +32,7 @@ void require_plain_bpe(const ConfigFile& file) {
   for (const auto& item : model.items()) {
     const json& value = item.value();
     if (item.key() == "vocab" || item.key() == "merges" || value.is_null() || value == false ||
-        value == "" || value == "BPE")
+        value == json("") || value == "BPE")
       continue;
     file.section("model").refuse(item.key(), "and limn has only plain byte-level BPE");
   }
