@@ -7,7 +7,7 @@ from typing import Any
 
 RECIPES = Path(__file__).resolve().parents[2] / "data/recipes"
 
-OTHER_ENCODERS = ("vgg16", "vgg19", "vit-base", "dinov2-small")
+OTHER_ENCODERS = ("vgg16", "vgg19", "vit-base", "siglip-base", "dinov2-small")
 RESNET_BLOCKS = {
     "resnet18": (2, 2, 2, 2),
     "resnet34": (3, 4, 6, 3),
@@ -23,6 +23,7 @@ TWINS = {
     "timm/resnet50.a1_in1k": ("resnet50", 1),
     "microsoft/resnet-50": ("resnet50", 1),
     "google/vit-base-patch16-224": ("vit-base", 1),
+    "google/siglip-base-patch16-224": ("siglip-base", 1),
     "facebook/dinov2-small": ("dinov2-small", 1),
     "facebook/dinov2-base": ("dinov2-small", 2),
 } | {f"random:{name}": (name, 1) for name in (*OTHER_ENCODERS, *RESNET_BLOCKS)}

@@ -110,15 +110,22 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool =
     return mixed.transpose(1, 2).flatten(2)
 
 
+def feedforward(width: int, gelu: str) -> nn.Module:
+    expand, contract = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+    return nn.Sequential(nn.LayerNorm(width), expand, nn.GELU(gelu), contract)
+
+
+def in_whole_heads(width: int) -> int:
+    return HEAD_WIDTH * math.ceil(width / HEAD_WIDTH) if width > HEAD_WIDTH else width
+
+
 class VitLayer(nn.Module):
-    def __init__(self, width: int, layer_scale: bool) -> None:
+    def __init__(self, width: int, layer_scale: bool = False, gelu: str = "none") -> None:
         super().__init__()
         self.heads = max(1, width // HEAD_WIDTH)
         self.inputs = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.output = nn.Linear(width, width)
-        self.feedforward = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-        )
+        self.feedforward = feedforward(width, gelu)
         self.gains = nn.Parameter(torch.ones(2, width)) if layer_scale else None
 
     def join(self, x: Tensor, branch: Tensor, index: int) -> Tensor:
@@ -137,9 +144,7 @@ class Vit(Encoder):
         super().__init__()
         dino = name == "dinov2-small"
         patch, width = (14, scaled(384, scale)) if dino else (16, scaled(768, scale))
-        if width > HEAD_WIDTH:
-            width = HEAD_WIDTH * math.ceil(width / HEAD_WIDTH)
-        self.vector_size = self.grid_channels = width
+        self.vector_size = self.grid_channels = width = in_whole_heads(width)
         self.grid_side = crop_size // patch
         self.patches = nn.Conv2d(3, width, patch, patch)
         self.token = nn.Parameter(torch.zeros(1, 1, width))
@@ -153,9 +158,33 @@ class Vit(Encoder):
         return x[:, 0], x[:, 1:].transpose(1, 2).unflatten(2, (self.grid_side, self.grid_side))
 
 
+class Siglip(Encoder):
+    """It has no class token: a learnt probe attends to the patches to make the vector."""
+
+    def __init__(self, scale: float, crop_size: int) -> None:
+        super().__init__()
+        self.vector_size = self.grid_channels = width = in_whole_heads(scaled(768, scale))
+        self.grid_side = crop_size // 16
+        self.patches = nn.Conv2d(3, width, 16, 16)
+        self.positions = nn.Parameter(0.02 * torch.randn(self.grid_side**2, width))
+        layers = (VitLayer(width, gelu="tanh") for _ in range(VIT_LAYERS))
+        self.layers = nn.Sequential(*layers, nn.LayerNorm(width))
+        self.probe = nn.Parameter(torch.zeros(1, 1, width))
+        self.pool = nn.MultiheadAttention(width, max(1, width // HEAD_WIDTH), batch_first=True)
+        self.feedforward = feedforward(width, "tanh")
+
+    def forward(self, images: Tensor) -> Features:
+        x = self.layers(self.patches(images).flatten(2).transpose(1, 2) + self.positions)
+        pooled = self.pool(self.probe.expand(len(x), 1, -1), x, x, need_weights=False)[0][:, 0]
+        grid = x.transpose(1, 2).unflatten(2, (self.grid_side, self.grid_side))
+        return pooled + self.feedforward(pooled), grid
+
+
 def make_encoder(
     name: str, width: float, crop_size: int, dropout: float, vgg_pool: Callable[[], nn.Module]
 ) -> Encoder:
     if name in VGG_DEPTHS:
         return Vgg(name, width, crop_size, dropout, vgg_pool)
+    if name == "siglip-base":
+        return Siglip(width, crop_size)
     return (ResNet if name in RESNET_BLOCKS else Vit)(name, width, crop_size)

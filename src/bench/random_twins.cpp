@@ -20,6 +20,7 @@ constexpr std::array kTwins{Twin{"timm/vgg16.tv_in1k", "random:vgg16"},
                             Twin{"timm/resnet50.a1_in1k", "random:resnet50"},
                             Twin{"microsoft/resnet-50", "random:resnet50"},
                             Twin{"google/vit-base-patch16-224", "random:vit-base"},
+                            Twin{"google/siglip-base-patch16-224", "random:siglip-base"},
                             Twin{"facebook/dinov2-small", "random:dinov2-small"},
                             Twin{"facebook/dinov2-base", "random:dinov2-small", 2}};
 

@@ -73,7 +73,8 @@ RunSettings fit_to_data(RunSettings settings, const RunRequest& request, const D
 
   ValidationSettings& validation = settings.validation;
   const bool validates = validation.val_images_use != 0 && !dataset.images_in(Split::kVal).empty();
-  if (const int64_t epoch = std::max<int64_t>(1, images / batch_size);
+  // Rounding down would leave a few steps, and so one more validation, after the last epoch.
+  if (const int64_t epoch = ceil_div(images, batch_size);
       validates && !request.given.contains("save_checkpoint_every") &&
       epoch < validation.save_checkpoint_every) {
     validation.save_checkpoint_every = epoch;

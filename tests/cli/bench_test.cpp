@@ -98,7 +98,8 @@ TEST_F(Bench, TimesEveryRecipeWithoutANetwork) {
     // A pretrained captioner has no random twin, so the tiny one stands in for it.
     const Words tiny{"bench", "--seconds=0", "--start_from",
                      source_folder() / "data/fixtures/smolvlm/model"};
-    results[recipe] = run_json((recipe == "finetune" ? tiny : kSmall) +
+    const bool is_pretrained = recipe == "finetune" || recipe == "flickr8k-smolvlm";
+    results[recipe] = run_json((is_pretrained ? tiny : kSmall) +
                                Words{"--config", recipe, "--num_images=4", "--vocab_size=10"});
     EXPECT_GT(results[recipe]["jobs"]["finetune"]["images_per_s"], 0) << recipe;
   }

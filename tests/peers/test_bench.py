@@ -12,8 +12,9 @@ import pytest
 from conftest import PROGRAM
 
 ROOT = Path(__file__).resolve().parents[2]
-# The recipe finetune has a benchmark of its own, scripts/bench_smolvlm.py.
-RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - {"finetune"})
+# SmolVLM has a benchmark of its own, scripts/bench_smolvlm.py.
+PRETRAINED = {"finetune", "flickr8k-smolvlm"}
+RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - PRETRAINED)
 SMALL = ["--cnn_width=0.05", "--crop_size=64", "--batch_size=2", "--vocab_size=20", "--seconds=0"]
 SIZES = ("cnn_parameters", "lm_parameters")
 
