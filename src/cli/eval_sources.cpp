@@ -66,6 +66,23 @@ void require_some_held_out(const TrainingImages& trained_on, int64_t left_out, i
       left_out, example, trained_on.knows_pixels() ? "" : ", going by their names"));
 }
 
+/// Where the data has answers to this very prompt, the other pictures have none to score against.
+void keep_those_asked(const std::string& prompt, const Dataset& dataset,
+                      std::vector<int64_t>& images) {
+  if (prompt.empty()) return;
+  const auto is_asked = [&](int64_t image) {
+    return std::ranges::count(dataset.read_prompts(image), prompt) > 0;
+  };
+  if (std::ranges::none_of(images, is_asked)) {
+    if (dataset.read_prompts(images[0]).empty()) return;
+    return log_warning(
+        "no row has this --prompt, so each picture's references are the answers to its first "
+        "prompt");
+  }
+  if (const size_t others = std::erase_if(images, std::not_fn(is_asked)); others > 0)
+    log_info(fmt::format("{} images have no row with this --prompt, and are not scored", others));
+}
+
 HeldOut choose_images(const Pipeline& pipeline, const Dataset& dataset,
                       const EvalRequest& request) {
   const Split split = parse_split(request.split).value();
@@ -78,6 +95,7 @@ HeldOut choose_images(const Pipeline& pipeline, const Dataset& dataset,
   HeldOut chosen = select_held_out(trained_on, dataset, split, request.num_images);
   note_if_partial(chosen.images.size() + chosen.left_out, dataset.images_in(split).size());
   require_some_held_out(trained_on, chosen.left_out, std::ssize(chosen.images), chosen.example);
+  keep_those_asked(request.decoding.prompt, dataset, chosen.images);
   return chosen;
 }
 
@@ -118,10 +136,15 @@ EvalResult evaluate_split(Pipeline& pipeline, const EvalRequest& request, Progre
                             pipeline.image_size(), dataset->image_size()));
   }
   EvalResult result{.left_out = chosen.left_out,
-                    .scorer = Scorer(*dataset, images, {request.references, request.reading})};
+                    .scorer = Scorer(*dataset, images, {request.references, request.reading},
+                                     request.decoding.prompt)};
 
   const Evaluation evaluation =
       evaluate(pipeline, *dataset, images, {.decoding = request.decoding}, progress);
+  if (evaluation.cut_captions > 0 && request.decoding.max_length == 0)
+    log_warning(
+        fmt::format("{} captions had not ended at the model's limit; --max_length allows more",
+                    evaluation.cut_captions));
   result.loss = evaluation.loss;
   result.predictions = evaluation.predictions;
   result.hypotheses = evaluation.hypotheses;

@@ -77,10 +77,10 @@ void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const Dec
   std::stop_source stop;
   const auto report_one = [&](size_t index, Pipeline::Result result) {
     if (result.is_cut && options.max_length == 0) {
-      log_warning(
-          fmt::format("{}: the caption had not ended after {} tokens, so only its whole sentences "
-                      "are kept; --max_length allows more, and --no_repeat_trigrams stops a loop",
-                      escape_controls(files[index].native()), result.hypotheses[0].tokens.size()));
+      log_warning(fmt::format(
+          "{}: the caption had not ended after {} tokens, so any unfinished sentence after a whole "
+          "one is dropped; --max_length allows more, and --no_repeat_trigrams stops a loop",
+          escape_controls(files[index].native()), result.hypotheses[0].tokens.size()));
     }
     report(index, std::move(result));
     task.update(static_cast<int64_t>(index) + 1);

@@ -44,6 +44,12 @@ PageHead head_of(const RunState& state, const Path& report) {
   if (const auto first = state.val_metrics_history.find(0);
       iteration > 0 && first != state.val_metrics_history.end())
     head.figures.emplace_back("CIDEr before training", first->second.at("CIDEr"));
+  if (const auto best = state.val_metrics_history.find(state.best_iteration);
+      state.best_score && state.best_iteration != iteration &&
+      best != state.val_metrics_history.end())
+    head.figures.emplace_back(
+        fmt::format("CIDEr of the best model, at iteration {}", state.best_iteration),
+        best->second.at("CIDEr"));
   if (std::string warning = one_caption_warning(state.val_predictions); !warning.empty()) {
     head.warnings.push_back(spell_flags(warning));
   }
@@ -73,6 +79,10 @@ void LiveReport::stepped(const RunState& state) {
 
 void LiveReport::saved(const RunState& state) {
   attempt([&] { page_->samples = samples(state); });
+  page_->samples_title =
+      state.best_predictions.empty()
+          ? "Captions from the latest validation"
+          : fmt::format("Captions of the best model, from iteration {}", state.best_iteration);
   update(state);
 }
 
@@ -123,19 +133,24 @@ void LiveReport::write_page(bool running) {
 }
 
 std::vector<Card> LiveReport::samples(const RunState& state) const {
-  const std::span<const int64_t> images = val_images_.first(
-      std::min({size_t{kShownCaptions}, val_images_.size(), state.val_predictions.size()}));
+  // A comparison of before and after is of the model that the user gets.
+  const std::vector<Prediction>& shown =
+      state.best_predictions.empty() ? state.val_predictions : state.best_predictions;
+  const std::span<const int64_t> images =
+      val_images_.first(std::min({size_t{kShownCaptions}, val_images_.size(), shown.size()}));
   std::vector<ScoredCaption> pairs =
-      Scorer(dataset_, images, {}).pair_with(std::span(state.val_predictions).first(images.size()));
+      Scorer(dataset_, images, {}).pair_with(std::span(shown).first(images.size()));
   std::vector<Card> cards;
   for (size_t i = 0; i < images.size(); ++i) {
     // A run may have been resumed on other data.
-    if (state.val_predictions[i].image_id != dataset_.id(images[i])) continue;
+    if (shown[i].image_id != dataset_.id(images[i])) continue;
     cards.push_back({.name = dataset_.name(images[i]),
                      .picture = inline_picture(dataset_.read_image(images[i])),
                      .caption = std::move(pairs[i].candidate),
                      .references = std::move(pairs[i].references),
-                     .attention = state.val_predictions[i].attention});
+                     .attention = shown[i].attention});
+    if (const auto prompts = dataset_.read_prompts(images[i]); !prompts.empty())
+      cards.back().prompt = prompts[0];
     if (state.iteration > 0 && i < state.first_predictions.size() &&
         state.first_predictions[i].image_id == dataset_.id(images[i]))
       cards.back().before = state.first_predictions[i].caption;

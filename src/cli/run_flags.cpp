@@ -37,6 +37,14 @@ bool fine_tunes_pretrained(const FieldValues& given) {
   return prepares_data(given) && !given.contains("cnn_model") && !given.contains("decoder");
 }
 
+bool trains_whole_decoder(const FieldValues& given) {
+  FieldValues values = given;
+  if (const auto start = given.find("start_from");
+      start != given.end() && is_fine_tuned_checkpoint(to_string(start->second)))
+    values.merge(FieldValues(Checkpoint(to_string(start->second)).settings()));
+  return values.contains("lora_rank") && values["lora_rank"] == FieldValue(int64_t{0});
+}
+
 /// The recipe finetune, under whatever has been given.
 FieldValues finetune_defaults(Flags& flags, RunFields& targets, const FieldValues& given) {
   const std::optional<Path> folder = find_recipe_folder();
@@ -55,8 +63,9 @@ FieldValues finetune_defaults(Flags& flags, RunFields& targets, const FieldValue
   };
   if (given.contains("learning_rate_decay_start") || is("max_epochs", -1) || is("max_iters", -1))
     defaults.erase("cosine_decay");
+  if (!trains_whole_decoder(given)) return defaults;
   for (const char* rate : {"learning_rate", "self_critical_learning_rate"}) {
-    if (is("lora_rank", 0) && defaults.contains(rate)) std::get<double>(defaults[rate]) /= 10;
+    if (defaults.contains(rate)) std::get<double>(defaults[rate]) /= 10;
   }
   return defaults;
 }

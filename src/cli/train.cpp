@@ -86,7 +86,7 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
       cluster.leads() ? std::make_unique<RunFiles>(output.checkpoint_path, output.id) : nullptr;
   const auto progress =
       cluster.leads() ? make_progress_display() : std::make_unique<ProcessProgress>();
-  const ChosenRun run = choose_run(*request, *progress);
+  ChosenRun run = choose_run(*request, *progress);
   require_same_request(cluster, run);
 
   doctor::warn_of_machine(run.settings.device.gpuid);
@@ -95,11 +95,7 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
 
   const std::shared_ptr<const Checkpoint> first_model = find_first_model(run, *progress);
   const bool reads_labels = !first_model || !first_model->base;
-  if (!run.settings.data.captions.empty()) {
-    cluster.together([&] {
-      if (cluster.leads()) prepare_run_data(run, first_model.get(), *progress);
-    });
-  }
+  run = with_prepared_data(std::move(run), paths.data(), first_model.get(), *progress, cluster);
   const Dataset dataset(run.settings.data.input_h5, run.settings.data.input_json);
   log_info("data: " + doctor::describe(dataset, reads_labels));
   require_same_data(cluster, dataset);

@@ -139,14 +139,25 @@ std::vector<std::string> Dataset::read_prompts(int64_t image) const {
   return read_entry_texts(contents_->json_file, entry, "prompts");
 }
 
-std::vector<std::vector<std::string>> Dataset::read_references(
-    std::span<const int64_t> images) const {
+std::vector<size_t> Dataset::answers_to(const std::string& prompt, int64_t image) const {
+  std::vector<std::string> prompts = read_prompts(image);
+  if (prompts.empty()) prompts.resize(read_raw_captions({&image, 1})[0].size());
+  const bool is_asked = !prompt.empty() && std::ranges::count(prompts, prompt) > 0;
+  std::vector<size_t> answers;
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    if (prompts[i] == (is_asked ? prompt : prompts[0])) answers.push_back(i);
+  }
+  return answers;
+}
+
+std::vector<std::vector<std::string>> Dataset::read_references(std::span<const int64_t> images,
+                                                               const std::string& prompt) const {
   std::vector<std::vector<std::string>> references = read_raw_captions(images);
   for (size_t i = 0; i < images.size(); ++i) {
-    const std::vector<std::string> prompts = read_prompts(images[i]);
-    for (int64_t k = std::ssize(prompts) - 1; k > 0; --k) {
-      if (prompts[k] != prompts[0]) references[i].erase(references[i].begin() + k);
-    }
+    if (!contents_->catalogue.images[images[i]].has_prompts) continue;
+    const std::vector<std::string> all = std::exchange(references[i], {});
+    for (const size_t answer : answers_to(prompt, images[i]))
+      references[i].push_back(all.at(answer));
   }
   return references;
 }

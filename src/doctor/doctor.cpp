@@ -142,13 +142,10 @@ class Doctor {
 
   /// A run's own data is prepared in a temporary folder, since the doctor changes nothing.
   void open_data() {
-    ChosenRun run = run_;
-    DataSettings& data = run.settings.data;
-    if (!data.captions.empty()) {
-      data.input_h5 = folder_.emplace().path() / "data.h5";
-      data.input_json = folder_->path() / "data.json";
-      prepare_run_data(run, saved_.get(), without_bar_);
-    }
+    const Path stem =
+        run_.settings.data.captions.empty() ? Path() : folder_.emplace().path() / "data";
+    const DataSettings data =
+        with_prepared_data(run_, stem, saved_.get(), without_bar_).settings.data;
     dataset_.emplace(data.input_h5, data.input_json);
   }
 

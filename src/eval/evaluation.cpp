@@ -21,7 +21,7 @@ constexpr int64_t kShuffledImages = 256;
 /// Sums the loss of a data set's captions, whose word indices need not be the model's.
 class LossMeter {
  public:
-  /// A `prompt` replaces the captions' own.
+  /// With a `prompt`, only the captions that are references for it count.
   LossMeter(Pipeline& pipeline, const Dataset& dataset, std::string prompt)
       : pipeline_(pipeline), dataset_(dataset), prompt_(std::move(prompt)) {
     const Tokenizer& tokenizer = pipeline.tokenizer();
@@ -36,7 +36,7 @@ class LossMeter {
     std::deque<Target> targets;
     std::vector<TargetRow> captions;
     for (int32_t row = 0; row < std::ssize(images); ++row) {
-      for (Target& read : targets_of(dataset_, images[row], &pipeline_.tokenizer())) {
+      for (Target& read : read_targets(images[row])) {
         Target& target = targets.emplace_back(std::move(read));
         if (!model_index_.empty()) target.tokens = translate(target.tokens);
         captions.push_back({.tokens = target.tokens,
@@ -58,6 +58,15 @@ class LossMeter {
   }
 
  private:
+  std::vector<Target> read_targets(int64_t image) const {
+    std::vector<Target> all = targets_of(dataset_, image, &pipeline_.tokenizer());
+    if (prompt_.empty()) return all;
+    std::vector<Target> answers;
+    for (const size_t answer : dataset_.answers_to(prompt_, image))
+      answers.push_back(std::move(all.at(answer)));
+    return answers;
+  }
+
   std::vector<int32_t> translate(Caption caption) {
     std::vector<int32_t> translated;
     for (const int32_t word : caption) {
@@ -109,6 +118,7 @@ Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const 
   LossMeter loss(pipeline, dataset, prompt);
   LossMeter shuffled(pipeline, dataset, prompt);
   std::optional<double> gain;
+  int64_t cut = 0;
   std::vector<Prediction> predictions;
   std::vector<std::vector<Hypothesis>> hypotheses;
   for (int64_t index = 0; index < batches; ++index) {
@@ -127,10 +137,11 @@ Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const 
       predictions.push_back(
           {dataset.id(batch[i]), captions[i].text, std::move(captions[i].attention)});
       hypotheses.push_back(std::move(captions[i].hypotheses));
+      cut += captions[i].is_cut ? 1 : 0;
     }
     task.update(std::ssize(predictions));
   }
-  return {loss.mean(), loss.tokens(), std::move(predictions), std::move(hypotheses), gain};
+  return {loss.mean(), loss.tokens(), std::move(predictions), std::move(hypotheses), gain, cut};
 }
 
 std::span<const int64_t> first_images(const Dataset& dataset, Split split, int64_t limit) {

@@ -71,14 +71,15 @@ std::string one_caption_warning(std::span<const Prediction> predictions) {
       predictions.size(), predictions[0].caption);
 }
 
-Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images, const ReferenceFile& file) {
+Scorer::Scorer(const Dataset& dataset, std::span<const int64_t> images, const ReferenceFile& file,
+               const std::string& prompt) {
   if (!file.path.empty()) {
     std::vector<ImageNames> names;
     for (const int64_t image : images)
       names.push_back({dataset.id(image), dataset.file_path(image)});
     references_ = look_up(names, file);
   } else if (dataset.has_raw_captions()) {
-    references_ = dataset.read_references(images);
+    references_ = dataset.read_references(images, prompt);
   } else {
     references_ = labels_as_text(dataset, images);
     comparable_ = false;

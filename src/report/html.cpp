@@ -37,6 +37,8 @@ std::string card(const Card& card) {
   if (!card.picture.empty()) {
     text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
   }
+  if (!card.prompt.empty())
+    text += fmt::format(R"(<p class="prompt" dir="auto">{}</p>)", escape(card.prompt));
   if (card.before)
     text += fmt::format(R"(<p class="before"><b>Before training:</b> <bdi>{}</bdi></p>)",
                         escape(*card.before));

@@ -27,7 +27,8 @@ void write_training_page(const Path& file, const TrainingPage& page) {
   for (const Chart& chart : page.charts) body += html::chart(chart);
   body += "</div>\n";
   if (!page.samples.empty()) {
-    body += "<h2>Captions from the latest validation</h2>\n" + html::cards(page.samples);
+    body +=
+        fmt::format("<h2>{}</h2>\n{}", html::escape(page.samples_title), html::cards(page.samples));
   }
   body += "<h2>Settings</h2>\n<dl id=\"settings\">";
   for (const auto& [name, value] : page.settings) {

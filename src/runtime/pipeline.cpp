@@ -145,10 +145,10 @@ void Pipeline::require_support(const DecodeOptions& options) const {
     };
     require(options.prompt.empty() || outline.takes_prompts, "prompt");
     require(!options.split_image || outline.takes_tiles, "split_image");
-    if (outline.positions > 0 && options.max_length > outline.positions)
-      throw UsageError(
-          fmt::format("``max_length`` is at most {} for this model, which has that many positions",
-                      outline.positions));
+    const int64_t positions = std::max(outline.positions, outline.context);
+    if (positions > 0 && options.max_length > positions)
+      throw UsageError(fmt::format(
+          "``max_length`` is at most {} for this model, which has that many positions", positions));
   }
 }
 

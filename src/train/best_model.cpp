@@ -52,6 +52,8 @@ void reconcile_best_model(const TrainingJob& job, const Validator& validator, Ru
   // The last weights have to be measured on this data too.
   state.val_loss_history.erase(state.iteration);
   state.val_metrics_history.erase(state.iteration);
+  // The score from before training is of the other data.
+  if (has_file && !state.first_predictions.empty()) state.val_metrics_history.erase(0);
 
   constexpr double kRounding = 1e-5;
   const bool same = state.best_score && std::abs(*state.best_score - earlier) < kRounding;

@@ -31,6 +31,8 @@ void CheckpointManager::save_scored(std::optional<double> score, const std::stri
 void CheckpointManager::write(bool as_best) {
   const RunPaths& paths = job_.paths;
   if (as_best) state_.best_iteration = state_.iteration;
+  if (as_best && !state_.first_predictions.empty())
+    state_.best_predictions = state_.val_predictions;
   if (writes()) {
     if (as_best) save_model(paths.best(), job_.model, provenance_, state_.iteration);
     save_run(paths.last(), job_.model, provenance_, state_, trainer_.optimizers());

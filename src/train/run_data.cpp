@@ -5,34 +5,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include <nlohmann/json.hpp>
 #include "limn/core/error.h"
 #include "limn/data/prepare.h"
 #include "limn/models/model_builder.h"
 #include "limn/process/log.h"
+#include "limn/weights/base_model.h"
 
 namespace limn {
 namespace {
 
-bool is_up_to_date(const ChosenRun& run) {
+/// A resumed run needs only its prepared data, so its sources may have gone.
+bool has_only_prepared_data(const ChosenRun& run) {
   const DataSettings& data = run.settings.data;
-  std::error_code absent;
-  if (!run.resumed || !exists(Path(data.input_h5), absent) ||
-      !exists(Path(data.input_json), absent))
-    return false;
+  if (!run.resumed || !exists(Path(data.input_h5))) return false;
   const FieldValues& saved = run.resumed->settings();
-  for (const char* name :
-       {"captions", "images_root", "num_val", "num_test", "train_list", "val_list", "test_list",
-        "image_size", "image_column", "caption_column", "prompt_column", "encoding"}) {
-    const auto given = run.request.given.find(name);
-    if (given != run.request.given.end() &&
-        (!saved.contains(name) || saved.at(name) != given->second))
-      return false;
-  }
-  // A file that has gone counts as unchanged, since the prepared data is all that the run needs.
-  const auto prepared_at = last_write_time(Path(data.input_json));
-  return std::ranges::all_of(
-      std::array{data.captions, data.train_list, data.val_list, data.test_list},
-      [&](const Path& file) { return last_write_time(file, absent) <= prepared_at; });
+  return std::ranges::any_of(
+      std::array{"captions", "images_root", "train_list", "val_list", "test_list"},
+      [&](const char* name) {
+        const auto source = saved.find(name);
+        return source != saved.end() && source->second != FieldValue("") &&
+               source->second == run.values.at(name) && !exists(Path(to_string(source->second)));
+      });
 }
 
 SplitRule split_rule(const DataSettings& data) {
@@ -52,27 +46,23 @@ SplitRule split_rule(const DataSettings& data) {
   return rule;
 }
 
-}  // namespace
-
-void prepare_run_data(const ChosenRun& run, const Checkpoint* first_model, Progress& progress) {
+uint64_t prepare_for(const ChosenRun& run, const Path& stem, const Checkpoint* first_model,
+                     Progress& progress) {
   const DataSettings& data = run.settings.data;
-  if (is_up_to_date(run)) return log_info(fmt::format("reusing the data in {}", data.input_h5));
-
   PrepareSettings settings{.caption_files = {data.captions},
                            .reading = run.settings.validation.reading,
                            .images_root = data.images_root,
                            .splits = split_rule(data),
-                           .output_h5 = data.input_h5,
-                           .output_json = data.input_json,
+
                            .strict = data.strict,
                            .threads = run.settings.device.threads};
   if (const auto crop = run.values.find("crop_size"); crop != run.values.end())
     settings.image_size = std::max(settings.image_size, std::get<int64_t>(crop->second));
-  if (data.image_size > 0) {
-    settings.image_size = data.image_size;
-  }
+  if (data.image_size > 0) settings.image_size = data.image_size;
+  std::string reader;
   if (first_model != nullptr) {
     const std::shared_ptr<const ModelConfig> config = read_config(*first_model);
+    if (config->base) reader = config->base->image_processor().root().dump();
     settings.for_raw_text = config->tokenizer->is_subword();
     if (data.image_size == 0) settings.image_size = config->image_size;
     if (settings.image_size == config->image_size)
@@ -80,7 +70,28 @@ void prepare_run_data(const ChosenRun& run, const Checkpoint* first_model, Progr
         return config->cut_into_squares(image, false).whole;
       };
   }
-  prepare(std::move(settings), progress);
+  return prepare_once(std::move(settings), stem, reader, progress);
+}
+
+}  // namespace
+
+ChosenRun with_prepared_data(ChosenRun run, const Path& stem, const Checkpoint* first_model,
+                             Progress& progress, const Cluster& cluster) {
+  DataSettings& data = run.settings.data;
+  if (data.captions.empty()) return run;
+  if (cluster.gather(int{has_only_prepared_data(run)})[0] != 0) {
+    log_info(fmt::format("the captions or pictures have moved, so this run goes on with {}",
+                         data.input_h5));
+    return run;
+  }
+  uint64_t digest = 0;
+  cluster.together([&] {
+    if (cluster.leads()) digest = prepare_for(run, stem, first_model, progress);
+  });
+  const NamedData files(absolute(stem), cluster.gather(digest)[0]);
+  run.values["input_h5"] = data.input_h5 = files.h5;
+  run.values["input_json"] = data.input_json = files.json;
+  return run;
 }
 
 }  // namespace limn

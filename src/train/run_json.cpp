@@ -75,6 +75,7 @@ json run_to_json(const RunState& state) {
               {"best_score", from_optional(state.best_score)},
               {"best_iter", state.best_iteration},
               {"best_measure", state.best_measure},
+              {"best_predictions", from_predictions(state.best_predictions)},
               {"optimizers", json::object()}});
   if (state.self_critical_from) run["self_critical_from"] = *state.self_critical_from;
   for (const auto& [group, optimizer] : state.optimizers) {
@@ -99,6 +100,7 @@ RunState run_from_json(const json& run) {
     state.optimizers[item.key()] = {item.value().at("name"), item.value().at("steps")};
   }
   state.val_predictions = to_predictions(run.at("val_predictions"));
+  state.best_predictions = to_predictions(run.value("best_predictions", json::array()));
   state.first_predictions = to_predictions(run.value("val_predictions_before", json::array()));
   return state;
 }

@@ -84,9 +84,10 @@ void name_own_files(ChosenRun& run) {
   const FieldValues& given = run.request.given;
   if (given.contains("input_h5") || given.contains("input_json")) run.values.erase("captions");
   const bool prepares = run.values.contains("captions") && !settings.data.captions.empty();
-  if (prepares) {
-    run.values["input_h5"] = absolute(paths.data_h5()).string();
-    run.values["input_json"] = absolute(paths.data_json()).string();
+  for (const char* file : {"input_h5", "input_json"}) {
+    if (!prepares || !run.resumed) continue;
+    const Path saved = to_string(run.values.at(file));
+    run.values[file] = absolute(paths.data()).replace_filename(saved.filename()).string();
   }
   bool has_own_cache =
       (prepares || is_pretrained(settings.start_from)) && !settings.optimizer.fine_tunes_at(0);

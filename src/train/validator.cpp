@@ -44,7 +44,9 @@ Validator::Validator(const TrainingJob& job)
   options_.decoding.batch_size = job.plan.settings.step.images_at_once();
   options_.decoding.attention_maps = kShownCaptions;
   if (!enabled() && settings_.val_images_use != 0) {
-    log_warning("the data has no val images, so there is no validation; see prepro's ``num_val``");
+    log_warning(
+        "the data has no val images, so there is no validation; ``num_val`` sets some aside when "
+        "it is prepared");
   }
   if (enabled() && settings_.language_eval) {
     scorer_.emplace(job.dataset, images_, settings_.reference_file());

@@ -113,11 +113,14 @@ TEST_F(Finetune, AMovedBaseIsAskedForAndAnotherBaseIsRefused) {
   EXPECT_THAT(failure({"caption", "--model", kBest, kPicture}), HasSubstr("--base_model"));
   EXPECT_EQ(caption_of({"--model", kBest, "--base_model=moved"}), before);
 
+  amend("moved/config.json", R"({"text_config": {"rope_parameters": {"rope_theta": 5}}})");
+  EXPECT_THAT(failure({"caption", "--model", kBest, "--base_model=moved", kPicture}),
+              HasSubstr("another config"));
   std::string weights = read_file(folder / "moved/model.safetensors");
   weights[weights.size() - 2] ^= 1;
   folder.write("moved/model.safetensors", weights);
   EXPECT_THAT(failure({"caption", "--model", kBest, "--base_model=moved", kPicture}),
-              HasSubstr("a different base"));
+              AllOf(HasSubstr("had the hash"), HasSubstr("a different base")));
 }
 
 TEST_F(Finetune, RowsKeepTheirPromptsAndTheCommonestBecomesTheModels) {
@@ -156,6 +159,60 @@ TEST_F(Finetune, AFolderOfSidecarsIsEnoughAndAResumeNeedsOnlyThePreparedData) {
   run_json({"train", "--images_root=own", "--start_from=model", "--max_iters=1"});
   fs::rename(folder / "own", folder / "gone");
   EXPECT_EQ(run_json({"train", "--resume", "--max_iters=2"})["resumed_from"], 1);
+}
+
+TEST_F(Finetune, ARunKeepsItsDataWhateverOtherRunsPrepareAndNoticesEditedCaptions) {
+  const auto write_rows = [&](const char* file, int count, const char* word) {
+    std::string rows = "image,caption\n";
+    for (int i = 1; i <= count; ++i) rows += fmt::format("00000{0}.png,{1} {0}\n", i, word);
+    folder.write(file, rows);
+    fs::last_write_time(folder / file,
+                        fs::last_write_time(folder / "data.json") - std::chrono::hours(1));
+  };
+  const auto data_of = [&](const char* model) {
+    return read_metadata(model)["settings"]["input_json"].get<std::string>();
+  };
+  write_rows("rows.csv", 8, "Shape");
+  write_rows("few.csv", 5, "Other");
+  run_json(finetune({"--captions=rows.csv", "--max_iters=1"}));
+  const std::string own = data_of(kLast);
+  failure(finetune({"--captions=few.csv", "--rnn_size=5"}), 2);
+  EXPECT_THAT(run({"train", "--resume", "--max_iters=2"}).err, HasSubstr("reusing the data"));
+  EXPECT_EQ(data_of(kLast), own);
+  EXPECT_EQ(read_json(own)["images"].size(), 8);
+
+  write_rows("rows.csv", 8, "Mended");
+  run_json({"train", "--resume", "--max_iters=3"});
+  EXPECT_THAT(read_file(data_of(kLast)), HasSubstr("Mended 1"));
+  EXPECT_THAT(read_file(own), HasSubstr("Shape 1"));
+}
+
+TEST_F(Finetune, EvalScoresAPromptAgainstItsOwnAnswersAndPlainRowsKeepTheirPrompt) {
+  std::string rows = "image,prompt,caption\n";
+  for (int i = 1; i <= 6; ++i)
+    rows += fmt::format(
+        "00000{0}.png,,Shape {0}\n00000{0}.png,How many?,Just {0}\n00000{0}.png,How many?,Only "
+        "{0}\n",
+        i);
+  folder.write("rows.csv", rows);
+  run_json(finetune({"--captions=rows.csv", "--max_iters=1"}));
+  EXPECT_THAT(read_metadata(kBest)["prompt"].get<std::string>(), HasSubstr("What is happening"));
+  run_json({"eval", "--model", kBest, "--split=val", "--prompt=How many?", "--max_length=4"});
+  EXPECT_THAT(read_file(folder / "vis/index.html"),
+              AllOf(HasSubstr(">Just "), Not(HasSubstr(">Shape "))));
+}
+
+TEST_F(Finetune, AWholeDecoderKeepsItsLowerRateInALaterRun) {
+  const Words data{"train", "--captions=shapes/captions.json", "--images_root=shapes/images",
+                   "--max_iters=1", "--val_images_use=0"};
+  run_json(data + Words{"--start_from=model", "--lora_rank=0"});
+  run_json(data + Words{"--start_from", kBest, "--id=again"});
+  EXPECT_NEAR(read_json("model_idagain.json")["opt"]["learning_rate"], 5e-5, 1e-12);
+}
+
+TEST_F(Finetune, ThePageShowsTheCaptionsOfTheModelThatWasKept) {
+  run_json(finetune({"--max_iters=2", "--save_checkpoint_every=1", "--learning_rate=0"}));
+  EXPECT_THAT(read_file(folder / "model_id.html"), HasSubstr("best model, from iteration 1<"));
 }
 
 TEST_F(Finetune, ACaptionIsLearntWholeOrRefused) {
@@ -222,7 +279,8 @@ TEST_F(Finetune, TheDoctorTriesAStepAndWritesNothing) {
   EXPECT_EQ(outcome.status, 0) << outcome.out;
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("none is cut"), HasSubstr("cached features, validation")));
-  EXPECT_FALSE(exists(folder / "model_id.data.h5"));
+  for (const auto& entry : fs::directory_iterator(folder.path()))
+    EXPECT_THAT(entry.path().filename(), Not(HasSubstr("model_id")));
 }
 
 }  // namespace

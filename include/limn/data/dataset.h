@@ -61,9 +61,12 @@ class Dataset {
   std::vector<std::vector<std::string>> read_raw_captions(std::span<const int64_t> images) const;
   /// One for each of the image's captions, or none at all.
   std::vector<std::string> read_prompts(int64_t image) const;
-  /// An image is captioned by its first prompt, so its references are the raw captions that answer
-  /// that one.
-  std::vector<std::vector<std::string>> read_references(std::span<const int64_t> images) const;
+  /// Which of the image's captions answer `prompt`. If none was given that prompt, these are the
+  /// captions that answer its first, by which it is captioned.
+  std::vector<size_t> answers_to(const std::string& prompt, int64_t image) const;
+  /// Those captions' raw text.
+  std::vector<std::vector<std::string>> read_references(std::span<const int64_t> images,
+                                                        const std::string& prompt = "") const;
 
  private:
   struct Contents;

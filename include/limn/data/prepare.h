@@ -64,4 +64,19 @@ struct PrepareSummary {
 /// Writes both files or, if it throws, neither. It replaces only files that limn prepared.
 PrepareSummary prepare(PrepareSettings settings, Progress& progress);
 
+/// The two files of a data set that is named after its inputs.
+struct NamedData {
+  Path h5;
+  Path json;
+
+  NamedData(const std::string& stem, uint64_t digest);
+};
+
+/// Prepares the data as `NamedData(stem, digest)`, unless those files are there already. The digest
+/// covers the captions, the splits, each picture's size and time, and `reader`, which names
+/// whatever `squash` depends on. So other data never replaces these files, and is never taken for
+/// them.
+uint64_t prepare_once(PrepareSettings settings, const std::string& stem, std::string_view reader,
+                      Progress& progress);
+
 }  // namespace limn

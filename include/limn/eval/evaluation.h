@@ -33,6 +33,7 @@ struct Evaluation {
   /// How much higher the loss is when each caption gets another image of its batch, over the first
   /// few hundred images. It is near 0 for a model that does not look at them.
   std::optional<double> image_gain;
+  int64_t cut_captions = 0;  ///< How many reached the most tokens before their end.
 };
 
 Evaluation evaluate(Pipeline& pipeline, const Dataset& dataset, std::span<const int64_t> images,

@@ -32,9 +32,10 @@ class Scorer {
     std::string file_path;
   };
 
-  /// Takes them from `file` if one is named, or else the data set's raw captions, or else its
-  /// labels.
-  Scorer(const Dataset& dataset, std::span<const int64_t> images, const ReferenceFile& file);
+  /// Takes them from `file` if one is named, or else the raw captions that answer `prompt`,
+  /// or else the labels.
+  Scorer(const Dataset& dataset, std::span<const int64_t> images, const ReferenceFile& file,
+         const std::string& prompt = "");
   Scorer(std::span<const ImageNames> images, const ReferenceFile& file);
 
   /// False when scoring against labels, which are cut short and have UNK for rare words.

@@ -42,6 +42,7 @@ struct ModelOutline {
   /// Prefixes of parameters' names. A parameter that has neither belongs to the decoder.
   std::string encoder_prefix = "encoder.";
   std::string projection_prefix = "projection.";
+  int64_t context = 0;  ///< The most tokens that a pretrained decoder has learnt to read.
   std::string decoder_pattern = "*";  ///< Which of the decoder's parameters are trained.
   bool takes_prompts = false;
   bool takes_tiles = false;

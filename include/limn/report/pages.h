@@ -23,6 +23,7 @@ struct Card {
   std::optional<double> cider;
   AttentionMaps attention;
   std::optional<std::string> before;  ///< The caption before training.
+  std::string prompt;
 };
 
 struct PageHead {
@@ -46,6 +47,7 @@ struct TrainingPage {
   PageHead head;
   bool running = false;  ///< The page then reloads itself.
   std::vector<Chart> charts;
+  std::string samples_title;
   std::vector<Card> samples;
   std::map<std::string, std::string> settings;
 };

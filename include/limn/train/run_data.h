@@ -1,12 +1,14 @@
 #pragma once
 
+#include "limn/cluster/cluster.h"
 #include "limn/train/run_settings.h"
 
 namespace limn {
 
-/// For a run that was given `captions`: writes its `input_h5` and `input_json`, with the pictures
-/// as `first_model` reads them. A resumed run keeps those files unless what they came from has
-/// changed.
-void prepare_run_data(const ChosenRun& run, const Checkpoint* first_model, Progress& progress);
+/// For a run that was given `captions`: prepares its data under names that start with `stem`, with
+/// the pictures as `first_model` reads them, and returns the run with its `input_h5` and
+/// `input_json`. Other runs are returned as they are.
+ChosenRun with_prepared_data(ChosenRun run, const Path& stem, const Checkpoint* first_model,
+                             Progress& progress, const Cluster& cluster = {});
 
 }  // namespace limn

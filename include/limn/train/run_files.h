@@ -18,9 +18,9 @@ class RunPaths {
   Path report() const { return stem_ + kReport; }
   Path page() const { return stem_ + kPage; }
   Path events() const { return stem_ + kEvents; }
-  // These three are made from the user's files, so a new run replaces them.
-  Path data_h5() const { return stem_ + ".data.h5"; }
-  Path data_json() const { return stem_ + ".data.json"; }
+  /// The start of the names of the data sets that runs with this id have prepared.
+  Path data() const { return stem_ + ".data"; }
+  /// A cache knows what it was made from, so a new run takes it over.
   Path features() const { return stem_ + ".features"; }
 
  protected:

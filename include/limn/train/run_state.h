@@ -35,6 +35,7 @@ struct RunState {
   std::map<int64_t, double> val_loss_history;
   std::map<int64_t, Metrics> val_metrics_history;
   std::vector<Prediction> val_predictions;
+  std::vector<Prediction> best_predictions;   ///< Kept only beside `first_predictions`.
   std::vector<Prediction> first_predictions;  ///< Of a validation before the first step.
 };
 

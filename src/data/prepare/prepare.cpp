@@ -8,6 +8,7 @@
 #include "catalogue.h"
 #include "encode_captions.h"
 #include "limn/core/error.h"
+#include "limn/core/hash.h"
 #include "limn/data/hdf5.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
@@ -129,12 +130,23 @@ void commit_both(AtomicFile& first, AtomicFile& second) {
   second.commit();
 }
 
-}  // namespace
+uint64_t digest_of(const Images& images, const PrepareSettings& settings, std::string_view reader) {
+  uint64_t digest = hash_text(reader, settings.image_size);
+  for (const CaptionedImage& image : images) {
+    const Path file = settings.images_root / image.file_path;
+    std::error_code unreadable;
+    digest = hash_text(fmt::format("{} {} {} {} {}", image.file_path, to_string(image.id.value()),
+                                   to_string(image.split.value()), file_size(file, unreadable),
+                                   last_write_time(file, unreadable).time_since_epoch().count()),
+                       digest);
+    for (const std::string& caption : image.captions) digest = hash_text(caption, digest);
+    for (const std::string& prompt : image.prompts) digest = hash_text(prompt, digest);
+  }
+  return hash_text(settings.strict ? "strict" : "", digest);
+}
 
-PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
-  require_distinct_outputs(settings);
-  SkipList skipped;
-  Images images = select_images(settings, skipped);
+PrepareSummary store(Images images, const PrepareSettings& settings, SkipList& skipped,
+                     Progress& progress) {
   require_replaceable_outputs(settings, images);
   // The encoding is chosen now, so that a hopeless threshold fails before the slow decoding. It is
   // chosen again if images drop out.
@@ -184,6 +196,35 @@ PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
   report_copies(images, stored.fingerprints);
   report(summary);
   return summary;
+}
+
+}  // namespace
+
+PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
+  require_distinct_outputs(settings);
+  SkipList skipped;
+  Images images = select_images(settings, skipped);
+  return store(std::move(images), settings, skipped, progress);
+}
+
+NamedData::NamedData(const std::string& stem, uint64_t digest)
+    : h5(fmt::format("{}-{:.12}.h5", stem, to_hex(digest))),
+      json(Path(h5).replace_extension(".json")) {}
+
+uint64_t prepare_once(PrepareSettings settings, const std::string& stem, std::string_view reader,
+                      Progress& progress) {
+  SkipList skipped;
+  Images images = select_images(settings, skipped);
+  const uint64_t digest = digest_of(images, settings, reader);
+  const NamedData files(stem, digest);
+  settings.output_h5 = files.h5;
+  settings.output_json = files.json;
+  if (exists(files.h5) && exists(files.json)) {
+    log_info(fmt::format("reusing the data in {}", files.h5.string()));
+  } else {
+    store(std::move(images), settings, skipped, progress);
+  }
+  return digest;
 }
 
 }  // namespace limn

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 #include "limn/core/error.h"
+#include "limn/core/hash.h"
 #include "limn/weights/checkpoint.h"
 
 namespace limn {
@@ -37,6 +39,16 @@ Image stretch_to_tiles(const Image& image, int tile) {
                      : resize(image, whole(longer * aspect), longer, Filter::kLanczos);
 }
 
+/// A digest of all that shapes the model's answers, apart from its weights.
+std::string definition_of(const PublishedSmolVlm& model, const ByteLevelBpe& tokenizer) {
+  uint64_t digest = hash_text(fmt::format(
+      "{} {} {} {} {} {} {} {} {}", model.tower.heads, model.tower.epsilon, model.decoder.heads,
+      model.decoder.epsilon, model.decoder.rope_theta, model.longest_edge, model.pixels.crop_size,
+      fmt::join(model.pixels.mean, " "), fmt::join(model.pixels.deviation, " ")));
+  for (const std::string& token : tokenizer.tokens()) digest = hash_text(token, digest);
+  return to_hex(digest);
+}
+
 }  // namespace
 
 Fields SmolVlmConfig::fields() {
@@ -50,7 +62,7 @@ Fields SmolVlmConfig::fields() {
               .fixed_in("architecture"),
           {"prompt", &prompt,
            "For a pretrained model: the instruction, for rows that have none and as the model's "
-           "default (default: the data's commonest, or else the model's own)"}};
+           "default (default: the model's own, or the commonest if every row has one)"}};
 }
 
 ModelOutline SmolVlmConfig::outline() const {
@@ -58,6 +70,7 @@ ModelOutline SmolVlmConfig::outline() const {
       .encoder = "siglip",
       .decoder = adapters.layers.empty() ? "llama" : fmt::format("llama (LoRA rank {})", lora_rank),
       .input = fmt::format("squares of {} pixels", image_size),
+      .context = published.context,
       .decoder_pattern = adapters.layers.empty() ? "*" : "*.lora_?.weight",
       .takes_prompts = true,
       .takes_tiles = true,
@@ -105,7 +118,8 @@ void SmolVlmConfig::adopt(const DataSummary& data) {
   std::map<std::string, int64_t> uses_of_prompt;
   data.for_each_caption(
       [&](const std::string& /*caption*/, const std::string& asked) { ++uses_of_prompt[asked]; });
-  if (prompt.empty() && !uses_of_prompt.empty())
+  // Rows without a prompt are plain captions, which another row's question would not fit.
+  if (prompt.empty() && !uses_of_prompt.empty() && !uses_of_prompt.contains(""))
     prompt = std::ranges::max_element(uses_of_prompt, {}, [](const auto& entry) {
                return entry.second;
              })->first;
@@ -143,6 +157,14 @@ void SmolVlmConfig::adopt(const DataSummary& data) {
 void SmolVlmConfig::read(const json& metadata, const Checkpoint& checkpoint) {
   if (!base) throw Error("is damaged: it names no base model");
   published = read_smolvlm(*base);
+  if (const json own = metadata.value("base", json::object());
+      own.contains("definition") &&
+      own["definition"] != definition_of(published, base->tokenizer())) {
+    throw Error(
+        fmt::format("was fine-tuned from a model with another config, image processor or tokenizer "
+                    "than {} has, so that is a different base; give the original as ``base_model``",
+                    base->name()));
+  }
   image_size = static_cast<int>(published.pixels.crop_size);
   use_tokenizer(read_tokenizer_kind(metadata));
   own_prompt = metadata.value("prompt", kDefaultPrompt);
@@ -166,8 +188,10 @@ void SmolVlmConfig::read(const json& metadata, const Checkpoint& checkpoint) {
 void SmolVlmConfig::write(json& metadata) const {
   write_fields(metadata);
   metadata["prompt"] = own_prompt;
-  metadata["base"] = {
-      {"name", base->name()}, {"revision", base->revision()}, {"hash", base->hash()}};
+  metadata["base"] = {{"name", base->name()},
+                      {"revision", base->revision()},
+                      {"hash", base->hash()},
+                      {"definition", definition_of(published, base->tokenizer())}};
 }
 
 void SmolVlmConfig::use_tokenizer(TokenizerKind kind) {
