@@ -212,6 +212,10 @@ def main() -> None:
     adapted = adapt(model)
     expected["adapted"] = greedy_logits(adapted, inputs_for(processor, 0, PROMPT))
     expected |= loss_and_gradients(adapted, processor, "lora")
+    # A bf16 run holds the adapter rounded, so its arithmetic is judged on those weights.
+    for values in adapted.parameters():
+        values.data = values.data.bfloat16().double()
+    expected |= loss_and_gradients(adapted, processor, "rounded")
     expected |= {"siglip": make_siglip(), **from_real_models()}
     facts = {
         "prompts": {"whole": PROMPT, "other": TEXTS[0]},

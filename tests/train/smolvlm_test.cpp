@@ -158,7 +158,7 @@ TEST_P(SmolVlm, EveryWeightsGradientEqualsTransformers) {
 TEST_P(SmolVlm, Bfloat16StaysCloseToFloat64) {
   if (!device->info().has_bfloat16) GTEST_SKIP() << "this device has no bf16";
   device = std::make_unique<nn::Device>(open_backend(GetParam()), DType::kBFloat16);
-  expect_gradients("adapter", "*.lora_?.weight", "lora.", 0.15);
+  expect_gradients("adapter", "*.lora_?.weight", "rounded.", 0.15);
 }
 
 TEST_P(SmolVlm, ABeamsCaptionsHaveTheLossesOfTeacherForcing) {
