@@ -14,13 +14,14 @@ set_source_files_properties(image/resample.cpp PROPERTIES SKIP_UNITY_BUILD_INCLU
 limn_library(nn FOLDERS src/nn USES backend)
 limn_library(decoding FOLDERS src/decoding USES nn)
 limn_library(text FOLDERS src/text/tokenizers USES core LINKS PkgConfig::utf8proc PkgConfig::pcre2)
+limn_library(metrics FOLDERS src/text/metrics USES text)
 limn_library(image FOLDERS src/image USES core LINKS JPEG::JPEG PNG::PNG GIF::GIF PkgConfig::webp
              PkgConfig::pictures limn_highway ${CMAKE_DL_LIBS})
 # Highway includes a source again for each instruction set, by the include path.
 target_include_directories(limn_image PRIVATE image)
 target_include_directories(limn_image SYSTEM PRIVATE ${heif_INCLUDE_DIRS})
-limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers USES text
-             LINKS CURL::libcurl OpenSSL::Crypto limn_protozero)
+limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers src/weights/exporters
+             USES text LINKS CURL::libcurl OpenSSL::Crypto limn_protozero)
 # A checkpoint's metadata is JSON, so whatever reads checkpoints needs its headers.
 target_link_libraries(limn_weights PUBLIC ${json})
 limn_library(models FOLDERS src/models src/models/language src/models/vision src/models/smolvlm
@@ -28,7 +29,7 @@ limn_library(models FOLDERS src/models src/models/language src/models/vision src
 # Each model's file keeps its private names to itself.
 set_target_properties(limn_models PROPERTIES UNITY_BUILD OFF)
 target_include_directories(limn_models PRIVATE models)
-limn_library(runtime FOLDERS src/runtime USES models cpu)
+limn_library(runtime FOLDERS src/runtime USES models cpu metrics)
 
 # liblimn.so is the same objects as one library, for other programs.
 list(TRANSFORM limn_runtime_allowed REPLACE ".+" "$<TARGET_OBJECTS:limn_\\0>" OUTPUT_VARIABLE objects)
@@ -43,14 +44,14 @@ set_target_properties(limn_shared PROPERTIES OUTPUT_NAME limn EXPORT_NAME limn
 
 # The rest of the program.
 limn_library(process FOLDERS src/process USES core LINKS spdlog::spdlog)
-limn_library(metrics FOLDERS src/text/metrics USES text process)
-limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics
+limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics process
              LINKS ${json} HDF5::HDF5 PkgConfig::lzf PkgConfig::utf8proc limn_iconv limn_csv Threads::Threads)
 # What writes a prepared data set shares the private headers of what reads one.
 target_include_directories(limn_data PRIVATE data)
 limn_library(cluster FOLDERS src/cluster USES backend process LINKS Threads::Threads ${CMAKE_DL_LIBS})
 limn_library(eval FOLDERS src/eval USES runtime data)
 limn_library(train FOLDERS src/train USES eval cluster)
+limn_library(exports FOLDERS src/exports USES models)
 limn_library(doctor FOLDERS src/doctor USES train LINKS ${json} ${CMAKE_DL_LIBS})
 limn_library(bench FOLDERS src/bench USES train)
 limn_library(report FOLDERS src/report USES data decoding weights
@@ -68,7 +69,7 @@ target_include_directories(limn_report PRIVATE report)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(limn ${cli_sources})
 limn_unity(limn)
-target_link_libraries(limn PRIVATE limn_bench limn_doctor limn_report
+target_link_libraries(limn PRIVATE limn_bench limn_doctor limn_exports limn_report
                                    CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus ${json})
 target_compile_definitions(limn PRIVATE LIMN_VERSION="${PROJECT_VERSION}")
 set_target_properties(limn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

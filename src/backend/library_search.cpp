@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "limn/core/error.h"
+#include "limn/core/program.h"
 #include "limn/core/subprocess.h"
 
 namespace limn {
@@ -68,6 +69,10 @@ Paths python_prefixes() {
 
 Paths site_packages(const Paths& prefixes) {
   Paths sites = folders_in("PYTHONPATH");
+  // A limn that pip installed is in its environment, whether or not that has been activated.
+  for (Path folder = own_folder(); folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.native().ends_with("-packages")) sites.push_back(folder);
+  }
   for (const Path& prefix : prefixes) {
     for (const char* lib : {"lib", "lib64"}) {
       for (const Path& python : entries_of(prefix / lib, "python3")) {

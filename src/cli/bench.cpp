@@ -174,6 +174,7 @@ void bench(const Arguments& arguments) {
   Flags flags("bench",
               "Times the loader, captioning and each kind of training step, loading included.");
   flags.add("jobs", &jobs, "What to time; self_critical is added for a recipe that has that stage");
+  flags.most_used({"config", "jobs", "seconds", "json"});
   flags.add("seconds", &options.seconds, "For each job, after warming up").between(0, 86400);
   flags.add("by_op", &options.by_op, "Also time each operation of one step");
   flags.add("beam_size", &beam_size, "For the caption job").between(1, 1000);

@@ -14,9 +14,25 @@
 #include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
+#include "sidecars.h"
 
 namespace limn::cli {
 namespace {
+
+void read_paths(const std::function<void(const std::string&)>& take) {
+  for (std::string line; pending_interrupt() == 0 && std::getline(std::cin, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    if (!line.empty()) take(line);
+  }
+  throw_if_interrupted();
+}
+
+/// Standard input is read to its end first, since every picture is checked before any is captioned.
+Sidecars plan_sidecars(std::vector<std::string> names, bool overwrite) {
+  if (std::erase(names, "-") > 0)
+    read_paths([&](const std::string& path) { names.push_back(path); });
+  return {std::move(names), overwrite};
+}
 
 /// Captions what the user names, prints each result at once, and counts the failures.
 class CaptionPrinter {
@@ -34,18 +50,35 @@ class CaptionPrinter {
       if (found.empty()) print(name, {.error = "the folder has no images"});
       files.insert(files.end(), found.begin(), found.end());
     }
-    options_.first_source = total_ - failed_;
-    caption_files(
-        pipeline_, files, options_, *progress_,
-        [&](size_t index, const Pipeline::Result& result) { print(files[index], result); });
+    ProgressScope task(*progress_, {"captioning", "images", std::ssize(files)});
+    run(files, [&](size_t index, const Pipeline::Result& /*result*/) {
+      task.update(static_cast<int64_t>(index) + 1);
+    });
+  }
+
+  void write_sidecars(const Sidecars& sidecars) {
+    for (const std::string& folder : sidecars.empty_folders())
+      print(folder, {.error = "the folder has no images"});
+    int64_t done = sidecars.kept();
+    ProgressScope task(*progress_, {"captioning", "images", done + sidecars.wanted(), done});
+    constexpr size_t kBatchesInAGroup = 32;
+    sidecars.for_each_group(kBatchesInAGroup * options_.batch_size,
+                            [&](const std::vector<Path>& files) {
+                              run(files, [&](size_t index, const Pipeline::Result& result) {
+                                if (result.error.empty()) sidecars.write(files[index], result.text);
+                                task.update(++done);
+                              });
+                            });
+    log_info(fmt::format(
+        "wrote {} sidecars{}", total_ - failed_,
+        sidecars.kept() == 0
+            ? ""
+            : fmt::format(", and kept the {} that were there; --overwrite replaces those",
+                          sidecars.kept())));
   }
 
   void caption_standard_input() {
-    for (std::string line; pending_interrupt() == 0 && std::getline(std::cin, line);) {
-      if (line.ends_with('\r')) line.pop_back();
-      if (!line.empty()) caption({line});
-    }
-    throw_if_interrupted();
+    read_paths([&](const std::string& path) { caption({path}); });
   }
 
   void throw_if_any_failed() const {
@@ -53,6 +86,16 @@ class CaptionPrinter {
   }
 
  private:
+  /// Calls `first` with each result, and then prints it.
+  void run(const std::vector<Path>& files,
+           const std::function<void(size_t, const Pipeline::Result&)>& first) {
+    options_.first_source = total_ - failed_;
+    caption_files(pipeline_, files, options_, [&](size_t index, const Pipeline::Result& result) {
+      first(index, result);
+      print(files[index], result);
+    });
+  }
+
   void print(const std::string& file, const Pipeline::Result& result) {
     ++total_;
     if (!result.error.empty()) {
@@ -90,6 +133,8 @@ void caption(const Arguments& arguments) {
   std::vector<std::string> paths;
   int64_t batch_size = 16;
   bool json = false;
+  bool sidecar = false;
+  bool overwrite = false;
 
   Flags flags("caption", "Captions images. Prints each file's name, a tab and its caption.");
   flags.add("PATH", &paths, "Image files and folders; - reads paths from standard input")
@@ -100,17 +145,31 @@ void caption(const Arguments& arguments) {
            "Images captioned together (default 16, or 8 for a pretrained model on a CPU)")
       .between(1, 65536);
   flags.add("json", &json, "Print one JSON object for each image");
+  flags.add("sidecar", &sidecar,
+            "Write each caption to a.txt beside a.jpg, and skip the pictures that have one");
+  flags.add("overwrite", &overwrite, "With --sidecar, replace the .txt files that are there");
   InferenceFlags inference(flags, kDefaultModel);
+  flags.most_used({"model", "prompt", "sidecar", "overwrite", "json"});
   flags.example("limn caption photo.jpg");
-  flags.example("limn caption --model model_id.safetensors --beam_size 3 photos/");
+  flags.example("limn caption --model model_id.safetensors --sidecar photos/");
   flags.example(
       "limn caption --model a.safetensors --model b.safetensors --n_best 3 --json dog.jpg");
   if (!flags.parse(arguments)) return;
 
+  if (overwrite && !sidecar) throw UsageError("--overwrite is for --sidecar, which is missing");
+  if (sidecar && inference.wants_lists())
+    throw UsageError("a sidecar holds one caption; leave --n_best out");
+
+  const std::optional<Sidecars> sidecars =
+      sidecar ? std::optional(plan_sidecars(paths, overwrite)) : std::nullopt;
   Pipeline pipeline = inference.load();
   DecodeOptions options = inference.options(pipeline);
   if (flags.given("batch_size")) options.batch_size = batch_size;
   CaptionPrinter printer(pipeline, options, json, inference.wants_lists());
+  if (sidecars) {
+    printer.write_sidecars(*sidecars);
+    return printer.throw_if_any_failed();
+  }
   std::vector<std::string> waiting;
   for (const std::string& path : paths) {
     if (path == "-") {

@@ -21,6 +21,7 @@ void run_doctor(const Arguments& arguments) {
               "Checks the machine. Given train's flags, it also checks the data, the weights and "
               "the memory, and tries a step. It changes nothing.");
   flags.add("json", &json, "Print the checks as one JSON object");
+  flags.most_used({"captions", "images_root", "input_h5", "input_json", "config", "json"});
   flags.add("time_limit", &time_limit, "Seconds that a GPU has for each check").between(0.001, 1e6);
   flags.add("cudnn_profile", &profile, "Save cuDNN's description of the card in this file");
   flags.example("limn doctor");

@@ -14,6 +14,7 @@
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
+#include "limn/weights/checkpoint.h"
 
 namespace limn::cli {
 namespace {
@@ -49,13 +50,6 @@ std::vector<Scorer::ImageNames> list_folder(const EvalRequest& request) {
   return images;
 }
 
-TrainingImages training_images_of(const Pipeline& pipeline) {
-  TrainingImages all;
-  for (const auto& checkpoint : pipeline.checkpoints())
-    all.add(recall_training_images(*checkpoint));
-  return all;
-}
-
 void require_some_held_out(const TrainingImages& trained_on, int64_t left_out, int64_t kept,
                            const std::string& example) {
   if (kept > 0 || left_out == 0) return log_left_out(left_out, kept, example);
@@ -83,15 +77,20 @@ void keep_those_asked(const std::string& prompt, const Dataset& dataset,
     log_info(fmt::format("{} images have no row with this --prompt, and are not scored", others));
 }
 
-HeldOut choose_images(const Pipeline& pipeline, const Dataset& dataset,
-                      const EvalRequest& request) {
-  const Split split = parse_split(request.split).value();
-  if (dataset.images_in(split).empty()) {
+Split choose_split(const Dataset& dataset, const EvalRequest& request) {
+  const Split split = parse_split(request.split).value_or(Split::kTest);
+  if (!dataset.images_in(split).empty()) return split;
+  if (!request.split.empty() || dataset.images_in(Split::kVal).empty())
     throw Error(fmt::format("{} has no {} images; choose another --split", request.input_json,
-                            request.split));
-  }
-  const TrainingImages trained_on =
-      split == Split::kTrain ? TrainingImages() : training_images_of(pipeline);
+                            to_string(split)));
+  log_info(
+      "the data has no test images, so these are its val images, which also chose the best model");
+  return Split::kVal;
+}
+
+HeldOut choose_images(const Dataset& dataset, Split split, const EvalRequest& request) {
+  const TrainingImages none;
+  const TrainingImages& trained_on = split == Split::kTrain ? none : request.trained_on;
   HeldOut chosen = select_held_out(trained_on, dataset, split, request.num_images);
   note_if_partial(chosen.images.size() + chosen.left_out, dataset.images_in(split).size());
   require_some_held_out(trained_on, chosen.left_out, std::ssize(chosen.images), chosen.example);
@@ -100,12 +99,12 @@ HeldOut choose_images(const Pipeline& pipeline, const Dataset& dataset,
 }
 
 /// Returns how many it removed. A file that cannot be read stays, to be reported in its turn.
-int64_t remove_training_images(std::vector<Scorer::ImageNames>& images, const Pipeline& pipeline,
-                               int threads) {
-  const TrainingImages trained_on = training_images_of(pipeline);
-  const int size = pipeline.image_size();
+int64_t remove_training_images(std::vector<Scorer::ImageNames>& images,
+                               const EvalRequest& request) {
+  const TrainingImages& trained_on = request.trained_on;
+  const int size = request.fingerprint_size;
   std::vector<TrainingImages::Candidate> candidates(images.size());
-  parallel_for(std::ssize(images), threads, [&](int64_t i) {
+  parallel_for(std::ssize(images), request.threads, [&](int64_t i) {
     throw_if_interrupted();
     std::vector<uint8_t> planes(size_t{3} * size * size);
     try {
@@ -129,13 +128,22 @@ int64_t remove_training_images(std::vector<Scorer::ImageNames>& images, const Pi
 
 EvalResult evaluate_split(Pipeline& pipeline, const EvalRequest& request, Progress& progress) {
   const auto dataset = std::make_shared<const Dataset>(request.input_h5, request.input_json);
-  const HeldOut chosen = choose_images(pipeline, *dataset, request);
+  const Split split = choose_split(*dataset, request);
+  const HeldOut chosen = choose_images(*dataset, split, request);
   const std::vector<int64_t>& images = chosen.images;
   if (dataset->image_size() != pipeline.image_size()) {
+    if (request.has_rivals) {
+      throw Error(fmt::format(
+          "{} reads pictures of {} pixels, and the prepared ones have {}, so the comparison would "
+          "be unfair; give the originals with --image_folder and --references",
+          pipeline.checkpoints()[0]->path().string(), pipeline.image_size(),
+          dataset->image_size()));
+    }
     log_warning(fmt::format("the model learnt from images of {} pixels, but these have {}",
                             pipeline.image_size(), dataset->image_size()));
   }
-  EvalResult result{.left_out = chosen.left_out,
+  EvalResult result{.source = to_string(split),
+                    .left_out = chosen.left_out,
                     .scorer = Scorer(*dataset, images, {request.references, request.reading},
                                      request.decoding.prompt)};
 
@@ -167,31 +175,33 @@ EvalResult evaluate_folder(Pipeline& pipeline, const EvalRequest& request, Progr
     throw UsageError("--language_eval on a folder needs people's captions: add --references FILE");
   }
   std::vector<Scorer::ImageNames> listed = list_folder(request);
-  EvalResult result{.left_out = request.language_eval
-                                    ? remove_training_images(listed, pipeline, request.threads)
-                                    : 0};
+  EvalResult result{
+      .source = request.image_folder,
+      .left_out = request.language_eval ? remove_training_images(listed, request) : 0};
   std::vector<Path> files;
   files.reserve(listed.size());
   for (const Scorer::ImageNames& image : listed) files.emplace_back(image.file_path);
 
   std::vector<Scorer::ImageNames> scored;
-  caption_files(pipeline, files, request.decoding, progress,
-                [&](size_t index, const Pipeline::Result& caption) {
-                  const Scorer::ImageNames& image = listed[index];
-                  if (!caption.error.empty()) {
-                    return log_warning(fmt::format(
-                        "skipping {}: {}", escape_controls(image.file_path), caption.error));
-                  }
-                  result.entries.push_back({image.id, caption.text, image.file_path, files[index]});
-                  result.entries.back().attention = caption.attention;
-                  result.hypotheses.push_back(caption.hypotheses);
-                  result.entries.back().counted = request.coco_json.empty();
-                  result.predictions.push_back({image.id, caption.text});
-                  // A plain folder's numbers are ours, and say nothing about which references are
-                  // an image's.
-                  scored.push_back({request.coco_json.empty() ? files[index].string() : image.id,
-                                    image.file_path});
-                });
+  ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
+  caption_files(
+      pipeline, files, request.decoding, [&](size_t index, const Pipeline::Result& caption) {
+        task.update(static_cast<int64_t>(index) + 1);
+        const Scorer::ImageNames& image = listed[index];
+        if (!caption.error.empty()) {
+          return log_warning(
+              fmt::format("skipping {}: {}", escape_controls(image.file_path), caption.error));
+        }
+        result.entries.push_back({image.id, caption.text, image.file_path, files[index]});
+        result.entries.back().attention = caption.attention;
+        result.hypotheses.push_back(caption.hypotheses);
+        result.entries.back().counted = request.coco_json.empty();
+        result.predictions.push_back({image.id, caption.text});
+        // A plain folder's numbers are ours, and say nothing about which references are
+        // an image's.
+        scored.push_back(
+            {request.coco_json.empty() ? files[index].string() : image.id, image.file_path});
+      });
   if (result.predictions.empty()) {
     throw Error(
         fmt::format("--image_folder: {} has no images that can be read", request.image_folder));

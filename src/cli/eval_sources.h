@@ -7,6 +7,7 @@
 
 #include "inference.h"
 #include "limn/core/progress.h"
+#include "limn/data/training_images.h"
 #include "limn/eval/scoring.h"
 #include "limn/report/vis.h"
 
@@ -15,7 +16,7 @@ namespace limn::cli {
 struct EvalRequest {
   std::string input_h5;
   std::string input_json;
-  std::string split = "test";
+  std::string split;  ///< If this is empty, it is test, or val for data that has no test images.
   std::string image_root;
   std::string image_folder;
   std::string coco_json;
@@ -26,9 +27,13 @@ struct EvalRequest {
   int64_t batch_size = 1;  ///< As typed; `decoding` has the size that is used.
   DecodeOptions decoding;
   int threads = 0;
+  TrainingImages trained_on;  ///< Those of every model that is scored or compared.
+  int fingerprint_size = 0;   ///< The side of the squares that those are recognised by.
+  bool has_rivals = false;
 };
 
 struct EvalResult {
+  std::string source;  ///< The name of the split or the folder.
   std::vector<VisEntry> entries;
   std::vector<Prediction> predictions;
   std::vector<std::vector<Hypothesis>> hypotheses;

@@ -20,25 +20,13 @@ namespace {
 
 constexpr size_t kHelpColumn = 34;
 constexpr size_t kHelpWidth = 100;
+constexpr const char* kMostUsed = "Most used";
 const std::vector<std::string> kSwitchValues{"0", "1", "false", "true"};
 
 /// Words such as "-1", "-4e-4" and "-" are values, although they start with a dash.
 bool looks_like_flag(const std::string& word) {
   const size_t dashes = word.find_first_not_of('-');
   return (dashes == 1 || dashes == 2) && std::isalpha(static_cast<unsigned char>(word[dashes]));
-}
-
-size_t edit_distance(const std::string& a, const std::string& b) {
-  std::vector<size_t> row(b.size() + 1);
-  for (size_t j = 0; j < row.size(); ++j) row[j] = j;
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t changed = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 /// Returns NaN unless all of `text` is a number. Counts are read this way too, because Lua let
@@ -167,7 +155,17 @@ void Flags::example(const std::string& command_line) {
 bool Flags::parse(const std::vector<std::string>& arguments) {
   CLI::App app(description_, "limn " + command_);
   app.formatter(std::make_shared<HelpFormatter>());
-  for (Flag& flag : flags_) declare(app, flag);
+  // CLI11 prints the groups in the order in which their first flags were declared.
+  app.set_help_flag();
+  for (const std::string& name : most_used_) {
+    Flag& flag = *std::ranges::find(flags_, name, &Flag::name);
+    flag.group = kMostUsed;
+    declare(app, flag);
+  }
+  app.set_help_flag("-h,--help", "Print this help");
+  for (Flag& flag : flags_) {
+    if (flag.group != kMostUsed) declare(app, flag);
+  }
 
   std::vector<std::string> words = canonical(arguments);
   std::ranges::reverse(words);  // CLI11 takes its arguments from the back.
@@ -259,11 +257,14 @@ std::vector<std::string> Flags::canonical(const std::vector<std::string>& argume
 }
 
 void Flags::reject_unknown(const std::string& name) const {
-  const auto distance = [&](const Flag& flag) { return edit_distance(name, flag.name); };
-  const Flag& nearest = *std::ranges::min_element(flags_, {}, distance);
-  const std::string hint = distance(nearest) <= 1 + name.size() / 5
-                               ? fmt::format("did you mean --{}?", nearest.name)
-                               : fmt::format("see 'limn {} --help'", command_);
+  std::vector<std::string> names{"help"};
+  for (const Flag& flag : flags_) {
+    if (flag.is_positional) continue;
+    names.push_back(flag.name);
+    if (!flag.other_name.empty()) names.push_back(flag.other_name);
+  }
+  std::string hint = did_you_mean(name, names, "--");
+  if (hint.empty()) hint = fmt::format("see 'limn {} --help'", command_);
   throw UsageError(fmt::format("{} has no flag --{}; {}", command_, name, hint));
 }
 

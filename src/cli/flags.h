@@ -59,6 +59,8 @@ class Flags {
   void group(std::string title) { group_ = std::move(title); }
   /// `name` is written with underscores and no dashes.
   Flag& add(std::string name, Flag::Target target, std::string help);
+  /// These flags come first in the help text. Each must have been added by the time of `parse`.
+  void most_used(std::vector<std::string> names) { most_used_ = std::move(names); }
   /// Shown at the end of the help text.
   void example(const std::string& command_line);
 
@@ -78,6 +80,7 @@ class Flags {
   std::string command_;
   std::string description_;
   std::string group_ = "Options";
+  std::vector<std::string> most_used_;
   std::string examples_;
   std::string config_file_;
   std::deque<Flag> flags_;  ///< A deque keeps the references that `add` returns valid.

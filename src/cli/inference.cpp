@@ -38,42 +38,23 @@ InferenceFlags::InferenceFlags(Flags& flags, const std::string& default_model) :
   add_fields(flags, device_.fields());
 }
 
-void InferenceFlags::require_consistent() const {
-  const bool filters = given_.top_k > 0 || given_.top_p < 1;
-  if (filters && given_.sample_max && flags_.given("sample_max")) {
-    throw UsageError("--top_k and --top_p are for sampling, which --sample_max 1 turns off");
-  }
-  if (filters && flags_.given("beam_size") && given_.beam_size > 1) {
-    throw UsageError(
-        "--top_k and --top_p are for sampling, which has no beam; leave --beam_size out");
-  }
-  if (given_.samples() && given_.length_penalty != 0)
-    throw UsageError("--length_penalty ranks a beam's captions, and sampling has no beam");
-  if (!given_.samples() && flags_.given("beam_size") && given_.n_best > given_.beam_size) {
-    throw UsageError(fmt::format("--n_best {} needs a --beam_size at least as large, not {}",
-                                 given_.n_best, given_.beam_size));
-  }
+FieldValues InferenceFlags::given() {
+  FieldValues values = given_values(flags_, given_.search_fields());
+  values.merge(given_values(flags_, given_.saved_fields()));
+  return values;
 }
 
-Pipeline InferenceFlags::load() const {
-  require_consistent();
-  return Pipeline::load({models_.begin(), models_.end()}, device_, make_progress_display(),
-                        base_model_);
-}
+Pipeline InferenceFlags::load() { return load({models_.begin(), models_.end()}); }
 
-DecodeOptions InferenceFlags::options(const Pipeline& pipeline) {
-  DecodeOptions chosen = pipeline.default_options();
-  assign(chosen.search_fields(), given_values(flags_, given_.search_fields()));
-  assign(chosen.saved_fields(), given_values(flags_, given_.saved_fields()));
-  pipeline.require_support(chosen);
-  return chosen;
+Pipeline InferenceFlags::load(const std::vector<Path>& models) {
+  // Flags that contradict each other are reported before any time is spent on loading.
+  DecodeOptions().change(given());
+  return Pipeline::load(models, device_, make_progress_display(), base_model_);
 }
 
 void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const DecodeOptions& options,
-                   Progress& progress,
                    const std::function<void(size_t, Pipeline::Result)>& report) {
   throw_if_interrupted();
-  ProgressScope task(progress, {"captioning", "images", std::ssize(files)});
   std::stop_source stop;
   const auto report_one = [&](size_t index, Pipeline::Result result) {
     if (result.is_cut && options.max_length == 0) {
@@ -83,7 +64,7 @@ void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const Dec
           escape_controls(files[index].native()), result.hypotheses[0].tokens.size()));
     }
     report(index, std::move(result));
-    task.update(static_cast<int64_t>(index) + 1);
+
     if (pending_interrupt() != 0) stop.request_stop();
   };
   pipeline.run(std::vector<Pipeline::Request>(files.begin(), files.end()), options, report_one,

@@ -18,14 +18,16 @@ class InferenceFlags {
   InferenceFlags(const InferenceFlags&) = delete;
   InferenceFlags& operator=(const InferenceFlags&) = delete;
 
-  Pipeline load() const;
+  /// Loads what --model names.
+  Pipeline load();
+  Pipeline load(const std::vector<Path>& models);
   /// The pipeline's default options, with those that were given.
-  DecodeOptions options(const Pipeline& pipeline);
+  DecodeOptions options(const Pipeline& pipeline) { return pipeline.options_with(given()); }
   int threads() const { return static_cast<int>(device_.threads); }
   bool wants_lists() const { return flags_.given("n_best"); }
 
  private:
-  void require_consistent() const;
+  FieldValues given();
 
   const Flags& flags_;
   std::vector<std::string> models_;
@@ -36,7 +38,7 @@ class InferenceFlags {
 
 /// Runs the pipeline on image files. A signal stops it after the batch that is under way.
 void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const DecodeOptions& options,
-                   Progress& progress,
+
                    const std::function<void(size_t index, Pipeline::Result)>& report);
 
 /// For the key "n_best".

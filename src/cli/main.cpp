@@ -24,19 +24,21 @@ struct Command {
 };
 
 constexpr std::array kCommands{
-    Command{"prepro", prepro, "Turn captions and images into a prepared data set"},
-    Command{"train", train, "Train, validate, checkpoint and resume"},
-    Command{"eval", eval, "Report loss, captions and metrics on a split or a folder"},
     Command{"caption", caption, "Caption image files and folders"},
+    Command{"train", train, "Fine-tune or train a captioner"},
+    Command{"eval", eval, "Score and compare models on a split or a folder"},
+    Command{"info", info, "Say what a model is and how it was trained"},
+    Command{"convert", convert, "Export a model, or rewrite a NeuralTalk2 checkpoint"},
+    Command{"prepro", prepro, "Turn captions and images into a prepared data set"},
     Command{"score", score, "Score a file of predictions against references"},
-    Command{"convert", convert, "Rewrite a NeuralTalk2 checkpoint as safetensors"},
     Command{"doctor", run_doctor, "Check the machine, and a run before it starts"},
     Command{"bench", bench, "Time the loader, training steps and captioning"},
     Command{"synth", synth, "Draw the sample data set"},
 };
 
 std::string usage() {
-  std::string text = "limn trains image captioners.\n\nUsage: limn COMMAND [FLAGS]\n\n";
+  std::string text =
+      "limn captions pictures, and trains captioners.\n\nUsage: limn COMMAND [FLAGS]\n\n";
   for (const Command& command : kCommands) {
     text += fmt::format("  {:<9}{}\n", command.name, command.summary);
   }
@@ -61,7 +63,11 @@ void dispatch(const Arguments& words) {
   }
   const auto command = std::ranges::find(kCommands, first, &Command::name);
   if (command == kCommands.end()) {
-    throw UsageError(fmt::format("there is no command '{}'\n\n{}", first, usage()));
+    std::vector<std::string> names{"help", "--version"};
+    for (const Command& each : kCommands) names.emplace_back(each.name);
+    const std::string hint = did_you_mean(first, names);
+    throw UsageError(fmt::format("there is no command '{}'{}", first,
+                                 hint.empty() ? "\n\n" + usage() : "; " + hint));
   }
   command->run({words.begin() + 1, words.end()});
 }

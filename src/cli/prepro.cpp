@@ -146,8 +146,9 @@ std::string to_line(const PrepareSummary& summary, const Options& options) {
 
 void prepro(const Arguments& arguments) {
   Options options;
-  Flags flags("prepro", "Turns captions and images into the HDF5 and JSON pair that train reads.");
+  Flags flags("prepro", "Turns captions and images into the HDF5 and JSON files that train reads.");
   declare(flags, options);
+  flags.most_used({"input_json", "images_root", "num_val", "num_test"});
   if (!flags.parse(arguments)) return;
 
   const PrepareSummary summary = prepare(to_settings(options, flags), *make_progress_display());

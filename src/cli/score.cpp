@@ -7,6 +7,7 @@
 #include "limn/data/pair_predictions.h"
 #include "limn/eval/scoring.h"
 #include "limn/process/log.h"
+#include "limn/process/process_progress.h"
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"
@@ -15,13 +16,6 @@ namespace limn::cli {
 namespace {
 
 using Pairs = std::span<const ScoredCaption>;
-
-bool lack_spaces(Pairs pairs) {
-  const auto has_none = [](const ScoredCaption& pair) {
-    return is_unspaced(pair.references.front());
-  };
-  return 2 * std::ranges::count_if(pairs, has_none) > std::ssize(pairs);
-}
 
 void warn_of_references(Pairs pairs, TokenizerKind tokenizer) {
   int64_t blank = 0;
@@ -107,6 +101,7 @@ void score(const Arguments& arguments) {
   MeteorFlag meteor(flags);
   flags.add("json", &json, "Print the result as one JSON object");
   flags.add("per_image", &per_image, "Add each image's CIDEr and compared words; implies --json");
+  flags.most_used({"references", "predictions", "json"});
   flags.example("limn score --references captions_val2017.json --predictions vis/vis.json");
   if (!flags.parse(arguments)) return;
   meteor.check();
@@ -130,8 +125,8 @@ void score(const Arguments& arguments) {
   warn_of_references(pairing.pairs, basis.tokenizer);
   if (corpus_files.empty()) warn_if_too_few(pairing.pairs.size());
 
-  Scores scores =
-      score_captions(pairing.pairs, basis.tokenizer, read_corpus(corpus_files, reading));
+  Scores scores = score_captions(pairing.pairs, basis.tokenizer, read_corpus(corpus_files, reading),
+                                 ProcessProgress());
   meteor.add_to(scores.metrics, pairing.pairs, basis.tokenizer);
   if (json || per_image) {
     nlohmann::json output = scores_as_json(scores.metrics, basis);

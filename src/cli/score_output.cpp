@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
-#include "limn/metrics/meteor.h"
+#include "limn/eval/meteor.h"
 
 namespace limn::cli {
 

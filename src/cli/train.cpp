@@ -69,6 +69,8 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   bool json = false;
   Flags flags("train", "Trains a captioner, validates it, and saves the best and the last model.");
   flags.add("json", &json, "Print the result as one JSON object");
+  flags.most_used({"captions", "images_root", "checkpoint_path", "resume", "max_epochs", "prompt",
+                   "start_from", "input_h5", "input_json", "config"});
   flags.example("limn train --captions captions.csv --images_root photos");
   flags.example("limn train --input_h5 data.h5 --input_json data.json --max_epochs 10 --resume");
   flags.example(

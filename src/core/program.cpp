@@ -6,21 +6,24 @@
 namespace limn {
 namespace {
 
-/// The folder of liblimn.so, if this code is running in it and not in the program.
+/// The folder of liblimn.so or of the Python module, if this code is running in it and not in the
+/// program.
 std::optional<Path> library_folder() {
   Dl_info info{};
   if (dladdr(reinterpret_cast<void*>(&library_folder), &info) == 0) return std::nullopt;
   const Path file = info.dli_fname;
-  if (!file.filename().string().starts_with("liblimn.so")) return std::nullopt;
+  const std::string name = file.filename();
+  if (!name.starts_with("liblimn.so") && !name.starts_with("_limn.")) return std::nullopt;
   return file.parent_path();
 }
 
 std::optional<Path> find_own(std::string_view name, const char* from_program) {
   std::error_code ignored;
-  const std::optional<Path> library = library_folder();
-  const Path beside =
-      library.value_or(std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path());
-  for (const Path& folder : {beside, beside / (library ? "limn" : from_program)}) {
+  const Path beside = own_folder();
+  // The Python module lies at the top of an installation, and liblimn.so beside its modules'
+  // folder.
+  for (const Path& folder : {beside, beside / from_program, beside / "limn",
+                             (beside / "bin" / from_program).lexically_normal()}) {
     Path path = (folder / name).lexically_normal();
     if (exists(path, ignored)) return path;
   }
@@ -28,6 +31,12 @@ std::optional<Path> find_own(std::string_view name, const char* from_program) {
 }
 
 }  // namespace
+
+Path own_folder() {
+  std::error_code ignored;
+  return library_folder().value_or(
+      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path());
+}
 
 std::optional<Path> find_module(std::string_view file, const char* variable) {
   const char* chosen = std::getenv(variable);

@@ -107,12 +107,21 @@ std::shared_ptr<const Checkpoint> open_published(const ModelName& model, Progres
   const Path folder = folder_of(model.name);
   std::optional<PeftAdapter> adapter;
   if (!folder.empty() && is_peft_adapter(folder)) adapter = read_peft_adapter(folder);
-  const std::shared_ptr<const BaseModel> base =
-      adapter ? find_base(model, {adapter->base}, progress)
-              : open_base(model.name, model.setting, progress);
+  json metadata{{"iter", 0}, {"settings", json::object()}, {"architecture", json::object()}};
+  std::shared_ptr<const BaseModel> base;
+  if (!adapter) base = open_base(model.name, model.setting, progress);
+  const Path exported =
+      (adapter ? folder : base->config().path().parent_path()) / kExportMetadataFile;
+  if (std::error_code absent; exists(exported, absent))
+    metadata.update(ConfigFile(exported).root());
+  if (adapter && metadata.contains("base")) {
+    base = find_own_base(model, Checkpoint(model.name, adapter->tensors, metadata), progress);
+  } else if (adapter) {
+    base = find_base(model, {adapter->base}, progress);
+  }
 
   const ModelFamily& family = family_of(base->config().path());
-  json metadata{{"model_type", family.name}, {"architecture", json::object()}};
+  metadata["model_type"] = family.name;
   TensorFile tensors = adapter ? adapter->tensors : TensorFile(base->config().path());
   if (adapter) {
     metadata["architecture"] = {{"lora_rank", adapter->rank}, {"lora_alpha", adapter->alpha}};
@@ -131,7 +140,8 @@ std::shared_ptr<const Checkpoint> open_model(const ModelName& model, Progress& p
   if (is_published(model.name)) return open_published(model, progress);
   auto checkpoint = std::make_shared<Checkpoint>(find_checkpoint(model.setting, model.name),
                                                  std::bind_front(&Progress::log, &progress));
-  if (checkpoint->needs_base()) checkpoint->base = find_own_base(model, *checkpoint, progress);
+  if (checkpoint->needs_base() && model.wants_base)
+    checkpoint->base = find_own_base(model, *checkpoint, progress);
   return checkpoint;
 }
 

@@ -31,8 +31,30 @@ std::string caption(const Card& card) {
   return text + "</p>";
 }
 
+std::string cider_label(const std::optional<double>& cider) {
+  return cider ? fmt::format(R"(<b class="cider">CIDEr {:.2f}</b>)", *cider) : "";
+}
+
+std::string byline(const std::string& model, const std::optional<double>& cider) {
+  return fmt::format(R"(<p class="about byline"><bdi>{}</bdi>{}</p>)", escape(model),
+                     cider_label(cider));
+}
+
+std::string table(const std::vector<std::vector<std::string>>& rows) {
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    const std::string_view tag = text.empty() ? "th" : "td";
+    text += "<tr>";
+    for (const std::string& cell : row) text += fmt::format("<{0}>{1}</{0}>", tag, escape(cell));
+    text += "</tr>\n";
+  }
+  return text.empty() ? "" : "<table id=\"models\">\n" + text + "</table>\n";
+}
+
 std::string card(const Card& card) {
   std::string text = "<article class=\"card\"";
+  if (card.cider && !card.rivals.empty())
+    text += fmt::format(" data-gain=\"{}\"", *card.cider - card.rivals[0].cider.value_or(0));
   text += card.cider ? fmt::format(" data-cider=\"{}\">", *card.cider) : ">";
   if (!card.picture.empty()) {
     text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
@@ -42,9 +64,13 @@ std::string card(const Card& card) {
   if (card.before)
     text += fmt::format(R"(<p class="before"><b>Before training:</b> <bdi>{}</bdi></p>)",
                         escape(*card.before));
+  if (!card.rivals.empty()) text += byline(card.model, card.cider);
   text += caption(card);
+  for (const RivalCaption& rival : card.rivals)
+    text += fmt::format(R"({}<p class="rival" dir="auto">{}</p>)", byline(rival.model, rival.cider),
+                        escape(rival.caption));
   text += fmt::format(R"(<p class="about"><bdi class="name">{}</bdi>)", escape(card.name));
-  if (card.cider) text += fmt::format(R"(<b class="cider">CIDEr {:.2f}</b>)", *card.cider);
+  if (card.rivals.empty()) text += cider_label(card.cider);
   text += "</p><ul class=\"references\">";
   for (const std::string& reference : card.references) {
     text += fmt::format(R"(<li dir="auto">{}</li>)", escape(reference));
@@ -58,7 +84,9 @@ std::string header(const PageHead& head) {
   for (const auto& [name, value] : head.figures) {
     text += fmt::format("<div><dt>{}</dt><dd>{:.3f}</dd></div>", escape(name), value);
   }
-  text += "</dl>\n";
+  text += "</dl>\n" + table(head.table);
+  for (const std::string& finding : head.findings)
+    text += fmt::format("<p class=\"finding\">{}</p>\n", escape(finding));
   for (const std::string& warning : head.warnings) {
     text += fmt::format("<p class=\"warning\">Warning: {}.</p>\n", escape(warning));
   }

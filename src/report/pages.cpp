@@ -15,9 +15,12 @@ void write_gallery(const Path& file, const PageHead& head, const std::vector<Car
       R"(<nav><input id="search" type="search" aria-label="Search" )"
       R"(placeholder="Search captions, references and names">)"
       R"(<select id="order" aria-label="Order"{}><option value="0">In the data's order</option>)"
-      R"(<option value="1">Worst first</option><option value="-1">Best first</option></select>)"
+      R"(<option value="1">Worst first</option><option value="-1">Best first</option>{}</select>)"
       R"(<output id="count"></output></nav>)",
-      scored ? "" : " hidden");
+      scored ? "" : " hidden",
+      head.table.empty() ? ""
+                         : R"(<option value="-1" data-by="gain">Largest gain first</option>)"
+                           R"(<option value="1" data-by="gain">Largest loss first</option>)");
   html::write_page(file, head, controls + html::cards(cards),
                    {.script = fmt::format("{}{}", html::kGalleryScript, html::kAttentionScript)});
 }

@@ -127,7 +127,9 @@ void VisFolder::write_page(const PageHead& head, std::span<const VisEntry> entri
                      .caption = entry.caption,
                      .references = entry.references,
                      .cider = entry.cider,
-                     .attention = entry.attention});
+                     .attention = entry.attention,
+                     .model = entry.model,
+                     .rivals = entry.rivals});
   }
   write_gallery(page(), head, cards);
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include "limn/core/error.h"
 
 namespace limn {
 
@@ -44,6 +45,28 @@ Fields DecodeOptions::saved_fields() {
       {"no_repeat_trigrams", &no_repeat_trigrams, "Never say the same three words twice"},
       {"no_unk", &no_unk, "Never say UNK; 0 allows it"},
   };
+}
+
+Fields DecodeOptions::all_fields() {
+  Fields all = search_fields();
+  std::ranges::move(saved_fields(), std::back_inserter(all));
+  all.push_back({"batch_size", &batch_size, "Images captioned together", 1, kLargestSize});
+  return all;
+}
+
+void DecodeOptions::change(const FieldValues& given) {
+  assign(all_fields(), given);
+  const bool filters = top_k > 0 || top_p < 1;
+  if (filters && sample_max && given.contains("sample_max"))
+    throw UsageError("``top_k`` and ``top_p`` are for sampling, which ``sample_max`` 1 turns off");
+  if (filters && given.contains("beam_size") && beam_size > 1)
+    throw UsageError(
+        "``top_k`` and ``top_p`` are for sampling, which has no beam; leave ``beam_size`` out");
+  if (samples() && given.contains("length_penalty") && length_penalty != 0)
+    throw UsageError("``length_penalty`` ranks a beam's captions, and sampling has no beam");
+  if (!samples() && given.contains("beam_size") && n_best > beam_size)
+    throw UsageError(fmt::format("``n_best`` {} needs a ``beam_size`` at least as large, not {}",
+                                 n_best, beam_size));
 }
 
 SearchOptions DecodeOptions::to_search(const Tokenizer& tokenizer, int length) const {

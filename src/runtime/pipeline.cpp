@@ -41,6 +41,8 @@ Squares read_squares(const ModelConfig& config, const Pipeline::Request& request
   try {
     if (const Path* file = std::get_if<Path>(&request))
       return config.cut_into_squares(read_image(*file), with_tiles);
+    if (const auto* contents = std::get_if<Pipeline::FileContents>(&request))
+      return config.cut_into_squares(decode_image(contents->bytes), with_tiles);
     require_whole(std::get<Image>(request));
     return config.cut_into_squares(std::get<Image>(request), with_tiles);
   } catch (const std::bad_alloc&) {
@@ -134,6 +136,13 @@ DecodeOptions Pipeline::default_options() const {
   return options;
 }
 
+DecodeOptions Pipeline::options_with(const FieldValues& given) const {
+  DecodeOptions options = default_options();
+  options.change(given);
+  require_support(options);
+  return options;
+}
+
 void Pipeline::require_support(const DecodeOptions& options) const {
   for (const Model* model : models_) {
     const ModelOutline outline = model->config().outline();
@@ -180,6 +189,7 @@ void Pipeline::run(std::span<const Request> requests, const DecodeOptions& optio
     return read_requests(*this, batch_of(requests, index, batch_size), options, threads_);
   });
 
+  const nn::Device::StopScope stoppable(models_[0]->device(), stop);
   DecodeOptions of_batch = options;
   for (size_t index = 0; index < requests.size();) {
     ReadRequests read = prefetcher.next();

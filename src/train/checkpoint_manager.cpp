@@ -34,7 +34,7 @@ void CheckpointManager::write(bool as_best) {
   if (as_best && !state_.first_predictions.empty())
     state_.best_predictions = state_.val_predictions;
   if (writes()) {
-    if (as_best) save_model(paths.best(), job_.model, provenance_, state_.iteration);
+    if (as_best) save_model(paths.best(), job_.model, provenance_, state_);
     save_run(paths.last(), job_.model, provenance_, state_, trainer_.optimizers());
   }
   saved_at_ = state_.iteration;

@@ -57,8 +57,13 @@ void save(const Path& path, const Model& model, nlohmann::json metadata, SavedTe
 }  // namespace
 
 void save_model(const Path& path, const Model& model, const Provenance& provenance,
-                int64_t iteration) {
-  save(path, model, metadata_of(model, provenance, iteration), {});
+                const RunState& state) {
+  nlohmann::json metadata = metadata_of(model, provenance, state.iteration);
+  if (state.best_score)
+    metadata["best"] = {{"best_iter", state.best_iteration},
+                        {"best_score", *state.best_score},
+                        {"best_measure", state.best_measure}};
+  save(path, model, std::move(metadata), {});
 }
 
 void save_run(const Path& path, const Model& model, const Provenance& provenance,

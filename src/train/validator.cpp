@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/hash.h"
-#include "limn/metrics/meteor.h"
+#include "limn/eval/meteor.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
 
@@ -118,7 +118,9 @@ Metrics Validator::metrics_of(const Evaluation& evaluation) const {
   Metrics metrics;
   if (!scorer_) return metrics;
   try_scoring([&] {
-    metrics = score_captions(scorer_->pair_with(evaluation.predictions), basis_.tokenizer).metrics;
+    metrics = score_captions(scorer_->pair_with(evaluation.predictions), basis_.tokenizer, {},
+                             job_.progress)
+                  .metrics;
   });
   return metrics;
 }

@@ -48,11 +48,13 @@ std::string read_chat_template(const Snapshot& files) {
 }  // namespace
 
 BaseModel::BaseModel(const Snapshot& files)
-    : revision_(files.commit()),
+    : source_(files.name()),
+      revision_(files.commit()),
       config_(first_of(files, {kConfigFile})),
       image_processor_(read_image_processor(files)),
       chat_template_(read_chat_template(files)),
-      tokenizer_(read_tokenizer_file(first_of(files, {"tokenizer.json"}))) {
+      tokenizer_file_(first_of(files, {"tokenizer.json"})),
+      tokenizer_(read_tokenizer_file(tokenizer_file_)) {
   name_ = revision_.empty() ? absolute(config_.path()).lexically_normal().parent_path().string()
                             : files.name().substr(0, files.name().find('@'));
   for (const Path& path : files.weights()) files_.push_back(SafetensorsReader(path).tensors());

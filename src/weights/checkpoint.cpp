@@ -93,17 +93,23 @@ Checkpoint::Checkpoint(const Path& path, const LogSink& log) : path_(path), tens
     naming_the_file(
         path, [&] { metadata_ = std::make_shared<json>(read_verified_metadata(reader, log)); });
   }
+  read_settings();
+}
+
+Checkpoint::Checkpoint(Path name, TensorFile tensors, json metadata)
+    : path_(std::move(name)),
+      tensors_(std::move(tensors)),
+      metadata_(std::make_shared<json>(std::move(metadata))) {
+  read_settings();
+}
+
+void Checkpoint::read_settings() {
   read_metadata([&](const json& root) {
     iteration_ = root.at("iter");
     for (const auto& item : root.at("settings").items())
       settings_[item.key()] = field_from_json(item.value());
   });
 }
-
-Checkpoint::Checkpoint(Path name, TensorFile tensors, json metadata)
-    : path_(std::move(name)),
-      tensors_(std::move(tensors)),
-      metadata_(std::make_shared<json>(std::move(metadata))) {}
 
 bool Checkpoint::needs_base() const { return metadata_->contains(kBaseKey); }
 
@@ -147,11 +153,11 @@ Path find_checkpoint(const std::string& setting, const Path& given) {
   int newest = 0;
   while (exists(aside(newest + 1), ignored)) ++newest;
   if (newest > 0) {
-    throw Error(
+    throw ModelNotFound(
         fmt::format("``{}``: {} does not exist; a later run with its id moved it aside to {}",
                     setting, given.string(), aside(newest).string()));
   }
-  throw Error(fmt::format(
+  throw ModelNotFound(fmt::format(
       "``{}``: {} {}; name a model_id<id>.safetensors file that limn train wrote, NeuralTalk2's "
       ".t7, a Hugging Face name, or the folder of a transformers model or a PEFT adapter",
       setting, given.string(), is_directory(path, ignored) ? "is a folder" : "does not exist"));

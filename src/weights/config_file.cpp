@@ -100,4 +100,8 @@ void ConfigFile::refuse(const std::string& key, const std::string& reason) const
                                      prefix_, key, value, reason));
 }
 
+void write_json_file(const Path& path, const json& value) {
+  write_file_atomically(path, value.dump(2, ' ', false, json::error_handler_t::replace) + "\n");
+}
+
 }  // namespace limn

@@ -95,6 +95,13 @@ std::unique_ptr<StoredFloats> TensorFile::leave(const std::string& name) const {
                                         in_bf16 ? DType::kBFloat16 : DType::kFloat32);
 }
 
+TensorFile TensorFile::renamed(const std::map<std::string, std::string>& names) const {
+  TensorFile chosen(path());
+  chosen.file_ = file_;
+  for (const auto& [name, own] : names) chosen.add(name, arrays_.at(own));
+  return chosen;
+}
+
 void TensorFile::rename(const std::string& name, const std::string& new_name) {
   const StoredArray array = arrays_.extract(name).mapped();
   shapes_.erase(name);

@@ -45,6 +45,23 @@ TEST_F(Flags, EveryRecipeIsAccepted) {
   EXPECT_GE(recipes, 2);
 }
 
+TEST_F(Flags, AMistypedCommandOrFlagGetsTheNearestRealOne) {
+  EXPECT_THAT(failure({"trian"}, 2), HasSubstr("did you mean train?"));
+  EXPECT_THAT(failure({"evaluate"}, 2), HasSubstr("did you mean eval?"));
+  EXPECT_THAT(failure({"train", "--lr=1"}, 2), HasSubstr("--learning_rate"));
+  EXPECT_THAT(failure({"train", "--epochs=1"}, 2), HasSubstr("--max_epochs"));
+  EXPECT_THAT(failure({"caption", "--sidecars"}, 2), HasSubstr("did you mean --sidecar?"));
+  EXPECT_THAT(failure({"caption", "--zebra"}, 2), HasSubstr("see 'limn caption --help'"));
+}
+
+TEST_F(Flags, HelpBeginsWithTheFewThatMostPeopleNeed) {
+  const std::string help = run({"train", "--help"}).out;
+  const size_t first = help.find("\n  --");
+  EXPECT_EQ(help.rfind("Most used:", first), first - std::string("Most used:").size());
+  EXPECT_LT(help.find("\n  --captions"), help.find("\n\n", first));
+  EXPECT_GT(help.find("\n  --grad_clip"), help.find("\n\n", first));
+}
+
 TEST_F(Flags, WrongOnesAreNamedWithStatus2) {
   const auto refusal = [&](const Words& flags) { return failure(train_command(flags), 2); };
   EXPECT_THAT(refusal({"-lerning_rate", "1"}), HasSubstr("did you mean --learning_rate?"));

@@ -47,6 +47,8 @@ Words TinyRun::train_command(const Words& flags) const {
 Outcome TinyRun::run(const Words& arguments, const std::string& input) const {
   Launch with_input = launch;
   with_input.input = input;
+  if (arguments.front() == "info" || arguments.front() == "convert")
+    return run_limn(arguments, with_input);
   return run_limn(
       Words{arguments.front()} + device_flags + Words(arguments.begin() + 1, arguments.end()),
       with_input);

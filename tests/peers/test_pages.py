@@ -62,6 +62,38 @@ def test_5000_images_can_be_sorted_and_searched(limn, page):
     assert len(shown(page, ".caption")) == count
 
 
+def test_models_are_compared_picture_by_picture(limn, page):
+    limn.prepare_shapes(80, "--num_test=40")
+    models = ["model_idgood.safetensors", "model_id<u>.safetensors"]
+    limn.train("--max_iters=150", "--id=good")
+    limn.train("--max_iters=1", "--id=<u>")
+    result = limn.json("eval", "--model", models[0], "--compare", models[1], "--compare", models[0])
+    worse, same = result["compared"]
+    alone = limn.json("eval", "--model", models[1], "--language_eval", "--vis_dir=alone")
+    assert (worse["metrics"], worse["predictions"]) == (alone["metrics"], alone["predictions"])
+    gain = worse["difference"]
+    assert gain["mean"] == pytest.approx(result["metrics"]["CIDEr"] - alone["metrics"]["CIDEr"])
+    assert 0 < gain["low"] < gain["mean"] < gain["high"]
+    assert same["difference"]["low"] == same["difference"]["high"] == 0
+
+    page.goto((limn.folder / "vis/index.html").as_uri())
+    assert_first_picture_shows(page)
+    rows = page.locator("table tr").all_inner_texts()[1:]
+    for row, each in zip(rows, [result, worse, same], strict=True):
+        assert row.startswith(each["model"])
+        assert f"{each['metrics']['CIDEr']:.3f}" in row
+    assert f"{gain['low']:+.3f} to {gain['high']:+.3f}" in page.inner_text("body")
+    assert f"{models[0]} is better" in page.inner_text("body")
+    assert "do not show that either is better" in page.inner_text("body")
+    assert shown(page, ".rival")[::2] == [entry["caption"] for entry in alone["predictions"]]
+    assert page.locator("u").count() == 0
+
+    page.select_option("#order", label="Largest gain first")
+    gains = page.locator(".card").evaluate_all("cards => cards.map(card => +card.dataset.gain)")
+    assert gains == sorted(gains, reverse=True)
+    assert gains[0] > gains[-1]
+
+
 @pytest.fixture
 def hostile(limn):
     """A model that can only say MARKUP, about pictures with odd names."""

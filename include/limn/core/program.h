@@ -7,6 +7,9 @@
 
 namespace limn {
 
+/// The folder of the file that this code is in: the program, liblimn.so or the Python module.
+Path own_folder();
+
 // These search beside the program or the library, as in a build folder, and then in the installed
 // layout.
 

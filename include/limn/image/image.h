@@ -61,5 +61,10 @@ bool has_image_ending(std::string_view name);
 /// Lists, in sorted order, the files at any depth below `folder` that have an image's extension or
 /// signature. A folder that several symbolic links lead to is listed once.
 std::vector<Path> list_images(const Path& folder, const Progress& progress);
+/// Visits the same files in the file system's order, without keeping a list of them.
+void visit_images(const Path& folder, const Progress& progress,
+                  const std::function<void(const Path&)>& visit);
+/// Whether `list_images` would list this file.
+bool is_image(const std::filesystem::directory_entry& file);
 
 }  // namespace limn

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "limn/core/progress.h"
 #include "limn/text/tokenizer.h"
 
 namespace limn {
@@ -29,7 +30,11 @@ struct Scores {
 /// is empty.
 Scores score_captions(std::span<const ScoredCaption> captions,
                       TokenizerKind tokenizer = TokenizerKind::kWord,
-                      std::span<const std::vector<std::string>> corpus = {});
+                      std::span<const std::vector<std::string>> corpus = {},
+                      const Progress& progress = {});
+
+/// Whether most of the references are in a script that has no spaces between words.
+bool lack_spaces(std::span<const ScoredCaption> captions);
 
 /// "Bleu_1 0.608  Bleu_2 0.424 ..."
 std::string to_string(const Metrics& metrics);

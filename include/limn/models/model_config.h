@@ -10,12 +10,14 @@
 #include "limn/image/image.h"
 #include "limn/models/model.h"
 #include "limn/text/vocabulary.h"
+#include "limn/weights/gguf.h"
 #include "limn/weights/tensor_file.h"
 
 namespace limn {
 
 class BaseModel;
 class Checkpoint;
+class MergedWeights;
 
 /// What a model needs to know of a data set.
 struct DataSummary {
@@ -87,6 +89,12 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   virtual int longest_target() const { return max_length; }
   /// The name of a parameter's tensor in `base`.
   virtual std::string published_name(const std::string& parameter) const;
+
+  /// What llama.cpp needs to run the model, by file name. It is empty if llama.cpp lacks the
+  /// architecture. The files refer to `weights`.
+  virtual std::map<std::string, GgufFile> as_gguf(const MergedWeights& /*weights*/) const {
+    return {};
+  }
 
   /// The fields that have no effect, given the others.
   virtual std::vector<std::string> unused_fields() const { return {}; }

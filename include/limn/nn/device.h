@@ -4,8 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include <stop_token>
 #include "limn/backend/arena.h"
 #include "limn/backend/backend.h"
+#include "limn/core/error.h"
 
 namespace limn::nn {
 
@@ -25,7 +27,25 @@ class Device {
   DType precision() const { return precision_; }
   Arena& arena() { return arena_; }
 
-  void run(const ops::Op& op) const { backend_->run(op); }
+  void run(const ops::Op& op) const {
+    if (stop_.stop_requested()) throw Cancelled("cancelled");
+    backend_->run(op);
+  }
+
+  /// While this lives, a request to stop makes the next op throw. That suits inference only, which
+  /// leaves nothing half done.
+  class StopScope {
+   public:
+    StopScope(Device& device, std::stop_token stop) : device_(device) {
+      device_.stop_ = std::move(stop);
+    }
+    StopScope(const StopScope&) = delete;
+    StopScope& operator=(const StopScope&) = delete;
+    ~StopScope() { device_.stop_ = {}; }
+
+   private:
+    Device& device_;
+  };
 
   Temporary temporary(DType type, const Shape& shape) { return arena_.take(type, shape); }
   Temporary activation(const Shape& shape) { return temporary(precision_, shape); }
@@ -49,6 +69,7 @@ class Device {
   std::unique_ptr<Backend> backend_;
   Arena arena_;
   DType precision_;
+  std::stop_token stop_;
 };
 
 }  // namespace limn::nn

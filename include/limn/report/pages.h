@@ -15,6 +15,13 @@
 
 namespace limn {
 
+/// What one of several models said of a picture.
+struct RivalCaption {
+  std::string model;
+  std::string caption;
+  std::optional<double> cider;
+};
+
 struct Card {
   std::string name;
   std::string picture;  ///< The picture's URL, or empty.
@@ -24,6 +31,8 @@ struct Card {
   AttentionMaps attention;
   std::optional<std::string> before;  ///< The caption before training.
   std::string prompt;
+  std::string model;  ///< Whose `caption` is, if there are rivals.
+  std::vector<RivalCaption> rivals;
 };
 
 struct PageHead {
@@ -31,6 +40,9 @@ struct PageHead {
   std::string subtitle;
   std::vector<std::pair<std::string, double>> figures;
   std::vector<std::string> warnings;
+  /// If several models are compared: a table whose first row is its headings, and what it shows.
+  std::vector<std::vector<std::string>> table;
+  std::vector<std::string> findings;
 };
 
 struct Curve {

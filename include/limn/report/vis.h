@@ -25,6 +25,8 @@ struct VisEntry {
   std::vector<std::string> references;
   std::optional<double> cider;
   AttentionMaps attention;
+  std::string model;  ///< Whose `caption` is, if there are rivals.
+  std::vector<RivalCaption> rivals;
 };
 
 /// The list that vis.json holds, as JSON text.

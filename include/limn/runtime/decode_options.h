@@ -33,6 +33,11 @@ struct DecodeOptions {
 
   Fields search_fields();
   Fields saved_fields();
+  /// Both of those, and `batch_size`.
+  Fields all_fields();
+
+  /// Sets the fields that `given` names. Throws a UsageError if the values contradict each other.
+  void change(const FieldValues& given);
 
   bool samples() const { return !sample_max || top_k > 0 || top_p < 1; }
   /// Throws if a value is out of its range.

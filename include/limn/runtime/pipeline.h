@@ -23,8 +23,11 @@ class Checkpoint;
 
 class Pipeline {
  public:
-  /// An image file, or an image that is already decoded.
-  using Request = std::variant<Path, Image>;
+  struct FileContents {
+    std::string bytes;
+  };
+  /// An image file by its path or its contents, or an image that is already decoded.
+  using Request = std::variant<Path, Image, FileContents>;
 
   struct Result {
     std::string text;
@@ -55,10 +58,13 @@ class Pipeline {
   /// The usual options, with those that the first model was trained with.
   DecodeOptions default_options() const;
 
+  /// Those with the `given` values in their place. Throws if the models cannot do what these ask.
+  DecodeOptions options_with(const FieldValues& given) const;
+
   /// Throws if the models cannot do what the options ask.
   void require_support(const DecodeOptions& options) const;
 
-  /// Gives one result for each request. A stop throws Cancelled before the next batch.
+  /// Gives one result for each request. A stop throws Cancelled within one of the model's layers.
   std::vector<Result> run(std::span<const Request> requests, const DecodeOptions& options,
                           const std::stop_token& stop = {});
   /// The same, but each result is reported, in order, as soon as its batch is done.

@@ -20,7 +20,7 @@ struct Provenance {
 
 // Both replace `path` atomically, and refuse weights that are not finite.
 void save_model(const Path& path, const Model& model, const Provenance& provenance = {},
-                int64_t iteration = 0);
+                const RunState& state = {});
 void save_run(const Path& path, const Model& model, const Provenance& provenance,
               const RunState& state, const std::list<Optimizer>& optimizers);
 

@@ -27,16 +27,23 @@ class BaseModel {
   const std::string& chat_template() const { return chat_template_; }
   const ByteLevelBpe& tokenizer() const { return tokenizer_; }
 
+  /// The path of tokenizer.json.
+  const Path& tokenizer_file() const { return tokenizer_file_; }
+  /// What a Snapshot of its other files is opened with.
+  const std::string& source() const { return source_; }
+
   std::vector<std::string> tensor_names() const;
   /// Null if it has no such tensor.
   const TensorFile* file_of(const std::string& tensor) const;
 
  private:
+  std::string source_;
   std::string name_;
   std::string revision_;
   ConfigFile config_;
   ConfigFile image_processor_;
   std::string chat_template_;
+  Path tokenizer_file_;
   ByteLevelBpe tokenizer_;
   std::vector<TensorFile> files_;
   mutable std::once_flag hashed_;
@@ -45,5 +52,7 @@ class BaseModel {
 
 /// Reads the tokenizer.json of Hugging Face's tokenizers. It refuses any kind but byte-level BPE.
 ByteLevelBpe read_tokenizer_file(const Path& path);
+/// The same for a file that has been read so before.
+ByteLevelBpe::Tables read_tokenizer_tables(const Path& path);
 
 }  // namespace limn

@@ -6,6 +6,7 @@
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 
+#include "limn/core/error.h"
 #include "limn/core/fields.h"
 #include "limn/core/log_sink.h"
 #include "limn/weights/tensor_file.h"
@@ -43,6 +44,8 @@ class Checkpoint {
   void save_as(const Path& path, const nlohmann::json& changes) const;
 
  private:
+  void read_settings();
+
   Path path_;
   TensorFile tensors_;
   std::shared_ptr<const nlohmann::json> metadata_;
@@ -52,6 +55,12 @@ class Checkpoint {
 
 /// Says from its header alone whether a file is a checkpoint that `needs_base`.
 bool is_fine_tuned_checkpoint(const Path& path);
+
+/// The name of a model is neither a file here nor a published model.
+class ModelNotFound : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Finds the file that the setting called `setting` means. A missing X.t7 stands for
 /// X.safetensors, so that NeuralTalk2's scripts find what the last run wrote.

@@ -46,4 +46,7 @@ class ConfigFile {
   std::shared_ptr<const nlohmann::json> root_;
 };
 
+/// Writes it indented, for people to read too.
+void write_json_file(const Path& path, const nlohmann::json& value);
+
 }  // namespace limn

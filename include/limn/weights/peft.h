@@ -4,6 +4,13 @@
 
 namespace limn {
 
+/// What follows a layer's name in the names of its adapter's two matrices.
+inline constexpr const char* kLoraA = ".lora_A.weight";
+inline constexpr const char* kLoraB = ".lora_B.weight";
+inline bool is_lora_matrix(std::string_view name) {
+  return name.ends_with(kLoraA) || name.ends_with(kLoraB);
+}
+
 /// A LoRA adapter's folder, as PEFT saves it.
 struct PeftAdapter {
   std::string base;  ///< A folder or a Hugging Face name, perhaps with a revision.
@@ -15,5 +22,6 @@ struct PeftAdapter {
 bool is_peft_adapter(const Path& folder);
 /// Refuses, by name, each of PEFT's options that changes what a layer computes.
 PeftAdapter read_peft_adapter(const Path& folder);
+void write_peft_adapter(const Path& folder, const PeftAdapter& adapter);
 
 }  // namespace limn

@@ -44,6 +44,8 @@ class TensorFile {
   /// Adds the layer's two arrays as `prefix` + "weight" and `prefix` + "bias".
   void add(const std::string& prefix, const StoredLayer& layer);
   void rename(const std::string& name, const std::string& new_name);
+  /// Only the tensors that are values of `names`, each under its key.
+  TensorFile renamed(const std::map<std::string, std::string>& names) const;
   bool is_bf16(const std::string& name) const {
     return arrays_.at(name).element == Element::kBFloat16;
   }

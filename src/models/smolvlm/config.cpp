@@ -74,7 +74,7 @@ ModelOutline SmolVlmConfig::outline() const {
       .decoder_pattern = adapters.layers.empty() ? "*" : "*.lora_?.weight",
       .takes_prompts = true,
       .takes_tiles = true,
-      .beam_size = is_fine_tuned_ ? 3 : 1,
+      .beam_size = is_fine_tuned_ || has_trained_ ? 3 : 1,
       .cpu_batch_size = 8};
 }
 
@@ -181,6 +181,7 @@ void SmolVlmConfig::read(const json& metadata, const Checkpoint& checkpoint) {
     if (name.ends_with(kFirstMatrix) && !name.starts_with("optimizer."))
       layers.insert(name.substr(0, name.size() - kFirstMatrix.size()));
   }
+  has_trained_ = checkpoint.iteration() > 0;
   is_fine_tuned_ = !checkpoint.tensors().shapes().empty();
   if (!layers.empty()) adapt(std::move(layers));
 }

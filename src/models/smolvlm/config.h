@@ -26,6 +26,7 @@ class SmolVlmConfig final : public ModelConfig {
   Squares cut_into_squares(const Image& image, bool with_tiles) const override;
   int longest_target() const override { return longest_target_; }
   std::string published_name(const std::string& parameter) const override;
+  std::map<std::string, GgufFile> as_gguf(const MergedWeights& weights) const override;
   bool agrees_with(const Field& own, const FieldValue& asked) const override {
     return asked == own.value();
   }
@@ -44,7 +45,8 @@ class SmolVlmConfig final : public ModelConfig {
   void use_tokenizer(TokenizerKind kind);
   void adapt(std::set<std::string> layers);
 
-  bool is_fine_tuned_ = false;
+  bool is_fine_tuned_ = false;  ///< Whether it has weights of its own beside the base's.
+  bool has_trained_ = false;    ///< This also holds for an export whose weights were merged.
   int longest_target_ = 1;
 };
 

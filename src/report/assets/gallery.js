@@ -10,8 +10,9 @@ const fold = (text) => text.normalize('NFKC').toLowerCase();
 const cards = Array.from(document.querySelectorAll('.card'), (element) => ({
   element,
   cider: Number(element.dataset.cider || 0),
-  text: fold(Array.from(element.querySelectorAll('.caption, .name, li'), (part) => part.textContent)
-    .join('\n')),
+  gain: Number(element.dataset.gain || 0),
+  text: fold(Array.from(element.querySelectorAll('.caption, .rival, .name, li'),
+    (part) => part.textContent).join('\n')),
 }));
 
 function filter() {
@@ -26,8 +27,9 @@ function filter() {
 
 function sort() {
   const direction = Number(order.value);
+  const by = order.selectedOptions[0].dataset.by || 'cider';
   const sorted = document.createDocumentFragment();
-  for (const card of cards.slice().sort((a, b) => direction * (a.cider - b.cider))) {
+  for (const card of cards.slice().sort((a, b) => direction * (a[by] - b[by]))) {
     sorted.append(card.element);
   }
   document.getElementById('cards').append(sorted);

@@ -8,7 +8,6 @@
 
 #include "limn/core/error.h"
 #include "limn/metrics/sentence_metrics.h"
-#include "limn/process/interrupt.h"
 #include "limn/text/ptb_tokenizer.h"
 
 namespace limn {
@@ -17,7 +16,8 @@ namespace {
 /// Gives each word an index when it is first seen.
 class Numbering {
  public:
-  explicit Numbering(TokenizerKind tokenizer) : tokenizer_(tokenizer) {}
+  Numbering(TokenizerKind tokenizer, const Progress& progress)
+      : tokenizer_(tokenizer), progress_(progress) {}
 
   /// The official scorer's ROUGE-L takes "2 1/2" for one word, and its other metrics for two.
   struct Readings {
@@ -26,7 +26,7 @@ class Numbering {
   };
 
   Readings read(std::span<const std::string> texts) {
-    throw_if_interrupted();
+    progress_.throw_if_cancelled();
     Readings readings;
     for (const std::string& text : texts) {
       Sentence& whole = readings.whole.emplace_back();
@@ -48,14 +48,15 @@ class Numbering {
   }
 
   TokenizerKind tokenizer_;
+  const Progress& progress_;
   std::unordered_map<std::string, int32_t> numbers_;
 };
 
 }  // namespace
 
 Scores score_captions(std::span<const ScoredCaption> captions, TokenizerKind tokenizer,
-                      std::span<const std::vector<std::string>> corpus) {
-  Numbering numbering(tokenizer);
+                      std::span<const std::vector<std::string>> corpus, const Progress& progress) {
+  Numbering numbering(tokenizer, progress);
   DocumentFrequencies frequencies;
   for (const auto& texts : corpus) frequencies.add_image(numbering.read(texts).parted);
   std::vector<Numbering::Readings> references;
@@ -85,6 +86,13 @@ Scores score_captions(std::span<const ScoredCaption> captions, TokenizerKind tok
   int order = 0;
   for (const double score : bleu.scores()) scores.metrics[fmt::format("Bleu_{}", ++order)] = score;
   return scores;
+}
+
+bool lack_spaces(std::span<const ScoredCaption> captions) {
+  const auto has_none = [](const ScoredCaption& caption) {
+    return !caption.references.empty() && is_unspaced(caption.references.front());
+  };
+  return 2 * std::ranges::count_if(captions, has_none) > std::ssize(captions);
 }
 
 std::string to_string(const ScoreBasis& basis) {

@@ -71,6 +71,10 @@ ByteLevelBpe::Tables read_tables(const ConfigFile& file) {
 
 }  // namespace
 
+ByteLevelBpe::Tables read_tokenizer_tables(const Path& path) {
+  return read_tables(ConfigFile(path));
+}
+
 ByteLevelBpe read_tokenizer_file(const Path& path) {
   const ConfigFile file(path);
   try {

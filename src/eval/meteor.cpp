@@ -1,4 +1,4 @@
-#include "limn/metrics/meteor.h"
+#include "limn/eval/meteor.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

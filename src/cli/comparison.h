@@ -1,0 +1,31 @@
+// `eval --compare`: several models on the same pictures.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <span>
+
+#include "eval_sources.h"
+
+namespace limn::cli {
+
+/// One model's or ensemble's part in an evaluation.
+struct Contestant {
+  std::string name;
+  EvalResult result;
+  ScoreBasis basis;
+  Metrics metrics;         ///< Empty unless they were asked for.
+  bool comparable = true;  ///< Whether the references are those that published scores use.
+};
+
+// Each of these compares the first contestant with each of the others.
+
+/// Puts the others' captions beside the first one's.
+void add_rivals(std::span<Contestant> all);
+/// A row of headings, and then a row for each contestant.
+std::vector<std::vector<std::string>> score_table(std::span<const Contestant> all);
+/// A sentence on each difference in CIDEr, if there are scores.
+std::vector<std::string> findings(std::span<const Contestant> all);
+/// Null if there are no scores.
+nlohmann::json difference_as_json(const Contestant& first, const Contestant& other);
+
+}  // namespace limn::cli
