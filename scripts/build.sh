@@ -23,6 +23,8 @@ packages=(
   libexif-dev libheif-dev liblcms2-dev libprotozero-dev libtiff-dev
   # oneDNN's CMake package requires OpenCL, which its Debian package only recommends.
   libdnnl-dev ocl-icd-opencl-dev
+  # For pip install and scripts/bundle.sh.
+  patchelf
   # For the tests and the emulated CUDA module.
   libboost-context-dev libgmock-dev libgtest-dev librapidcheck-dev
 )
@@ -42,7 +44,6 @@ for argument in "$@"; do
   esac
 done
 
-cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt" 2>/dev/null || true; }
 uses_wheels() { [[ $(cached CUDAToolkit_ROOT) == "$toolkit" ]]; }
 has_cuda() { [[ $(cmake --build "$build" --target help) == *limn_cuda_emulated* ]]; }
 

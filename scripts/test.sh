@@ -13,15 +13,37 @@ if uses_conda; then
   activate_conda
 else
   # For the tests of scripts/get_coco.sh, scripts/bundle.sh and the packages, and for tests/peers.
-  install_packages curl dpkg-dev file patchelf python3-venv unzip zip
+  install_packages curl dpkg-dev file git patchelf python3-dev python3-venv unzip zip
 fi
 
-# For tests/peers. Those that cannot have what they need report "skipped".
+# For tests/peers and tests/python. Those that cannot have what they need report "skipped".
 install_packages 'chromium|chromium-browser'
 venv=$build/test-venv
 [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || true
-"$venv/bin/pip" install --quiet --requirement "$root/tests/peers/requirements.txt" ||
-  say "pip could not install tests/peers/requirements.txt"
+install_requirements() {
+  "$venv/bin/pip" install --quiet --no-compile --requirement "$root/$1" ||
+    say "pip could not install $1"
+}
+install_requirements tests/requirements.txt
+if [[ -n ${LIMN_TEST_DOWNLOADS:-} ]]; then
+  install_requirements tests/requirements-torch.txt
+  if has_command micromamba && [[ ! -x $build/llama.cpp/bin/llama-server ]]; then
+    micromamba create --quiet --yes --prefix "$build/llama.cpp" --channel conda-forge \
+      'llama.cpp=*=cpu*' || say "micromamba could not install llama.cpp"
+  fi
+  PATH=$PATH:$build/llama.cpp/bin
+fi
+
+step "Building the wheel"
+# With the same compiler, options and depth of folder, a compiler cache has every object already.
+CXX=$(cached CMAKE_CXX_COMPILER)
+CMAKE_ARGS=$(printf '%s\n' "$@" | sed -n '/^-D/p' | xargs)
+export CXX CMAKE_ARGS
+rm -rf "$build/wheel"
+"$venv/bin/python" -m pip wheel --quiet --no-build-isolation --wheel-dir "$build/wheel" \
+  --config-settings "build-dir=$build-wheel" "$root" &&
+  "$venv/bin/pip" install --quiet --force-reinstall "$build"/wheel/*.whl ||
+  say "pip could not build the wheel, so the tests of the Python package will fail"
 
 step "Testing"
 # Tests that train use every core each. Side by side, their idle threads must sleep and not spin.

@@ -47,17 +47,22 @@ limn_test(fuzz USES train LINKS rapidcheck)
 add_library(limn_fuzz_entry OBJECT fuzz/libfuzzer/entry.cpp)
 target_link_libraries(limn_fuzz_entry PRIVATE limn_options)
 
-# These set limn beside other programs, from Python. scripts/test.sh makes the environment.
-file(GLOB peer_tests CONFIGURE_DEPENDS peers/test_*.py)
-foreach(file ${peer_tests})
-  cmake_path(GET file STEM name)
-  add_test(NAME Peers.${name}
-           COMMAND sh -c "test -x \"$0\" || exit 77; exec \"$0\" -q -rs -p no:cacheprovider \"$1\""
-                   ${PROJECT_BINARY_DIR}/test-venv/bin/pytest ${file})
-  set_tests_properties(Peers.${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
-    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
-    ENVIRONMENT "LIMN=$<TARGET_FILE:limn>;PYTHONDONTWRITEBYTECODE=1")
-endforeach()
+# limn_pytest(<suite> <folder>) makes a test of each file there. scripts/test.sh makes the environment.
+function(limn_pytest suite folder)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
+  foreach(file ${files})
+    cmake_path(GET file STEM name)
+    add_test(NAME ${suite}.${name}
+             COMMAND sh -c "test -x \"$0\" || exit 77; exec \"$0\" -q -rs -p no:cacheprovider \"$1\""
+                     ${PROJECT_BINARY_DIR}/test-venv/bin/pytest ${file})
+    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT 1500 SKIP_RETURN_CODE 77
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
+      ENVIRONMENT "LIMN=$<TARGET_FILE:limn>;PYTHONDONTWRITEBYTECODE=1")
+  endforeach()
+endfunction()
+
+limn_pytest(Peers peers)
+limn_pytest(Python python)
 
 # NVML's double, under the real one's name, for the tests of limn doctor.
 add_library(limn_nvml_double MODULE doctor/doubles/nvml.cpp)

@@ -27,6 +27,9 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# Prints a variable of the build folder's CMake cache.
+cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt" 2>/dev/null || true; }
+
 # "a|b" is satisfied by either package.
 has_package() {
   local choices

@@ -1,0 +1,46 @@
+# Gives the libraries in a wheel names of their own. A process loads one library of each name, so our
+# libssl or libgomp would otherwise take the place of Python's or PyTorch's, or theirs of ours.
+set(prefix $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
+set(folder ${prefix}/lib/limn)
+
+function(patch file)
+  execute_process(COMMAND ${PATCHELF} ${ARGN} ${file} OUTPUT_VARIABLE printed
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "\n" ";" printed "${printed}")
+  set(printed ${printed} PARENT_SCOPE)
+endfunction()
+
+file(GLOB copies ${folder}/*)
+list(FILTER copies EXCLUDE REGEX "/liblimn-[^/]*$")
+foreach(copy ${copies})
+  if(IS_SYMLINK ${copy})
+    file(REMOVE ${copy})
+    continue()
+  endif()
+  patch(${copy} --print-soname)
+  set(renamed limn-${printed})
+  # libjbig is under the GPL, so a library that only reports its absence takes its place.
+  if(printed MATCHES "^libjbig")
+    file(COPY_FILE ${NO_JBIG} ${copy})
+  endif()
+  patch(${copy} --set-soname ${renamed})
+  file(RENAME ${copy} ${folder}/${renamed})
+endforeach()
+
+file(GLOB users ${folder}/* ${prefix}/bin/limn ${prefix}/_limn.*.so)
+foreach(user ${users})
+  patch(${user} --print-needed)
+  set(changes "")
+  foreach(needed ${printed})
+    if(EXISTS ${folder}/limn-${needed})
+      list(APPEND changes --replace-needed ${needed} limn-${needed})
+    endif()
+  endforeach()
+  if(changes)
+    patch(${user} ${changes})
+  endif()
+  # A library's own search path would hide that of the program or the module.
+  if(user MATCHES "/limn-[^/]*$")
+    patch(${user} --remove-rpath)
+  endif()
+endforeach()

@@ -1,0 +1,36 @@
+from collections.abc import Mapping, Sequence
+
+version: str
+default_model: str
+
+class Error(RuntimeError): ...
+
+class Stop:
+    def __init__(self) -> None: ...
+    def request(self) -> None: ...
+
+class Options:
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def max_length(self) -> int: ...
+
+class Pipeline:
+    def options(self, keywords: Mapping[str, object], /) -> Options: ...
+    def run(
+        self,
+        pictures: Sequence[tuple[bytes, bool]],
+        options: Options,
+        first_source: int,
+        stop: Stop,
+        /,
+    ) -> list[tuple[str, bool, list[tuple[str, float]]]]: ...
+    def info(self) -> str: ...
+
+def load(
+    models: Sequence[bytes], base_model: bytes, keywords: Mapping[str, object], stop: Stop, /
+) -> Pipeline: ...
+def list_images(folder: bytes, stop: Stop, /) -> list[bytes]: ...
+def score(
+    pairs: Sequence[tuple[str, Sequence[str]]], tokenizer: str | None, stop: Stop, /
+) -> dict[str, float]: ...
