@@ -5,7 +5,7 @@ transformers and PEFT save them, and expected.safetensors has what those two com
 float64. It also has a sample of what the real SmolVLM-256M and SigLIP make of one picture.
 tests/train/smolvlm_test.cpp holds limn to it all.
 
-Needs torch, torchvision, transformers, peft and Pillow, and downloads two models. It takes no arguments.
+Needs torch, torchvision, transformers, peft and Pillow, and downloads two models.
 """
 
 import json

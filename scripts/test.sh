@@ -40,10 +40,12 @@ CXX=$(cached CMAKE_CXX_COMPILER)
 CMAKE_ARGS=$(printf '%s\n' "$@" | sed -n '/^-D/p' | xargs)
 export CXX CMAKE_ARGS
 rm -rf "$build/wheel"
-"$venv/bin/python" -m pip wheel --quiet --no-build-isolation --wheel-dir "$build/wheel" \
-  --config-settings "build-dir=$build-wheel" "$root" &&
-  "$venv/bin/pip" install --quiet --force-reinstall "$build"/wheel/*.whl ||
+if "$venv/bin/python" -m pip wheel --quiet --no-build-isolation --wheel-dir "$build/wheel" \
+  --config-settings "build-dir=$build-wheel" "$root"; then
+  "$venv/bin/pip" install --quiet --force-reinstall "$build"/wheel/*.whl
+else
   say "pip could not build the wheel, so the tests of the Python package will fail"
+fi
 
 step "Testing"
 # Tests that train use every core each. Side by side, their idle threads must sleep and not spin.

@@ -84,12 +84,12 @@ struct Block {
  private:
   HWY_INLINE void add(const Rows& rows, const float* panel, int64_t i) {
     Vec right[kVectors];
-    // The analyzer takes a test of the pointer to prefetch from as proof that the panel can be
-    // null.
-    // NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm)
+    // The analyzer takes a test of the prefetched pointer as proof that the panel can be null.
+    // NOLINTBEGIN(clang-analyzer-core.NullPointerArithm)
     const float* line = panel + i * kColumns;
     LIMN_UNROLL
     for (int v = 0; v < kVectors; ++v) right[v] = load(line + v * kLanes);
+    // NOLINTEND(clang-analyzer-core.NullPointerArithm)
     for_each([&](int row, int column, Vec& sum) LIMN_INLINE {
       const Vec left = splat(rows.data[row * rows.row_stride + i * rows.step]);
       sum = hn::MulAdd(left, right[column / kLanes], sum);

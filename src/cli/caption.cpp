@@ -3,6 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include <fmt/ranges.h>
 #include "commands.h"
 #include "inference.h"
 #include "limn/core/ascii.h"
@@ -28,10 +29,25 @@ void read_paths(const std::function<void(const std::string&)>& take) {
 }
 
 /// Standard input is read to its end first, since every picture is checked before any is captioned.
-Sidecars plan_sidecars(std::vector<std::string> names, bool overwrite) {
+Sidecars plan_sidecars(std::vector<std::string> names, bool overwrite, const Arguments& arguments,
+                       const std::vector<std::string>& models) {
   if (std::erase(names, "-") > 0)
     read_paths([&](const std::string& path) { names.push_back(path); });
-  return {std::move(names), overwrite};
+  // The same words are another job once a model has been trained anew.
+  std::string job = fmt::format("{}", fmt::join(arguments, "\n"));
+  for (std::error_code on_the_hub; const Path model : models)
+    job += fmt::format("\n{}", last_write_time(model, on_the_hub).time_since_epoch().count());
+  return {std::move(names), overwrite, job};
+}
+
+/// Returns why the sidecar could not be written, or nothing. Only a full disk ends the run.
+std::string try_to_write(const Sidecars& sidecars, const Path& picture,
+                         const std::string& caption) try {
+  sidecars.write(picture, caption);
+  return "";
+} catch (const Error& error) {
+  if (std::error_code unknown; space(picture, unknown).available == 0) throw;
+  return error.what();
 }
 
 /// Captions what the user names, prints each result at once, and counts the failures.
@@ -64,8 +80,9 @@ class CaptionPrinter {
     constexpr size_t kBatchesInAGroup = 32;
     sidecars.for_each_group(kBatchesInAGroup * options_.batch_size,
                             [&](const std::vector<Path>& files) {
-                              run(files, [&](size_t index, const Pipeline::Result& result) {
-                                if (result.error.empty()) sidecars.write(files[index], result.text);
+                              run(files, [&](size_t index, Pipeline::Result& result) {
+                                if (result.error.empty())
+                                  result.error = try_to_write(sidecars, files[index], result.text);
                                 task.update(++done);
                               });
                             });
@@ -73,8 +90,9 @@ class CaptionPrinter {
         "wrote {} sidecars{}", total_ - failed_,
         sidecars.kept() == 0
             ? ""
-            : fmt::format(", and kept the {} that were there; --overwrite replaces those",
-                          sidecars.kept())));
+            : fmt::format(", and kept the {} that {}", sidecars.kept(),
+                          sidecars.resumes() ? "this command wrote before it was stopped"
+                                             : "were there; --overwrite replaces those")));
   }
 
   void caption_standard_input() {
@@ -88,9 +106,9 @@ class CaptionPrinter {
  private:
   /// Calls `first` with each result, and then prints it.
   void run(const std::vector<Path>& files,
-           const std::function<void(size_t, const Pipeline::Result&)>& first) {
+           const std::function<void(size_t, Pipeline::Result&)>& first) {
     options_.first_source = total_ - failed_;
-    caption_files(pipeline_, files, options_, [&](size_t index, const Pipeline::Result& result) {
+    caption_files(pipeline_, files, options_, [&](size_t index, Pipeline::Result result) {
       first(index, result);
       print(files[index], result);
     });
@@ -161,7 +179,8 @@ void caption(const Arguments& arguments) {
     throw UsageError("a sidecar holds one caption; leave --n_best out");
 
   const std::optional<Sidecars> sidecars =
-      sidecar ? std::optional(plan_sidecars(paths, overwrite)) : std::nullopt;
+      sidecar ? std::optional(plan_sidecars(paths, overwrite, arguments, inference.models()))
+              : std::nullopt;
   Pipeline pipeline = inference.load();
   DecodeOptions options = inference.options(pipeline);
   if (flags.given("batch_size")) options.batch_size = batch_size;

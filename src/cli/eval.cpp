@@ -223,7 +223,7 @@ void eval(const Arguments& arguments) {
   meteor.check();
   std::vector<Pipeline> pipelines;
   pipelines.push_back(inference.load());
-  for (const std::string& rival : rivals) pipelines.push_back(inference.load({rival}));
+  for (const std::string& rival : rivals) pipelines.push_back(inference.load_rival(rival));
   request.threads = inference.threads();
   request.fingerprint_size = pipelines[0].image_size();
   take_defaults(*pipelines[0].checkpoints()[0], request);

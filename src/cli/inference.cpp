@@ -44,12 +44,19 @@ FieldValues InferenceFlags::given() {
   return values;
 }
 
-Pipeline InferenceFlags::load() { return load({models_.begin(), models_.end()}); }
-
-Pipeline InferenceFlags::load(const std::vector<Path>& models) {
+Pipeline InferenceFlags::load() {
   // Flags that contradict each other are reported before any time is spent on loading.
   DecodeOptions().change(given());
-  return Pipeline::load(models, device_, make_progress_display(), base_model_);
+  return Pipeline::load({models_.begin(), models_.end()}, device_, make_progress_display(),
+                        base_model_);
+}
+
+Pipeline InferenceFlags::load_rival(const Path& model) try {
+  return Pipeline::load({model}, device_, make_progress_display(), "");
+} catch (const Error&) {
+  throw_if_interrupted();
+  if (base_model_.empty()) throw;
+  return Pipeline::load({model}, device_, make_progress_display(), base_model_);
 }
 
 void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const DecodeOptions& options,

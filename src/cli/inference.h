@@ -20,7 +20,9 @@ class InferenceFlags {
 
   /// Loads what --model names.
   Pipeline load();
-  Pipeline load(const std::vector<Path>& models);
+  /// Loads another model, to which --base_model applies only if its own base cannot be had.
+  Pipeline load_rival(const Path& model);
+  const std::vector<std::string>& models() const { return models_; }
   /// The pipeline's default options, with those that were given.
   DecodeOptions options(const Pipeline& pipeline) { return pipeline.options_with(given()); }
   int threads() const { return static_cast<int>(device_.threads); }

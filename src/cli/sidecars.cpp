@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include <unistd.h>
 #include "limn/core/error.h"
 #include "limn/core/hash.h"
 #include "limn/image/image.h"
@@ -64,8 +65,15 @@ class SharedStems {
 
 }  // namespace
 
-Sidecars::Sidecars(std::vector<std::string> names, bool overwrite)
+Sidecars::Sidecars(std::vector<std::string> names, bool overwrite, const std::string& job)
     : names_(std::move(names)), overwrite_(overwrite) {
+  if (overwrite_ && !names_.empty()) {
+    marker_ = (is_folder(names_[0]) ? Path(names_[0]) : Path(names_[0]).parent_path()) /
+              ".limn-overwriting";
+    job_ = fmt::format("{:016x}\n", hash_text(fmt::format("{}\n{}", job, fmt::join(names_, "\n"))));
+    if (std::error_code absent; is_regular_file(marker_, absent) && read_file(marker_) == job_)
+      resumed_from_ = last_write_time(marker_);
+  }
   SharedStems stems;
   int64_t sharing = 0;
   std::string example;
@@ -91,12 +99,17 @@ Sidecars::Sidecars(std::vector<std::string> names, bool overwrite)
 bool Sidecars::needs_one(const Path& picture) const {
   std::error_code absent;
   // A picture that is missing is passed on, so that it is reported.
-  return overwrite_ || !exists(symlink_status(sidecar_of(picture), absent)) ||
-         !exists(picture, absent);
+  if (!exists(picture, absent)) return true;
+  if (overwrite_)
+    return !resumed_from_ || last_write_time(sidecar_of(picture), absent) <= *resumed_from_;
+  return !exists(symlink_status(sidecar_of(picture), absent)) &&
+         !exists(Path(picture).replace_extension(".TXT"), absent);
 }
 
 void Sidecars::for_each_group(size_t size,
                               const std::function<void(const std::vector<Path>&)>& take) const {
+  if (!marker_.empty() && !resumes() && access(absolute(marker_).parent_path().c_str(), W_OK) == 0)
+    write_file_atomically(marker_, job_);
   std::vector<Path> group;
   for (const std::string& name : names_) {
     visit_pictures(name, [&](const Path& picture) {
@@ -105,6 +118,7 @@ void Sidecars::for_each_group(size_t size,
     });
   }
   if (!group.empty()) take(group);
+  if (std::error_code absent; !marker_.empty()) remove(marker_, absent);
 }
 
 void Sidecars::write(const Path& picture, const std::string& caption) const {

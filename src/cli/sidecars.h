@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "limn/core/file.h"
 
 namespace limn::cli {
@@ -15,11 +16,13 @@ class Sidecars {
  public:
   /// Counts the pictures among `names`, which are files and folders. Throws if two pictures would
   /// share a sidecar that is to be written.
-  Sidecars(std::vector<std::string> names, bool overwrite);
+  /// `job` stands for the command, so that one which overwrites can tell its own stopped run.
+  Sidecars(std::vector<std::string> names, bool overwrite, const std::string& job);
 
   int64_t wanted() const { return wanted_; }
   /// How many pictures keep the sidecar that they have.
   int64_t kept() const { return kept_; }
+  bool resumes() const { return resumed_from_.has_value(); }
   const std::vector<std::string>& empty_folders() const { return empty_folders_; }
 
   /// Gives the pictures that need one, in groups of at most `size`.
@@ -32,6 +35,10 @@ class Sidecars {
 
   std::vector<std::string> names_;
   bool overwrite_;
+  /// A run that overwrites keeps this file while it lasts. Sidecars that are newer are its own.
+  Path marker_;
+  std::string job_;
+  std::optional<std::filesystem::file_time_type> resumed_from_;
   int64_t wanted_ = 0;
   int64_t kept_ = 0;
   std::vector<std::string> empty_folders_;

@@ -43,9 +43,8 @@ std::string did_you_mean(const std::string& typed, const std::vector<std::string
   for (const std::string& name : names) {
     const size_t edits = edit_distance(word, name);
     const bool is_part = (word.size() > 2 && name.find(word) != std::string::npos) ||
-                         (name.size() > 3 && word.starts_with(name)) ||
-                         (word.size() > 1 && word == initials_of(name));
-    if (edits > 1 + word.size() / 4 && !is_part) continue;
+                         (name.size() > 3 && word.starts_with(name)) || word == initials_of(name);
+    if ((edits > 1 + word.size() / 4 || edits >= word.size()) && !is_part) continue;
     by_rank[std::min(2 * edits, is_part ? 3 : SIZE_MAX)].push_back(std::string(prefix) + name);
   }
   if (by_rank.empty()) return "";

@@ -73,12 +73,12 @@ class Exporter {
   }
 
   void write(const std::string& format, const Path& folder) const {
-    if (format == "gguf") write_gguf(folder);
+    write_file_atomically(folder / "README.md", model_card(format, info_, files_, progress_));
+    if (format == "gguf") return write_gguf(folder);
     if (format == "peft") write_adapter(folder);
     if (format == "transformers") write_merged(folder);
-    if (format != "gguf") write_processor(folder);
+    write_processor(folder);
     write_json_file(folder / kExportMetadataFile, own_metadata(format == "peft"));
-    write_file_atomically(folder / "README.md", model_card(format, info_, files_, progress_));
   }
 
  private:
@@ -153,12 +153,10 @@ class Exporter {
     }
   }
 
-  /// What limn needs to caption as before. The training images' names and the run's paths are left
-  /// out, since exports are shared.
+  /// What limn needs to caption as before, and to leave the training images out of a score. The
+  /// run's paths are left out, since exports are shared.
   json own_metadata(bool with_base) const {
-    json kept{{"settings", json::object()},
-              {"iter", info_["iter"]},
-              {"training_images", info_["trained_on"]["images"]}};
+    json kept{{"settings", json::object()}, {"iter", info_["iter"]}};
     json all;
     config_->write(all);
     for (const char* key : {"prompt", "max_length", "tokenizer"}) kept[key] = all.at(key);
@@ -167,7 +165,9 @@ class Exporter {
       if (info_["settings"].contains(key)) kept["settings"][key] = info_["settings"][key];
     }
     model_.read_metadata([&](const json& metadata) {
-      if (metadata.contains("best")) kept["best"] = metadata["best"];
+      for (const char* key : {"best", "trained_on", "trained_on_fingerprints"}) {
+        if (metadata.contains(key)) kept[key] = metadata[key];
+      }
     });
     return kept;
   }

@@ -30,7 +30,7 @@ json training_data(const json& metadata) {
   const auto setting = [&](const char* name) {
     return settings.value(name, "").empty() ? json() : settings[name];
   };
-  return {{"images", images > 0 ? json(images) : metadata.value("training_images", json())},
+  return {{"images", images > 0 ? json(images) : json()},
           {"captions", setting("captions")},
           {"input_json", setting("input_json")},
           {"start_from", setting("start_from")}};
@@ -55,11 +55,12 @@ json best_of(const json& run) {
 
 json model_info(const Checkpoint& model) {
   json info{{"model", model.path().string()}, {"parameters", count_weights(model)}};
-  const bool is_checkpoint = model.needs_base() || !model.base;
-  // What a publisher's files leave to limn is in the model's config.
+  // What a publisher's files and an export leave to limn is in the model's config.
   json implied = json::object();
-  if (!is_checkpoint) read_config(model)->write(implied);
-  if (!is_checkpoint && model.tensors().shapes().empty()) implied["architecture"] = json::object();
+  if (model.base && !is_fine_tuned_checkpoint(model.path())) {
+    read_config(model)->write(implied);
+    if (model.tensors().shapes().empty()) implied["architecture"] = json::object();
+  }
 
   model.read_metadata([&](json metadata) {
     metadata.update(implied);

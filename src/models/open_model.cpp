@@ -130,7 +130,7 @@ std::shared_ptr<const Checkpoint> open_published(const ModelName& model, Progres
   }
   auto checkpoint =
       std::make_shared<Checkpoint>(model.name, std::move(tensors), std::move(metadata));
-  checkpoint->base = base;
+  checkpoint->base = std::move(base);
   return checkpoint;
 }
 

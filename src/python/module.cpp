@@ -26,7 +26,7 @@ namespace nb = nanobind;
 std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 /// A message may quote a file's name, or a token that ends inside a character.
-nb::str to_text(std::string_view text) {
+nb::str to_text(const std::string& text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
@@ -122,10 +122,12 @@ nb::list run(Pipeline& pipeline, const std::vector<std::pair<nb::bytes, bool>>& 
   nb::list list;
   for (const Pipeline::Result& result : results) {
     nb::list captions;
-    for (const Hypothesis& each : result.hypotheses)
-      captions.append(nb::make_tuple(
-          to_text(captions.size() == 0 ? result.text : pipeline.tokenizer().decode(each.tokens)),
-          each.log_prob));
+    for (const Hypothesis& each : result.hypotheses) {
+      const bool is_best = &each == result.hypotheses.data();
+      captions.append(
+          nb::make_tuple(to_text(is_best ? result.text : pipeline.tokenizer().decode(each.tokens)),
+                         each.log_prob));
+    }
     list.append(nb::make_tuple(to_message(result.error), result.is_cut, captions));
   }
   return list;

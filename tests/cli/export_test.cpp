@@ -24,12 +24,21 @@ TEST_F(Export, TheCardHasTheBaseItsLicenceAndTheScoreButNoPathOfTheUsers) {
   folder.write("model/README.md", "---\r\nlicense: mit\r\n---\r\n");
   const Json result = run_json(finetune({"--max_iters=3", "--validate_first=0"}));
   EXPECT_EQ(run_json({"convert", kBest, "--to=gguf", "--output=out"})["files"],
-            Json({"README.md", "limn.json", "mmproj.gguf", "model.gguf"}));
+            Json({"README.md", "mmproj.gguf", "model.gguf"}));
   const std::string score = fmt::format("Score: {:.3f} (CIDEr", result["best_score"].get<double>());
   EXPECT_THAT(read_file(folder / "out/README.md"),
               AllOf(HasSubstr("`model`"), HasSubstr("license: mit\n"), HasSubstr(score)));
   for (const auto& file : std::filesystem::directory_iterator(folder / "out"))
     EXPECT_EQ(read_file(file).find(folder.path()), std::string::npos) << file;
+}
+
+TEST_F(Export, AnAdapterExportsAgainAndIsNotScoredOnItsTrainingImages) {
+  run_json(finetune({"--max_iters=2"}));
+  run_json({"convert", kBest, "--to=peft", "--output=lora"});
+  run_json({"convert", "lora", "--to=transformers", "--output=merged"});
+  const Json scored = run_json({"eval", "--model=merged", "--image_folder=shapes/images",
+                                "--references=shapes/captions.json", "--max_length=3"});
+  EXPECT_EQ(scored["left_out"], 18);
 }
 
 TEST_F(Export, AModelWithoutSuchAFormIsRefusedAndNothingIsLeft) {

@@ -79,6 +79,14 @@ def test_transparency_and_rotation_are_read_as_in_a_file(model, tmp_path):
     assert said(model.caption(tmp_path / "turned.png")) == expected
 
 
+def test_16_bit_pillow_images_are_read_as_their_files_are(model, tmp_path):
+    levels = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint16) * 257
+    Image.fromarray(levels).save(tmp_path / "deep.pgm")
+    expected = said(model.caption(tmp_path / "deep.pgm"))
+    assert said(model.caption(Image.open(tmp_path / "deep.pgm"))) == expected
+    assert said(model.caption(Image.frombytes("I;16L", (30, 20), levels.tobytes()))) == expected
+
+
 def test_many_may_be_a_folder_a_generator_or_a_stack(model, pictures):
     expected = [said(result) for result in model.caption(pictures)]
     stack = np.stack([Image.open(path) for path in pictures])

@@ -73,6 +73,21 @@ assert not {"numpy", "PIL", "torch"} & set(sys.modules)
     assert done.stdout == done.stderr == ""
 
 
+@pytest.mark.parametrize("call", ["model.caption(sys.argv[2])", "limn.load(sys.argv[1])"])
+def test_python_may_exit_while_a_daemon_thread_works(tuned, pictures, call):
+    script = f"""
+import sys, threading, time, limn
+model = limn.load(sys.argv[1])
+def work():
+    while True:
+        {call}
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    for _ in range(8):
+        assert python(script, tuned, pictures[0], timeout=120).stderr == ""
+
+
 def test_a_forked_process_is_told_to_load_its_own_model(tuned, pictures):
     script = """
 import os, sys, limn

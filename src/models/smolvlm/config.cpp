@@ -15,7 +15,7 @@ namespace {
 
 using nlohmann::json;
 
-/// docs/pretrained.md says how this was chosen.
+/// docs/results.md says how this was chosen.
 constexpr const char* kDefaultPrompt =
     "What is happening in this image? Answer in one short sentence.";
 

@@ -107,9 +107,7 @@ class Model:
         return dict(json.loads(self._pipeline.info()))
 
     @overload
-    def caption(  # type: ignore[overload-overlap]  # A str is also a sequence of them.
-        self, pictures: Picture, **options: Unpack[DecodeOptions]
-    ) -> Result: ...
+    def caption(self, pictures: Picture, **options: Unpack[DecodeOptions]) -> Result: ...
     @overload
     def caption(
         self, pictures: Iterable[Picture], **options: Unpack[DecodeOptions]
@@ -153,22 +151,26 @@ class Model:
         """
         return self._stream(self._each_of(pictures), self._pipeline.options(options))
 
-    def _each_of(self, pictures: Any) -> Iterator[object]:
+    def _each_of(self, pictures: Any) -> Iterator[Request]:
         for picture in (
             [pictures] if is_one(pictures) or isinstance(pictures, str | os.PathLike) else pictures
         ):
             if isinstance(picture, str | os.PathLike) and not is_one(picture):
-                files = self._worker.call(partial(_limn.list_images, os.fsencode(picture)))
+                try:
+                    files = self._worker.call(partial(_limn.list_images, os.fsencode(picture)))
+                except _limn.Error as failure:
+                    yield Request(os.fsdecode(picture), failure=failure)
+                    continue
                 if not files:
                     log.warning("%s has no images", os.fspath(picture))
-                yield from map(os.fsdecode, files)
+                yield from (Request(os.fsdecode(file)) for file in files)
             else:
-                yield picture
+                yield Request.of(picture)
 
-    def _stream(self, pictures: Iterator[object], options: _limn.Options) -> Iterator[Result]:
+    def _stream(self, pictures: Iterator[Request], options: _limn.Options) -> Iterator[Result]:
         size = BATCHES_AT_ONCE * options.batch_size
         seen = captioned = 0
-        while requests := [Request.of(each) for each in itertools.islice(pictures, size)]:
+        while requests := list(itertools.islice(pictures, size)):
             for result in self._run(requests, options, captioned):
                 if result.error:
                     log.warning("%s: %s", result.file or f"picture {seen}", result.error)

@@ -63,9 +63,15 @@ def from_pillow(image: "Image") -> bytes:
     from PIL import ImageOps
 
     image = ImageOps.exif_transpose(image)
-    if image.mode in ("I", "F"):
+    if image.mode == "F":
         return from_array(image)
-    if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I;16", "I;16B"):
+    if image.mode.startswith("I"):
+        import numpy
+
+        # Pillow opens some 16-bit files as 32-bit numbers, and cannot save every order of bytes.
+        levels = numpy.asarray(image).clip(0, 65535).astype(numpy.uint16)
+        image = sys.modules["PIL.Image"].fromarray(levels)
+    if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I;16"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     file = io.BytesIO()
     profile = image.info.get("icc_profile")

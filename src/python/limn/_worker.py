@@ -4,17 +4,44 @@ The caller only waits, so it answers Ctrl-C without a signal handler of ours. Ca
 threads take turns. And OpenMP keeps its settings for each thread, so PyTorch's stay as they were.
 """
 
+import atexit
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ._limn import Error, Stop
 
 T = TypeVar("T")
+
+
+calls: dict[Future[Any], Stop] = {}
+exiting = threading.Event()
+os.register_at_fork(after_in_child=calls.clear)
+
+
+def finish(future: Future[Any], stop: Stop) -> None:
+    stop.request()
+    if not future.cancel():
+        wait([future])
+
+
+@atexit.register
+def finish_all() -> None:
+    """Daemon threads may still be calling, and compiled work must not outlive the interpreter."""
+    exiting.set()
+    for future, stop in calls.copy().items():
+        finish(future, stop)
+
+
+def sleep_if_abandoned() -> None:
+    """Once Python exits, a daemon thread waits here for the end of the process."""
+    if exiting.is_set() and threading.current_thread() is not threading.main_thread():
+        threading.Event().wait()
 
 
 def serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
@@ -37,6 +64,8 @@ class Worker:
         """Returns what `work` returns. If the wait is interrupted, the work is stopped first."""
         if os.getpid() != self._process:
             raise Error("a model does not survive fork; call limn.load in the new process")
+        if sys.is_finalizing():
+            raise Error("Python has ended its threads, so limn can no longer run")
         stop = Stop()
         future: Future[T] = Future()
 
@@ -48,9 +77,14 @@ class Worker:
                     future.set_exception(error)
 
         try:
+            calls[future] = stop
+            sleep_if_abandoned()
             self._jobs.put(job)
+            # A signal that lands on another thread does not wake this one, so the waits are short.
+            while not future.done():
+                wait([future], timeout=0.05)
             return future.result()
         finally:
-            stop.request()
-            if not future.cancel():
-                wait([future])
+            finish(future, stop)
+            del calls[future]
+            sleep_if_abandoned()
