@@ -37,7 +37,10 @@ fi
 step "Building the wheel"
 # With the same compiler, options and depth of folder, a compiler cache has every object already.
 CXX=$(cached CMAKE_CXX_COMPILER)
-CMAKE_ARGS=$(printf '%s\n' "$@" | sed -n '/^-D/p' | xargs)
+CMAKE_ARGS=
+for option in "$@"; do
+  if [[ $option == -D* ]]; then CMAKE_ARGS+=" $option"; fi
+done
 export CXX CMAKE_ARGS
 rm -rf "$build/wheel"
 if "$venv/bin/python" -m pip wheel --quiet --no-build-isolation --wheel-dir "$build/wheel" \

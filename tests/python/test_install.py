@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import limn
 import pytest
 from conftest import ROOT, run
 
+BUILD = Path(sys.prefix).parent
 SCRIPT = "import sys, limn; print(limn.load('model_id.safetensors').caption(sys.argv[1]).caption)"
 
 
@@ -28,10 +30,29 @@ def assert_trains_and_captions(programs, shapes, picture):
 
 
 def test_from_a_wheel(tmp_path, shapes, pictures):
-    [wheel] = (Path(sys.prefix).parent / "wheel").glob("*.whl")
+    [wheel] = BUILD.glob("wheel/*.whl")
     programs = new_environment(tmp_path)
     run(programs / "pip", "install", "--no-index", wheel)
     assert_trains_and_captions(programs, shapes, pictures[0])
+
+
+def test_nvidias_wheels_are_found_in_an_environment_that_is_not_active(tmp_path, pictures):
+    programs = new_environment(tmp_path)
+    run(programs / "pip", "install", "--no-index", *BUILD.glob("wheel/*.whl"))
+    # This stand-in for the CUDA module needs one library, and once loaded is refused for its age.
+    environment = {**os.environ, "LIMN_CUDA_MODULE": BUILD / "tests/liblimn_incomplete_module.so"}
+    commands = [
+        [programs / "limn", "caption", "--gpuid=0", pictures[0]],
+        [programs / "python", "-c", "import limn; limn.load(gpuid=0)"],
+    ]
+    for words in commands:
+        assert "needs liblimn_hidden.so" in run(*words, env=environment, status=1).stderr
+
+    [site] = programs.parent.glob("lib/*/site-packages")
+    (site / "nvidia/cu13/lib").mkdir(parents=True)
+    shutil.copy(BUILD / "tests/liblimn_hidden.so", site / "nvidia/cu13/lib")
+    for words in commands:
+        assert "another version of limn" in run(*words, env=environment, status=1).stderr
 
 
 @pytest.mark.skipif("LIMN_TEST_DOWNLOADS" not in os.environ, reason="pip must download its tools")
@@ -39,7 +60,7 @@ def test_from_a_git_url(tmp_path, shapes, pictures):
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
     programs = new_environment(tmp_path)
     # With the same relative paths as the tests' build, a compiler cache has every object already.
-    build = Path(os.path.relpath(Path(sys.prefix).parent, ROOT))
+    build = Path(os.path.relpath(BUILD, ROOT))
     settings = [] if ".." in build.parts else [f"--config-settings=build-dir={build}"]
     environment = {**os.environ, "TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
     run(programs / "pip", "install", *settings, f"git+{ROOT.as_uri()}@{commit}", env=environment)

@@ -200,6 +200,12 @@ TEST(Bpe, TextThatSpellsASpecialTokenStaysText) {
   EXPECT_EQ(bpe.decode(bpe.encode(text)), text);
 }
 
+TEST(Bpe, ACaptionsAccentsAreLearntInOneSpelling) {
+  const std::shared_ptr<const ModelConfig> config = open_fixture("model").config;
+  EXPECT_EQ(config->tokenizer->encode("Gro\u0308\u00DFe"),
+            config->tokenizer->encode("Gr\u00F6\u00DFe"));
+}
+
 TEST(Bpe, HalfACharacterIsReplacedAndInvalidTextIsRefused) {
   const ByteLevelBpe bpe = read_tokenizer_file(smolvlm_fixture("model/tokenizer.json"));
   EXPECT_EQ(bpe.decode(std::vector{bpe.encode("\u0416").front()}), "\uFFFD");

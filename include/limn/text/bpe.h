@@ -50,4 +50,7 @@ class ByteLevelBpe {
   bool isolates_digits_;
 };
 
+/// Returns NFC, in which an accented letter has one spelling, whichever system saved it.
+std::string composed(std::string_view text);
+
 }  // namespace limn

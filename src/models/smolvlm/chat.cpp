@@ -83,7 +83,7 @@ std::string ChatTokenizer::decode(std::span<const int32_t> ids) const {
 
 /// The template puts a space between the role and the answer.
 std::vector<int32_t> ChatTokenizer::encode(std::string_view caption) const {
-  return bpe_.encode(fmt::format(" {}", trimmed(caption)));
+  return bpe_.encode(fmt::format(" {}", composed(trimmed(caption))));
 }
 
 int32_t ChatTokenizer::special(const std::string& name) const {

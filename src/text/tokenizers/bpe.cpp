@@ -169,4 +169,6 @@ std::optional<int32_t> ByteLevelBpe::special_token(const std::string& name) cons
   return found != special_tokens_.end() ? std::optional(found->second) : std::nullopt;
 }
 
+std::string composed(std::string_view text) { return unicode::encode(unicode::decode(text)); }
+
 }  // namespace limn
