@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/error.h"
-#include "limn/metrics/bootstrap.h"
 
 namespace limn::cli {
 namespace {
@@ -21,15 +20,11 @@ std::vector<double> ciders_of(const Contestant& contestant) {
   return scores;
 }
 
-Difference difference_of(const Contestant& first, const Contestant& other) {
-  return paired_bootstrap(ciders_of(first), ciders_of(other));
-}
-
 }  // namespace
 
-void add_rivals(std::span<Contestant> all) {
+void compare(std::span<Contestant> all) {
   std::vector<VisEntry>& entries = all[0].result.entries;
-  for (const Contestant& other : all.subspan(1)) {
+  for (Contestant& other : all.subspan(1)) {
     if (!std::ranges::equal(entries, other.result.entries, {}, &VisEntry::file_name,
                             &VisEntry::file_name))
       throw Error("the pictures changed while the models were being compared; try again");
@@ -38,6 +33,8 @@ void add_rivals(std::span<Contestant> all) {
       entries[i].rivals.push_back(
           {other.name, other.result.entries[i].caption, other.result.entries[i].cider});
     }
+    if (!all[0].metrics.empty())
+      other.difference = paired_bootstrap(ciders_of(all[0]), ciders_of(other));
   }
 }
 
@@ -56,9 +53,9 @@ std::vector<std::vector<std::string>> score_table(std::span<const Contestant> al
 
 std::vector<std::string> findings(std::span<const Contestant> all) {
   std::vector<std::string> sentences;
-  if (all[0].metrics.empty()) return sentences;
   for (const Contestant& other : all.subspan(1)) {
-    const Difference difference = difference_of(all[0], other);
+    if (!other.difference) continue;
+    const Difference& difference = *other.difference;
     const std::string verdict =
         other.basis.images < kFewestForAVerdict ? "These are too few pictures to tell"
         : !difference.is_clear()
@@ -73,9 +70,9 @@ std::vector<std::string> findings(std::span<const Contestant> all) {
   return sentences;
 }
 
-nlohmann::json difference_as_json(const Contestant& first, const Contestant& other) {
-  if (first.metrics.empty()) return nullptr;
-  const Difference difference = difference_of(first, other);
+nlohmann::json difference_as_json(const Contestant& other) {
+  if (!other.difference) return nullptr;
+  const Difference& difference = *other.difference;
   return {{"metric", "CIDEr"},       {"mean", difference.mean},     {"low", difference.low},
           {"high", difference.high}, {"better", difference.better}, {"worse", difference.worse}};
 }

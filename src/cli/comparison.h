@@ -2,9 +2,11 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <span>
 
 #include "eval_sources.h"
+#include "limn/metrics/bootstrap.h"
 
 namespace limn::cli {
 
@@ -15,17 +17,18 @@ struct Contestant {
   ScoreBasis basis;
   Metrics metrics;         ///< Empty unless they were asked for.
   bool comparable = true;  ///< Whether the references are those that published scores use.
+  /// The first contestant's gain in CIDEr over this one, if there are scores.
+  std::optional<Difference> difference;
 };
 
-// Each of these compares the first contestant with each of the others.
-
-/// Puts the others' captions beside the first one's.
-void add_rivals(std::span<Contestant> all);
+/// Compares the first contestant with each of the others: it puts their captions beside the first
+/// one's, and sets their `difference`.
+void compare(std::span<Contestant> all);
 /// A row of headings, and then a row for each contestant.
 std::vector<std::vector<std::string>> score_table(std::span<const Contestant> all);
 /// A sentence on each difference in CIDEr, if there are scores.
 std::vector<std::string> findings(std::span<const Contestant> all);
 /// Null if there are no scores.
-nlohmann::json difference_as_json(const Contestant& first, const Contestant& other);
+nlohmann::json difference_as_json(const Contestant& other);
 
 }  // namespace limn::cli

@@ -105,7 +105,7 @@ void print_as_json(std::span<const Contestant> all, const Tokenizer* lists) {
   nlohmann::json output = as_json(all[0], lists);
   for (const Contestant& other : all.subspan(1)) {
     output["compared"].push_back(as_json(other, nullptr));
-    output["compared"].back()["difference"] = difference_as_json(all[0], other);
+    output["compared"].back()["difference"] = difference_as_json(other);
   }
   print_json(output);
 }
@@ -253,7 +253,7 @@ void eval(const Arguments& arguments) {
     if (const std::string warning = one_caption_warning(each.result.predictions); !warning.empty())
       log_warning(warning);
   }
-  add_rivals(all);
+  compare(all);
 
   // A closed pipe must not cost the files, nor a full disk the printed result.
   std::exception_ptr unwritten;

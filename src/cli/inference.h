@@ -40,7 +40,6 @@ class InferenceFlags {
 
 /// Runs the pipeline on image files. A signal stops it after the batch that is under way.
 void caption_files(Pipeline& pipeline, const std::vector<Path>& files, const DecodeOptions& options,
-
                    const std::function<void(size_t index, Pipeline::Result)>& report);
 
 /// For the key "n_best".

@@ -70,7 +70,7 @@ Sidecars::Sidecars(std::vector<std::string> names, bool overwrite, const std::st
   if (overwrite_ && !names_.empty()) {
     marker_ = (is_folder(names_[0]) ? Path(names_[0]) : Path(names_[0]).parent_path()) /
               ".limn-overwriting";
-    job_ = fmt::format("{:016x}\n", hash_text(fmt::format("{}\n{}", job, fmt::join(names_, "\n"))));
+    job_ = to_hex(hash_text(fmt::format("{}\n{}", job, fmt::join(names_, "\n")))) + "\n";
     if (std::error_code absent; is_regular_file(marker_, absent) && read_file(marker_) == job_)
       resumed_from_ = last_write_time(marker_);
   }

@@ -22,8 +22,8 @@ std::optional<Path> find_own(std::string_view name, const char* from_program) {
   const Path beside = own_folder();
   // The Python module lies at the top of an installation, and liblimn.so beside its modules'
   // folder.
-  for (const Path& folder : {beside, beside / from_program, beside / "limn",
-                             (beside / "bin" / from_program).lexically_normal()}) {
+  for (const Path& folder :
+       {beside, beside / from_program, beside / "limn", beside / "bin" / from_program}) {
     Path path = (folder / name).lexically_normal();
     if (exists(path, ignored)) return path;
   }

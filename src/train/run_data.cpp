@@ -53,7 +53,6 @@ uint64_t prepare_for(const ChosenRun& run, const Path& stem, const Checkpoint* f
                            .reading = run.settings.validation.reading,
                            .images_root = data.images_root,
                            .splits = split_rule(data),
-
                            .strict = data.strict,
                            .threads = run.settings.device.threads};
   if (const auto crop = run.values.find("crop_size"); crop != run.values.end())

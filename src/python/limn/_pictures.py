@@ -61,6 +61,7 @@ def file_contents(picture: Any) -> bytes:
 def from_pillow(image: "Image") -> bytes:
     """Keeps the transparency and the colour profile, and turns the picture upright."""
     from PIL import ImageOps
+    from PIL.Image import fromarray
 
     image = ImageOps.exif_transpose(image)
     if image.mode == "F":
@@ -70,7 +71,7 @@ def from_pillow(image: "Image") -> bytes:
 
         # Pillow opens some 16-bit files as 32-bit numbers, and cannot save every order of bytes.
         levels = numpy.asarray(image).clip(0, 65535).astype(numpy.uint16)
-        image = sys.modules["PIL.Image"].fromarray(levels)
+        image = fromarray(levels)
     if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I;16"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     file = io.BytesIO()
