@@ -3,8 +3,12 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
+import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import limn
@@ -103,3 +107,26 @@ def model(tuned):
 def llama_cpp():
     if not shutil.which("llama-mtmd-cli"):
         pytest.skip("needs llama.cpp")
+
+
+@pytest.fixture
+def port(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.fixture
+def serve(request, port):
+    """Starts llama-server by these words, and waits until it answers on `port`."""
+
+    def start(*words):
+        server = subprocess.Popen(list(map(str, words)))
+        request.addfinalizer(server.kill)
+        while server.poll() is None:
+            with suppress(OSError):
+                return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+            time.sleep(0.1)
+        pytest.fail("the server has ended")
+
+    return start

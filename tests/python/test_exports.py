@@ -1,6 +1,9 @@
 """Each export in the program that it is for."""
 
+import base64
+import json
 import textwrap
+from urllib.request import Request, urlopen
 
 import limn
 import numpy as np
@@ -63,8 +66,19 @@ def test_an_adapter_loads_back_unchanged(model, tuned, pictures, tmp_path):
     assert adapter.caption(pictures) == model.caption(pictures)
 
 
+def caption_of_server(port, picture):
+    """The message has no text, so the exported template must supply the prompt."""
+    url = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
+    message = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
+    body = json.dumps({"messages": [message], "max_tokens": 20}).encode()
+    with urlopen(Request(f"http://127.0.0.1:{port}/v1/chat/completions", body)) as answer:
+        return json.load(answer)["choices"][0]["message"]["content"].strip()
+
+
 @pytest.mark.usefixtures("llama_cpp")
-def test_llama_cpp_gives_transformers_captions_of_the_same_input(tuned, pictures, tmp_path):
+def test_llama_cpp_gives_transformers_captions_of_the_same_input(
+    tuned, pictures, tmp_path, port, serve
+):
     # Pictures of the model's own size leave llama.cpp nothing to resize.
     small = [tmp_path / path.name for path in pictures]
     for path, copy in zip(pictures, small, strict=True):
@@ -75,7 +89,13 @@ def test_llama_cpp_gives_transformers_captions_of_the_same_input(tuned, pictures
     assert len(set(expected)) > 1
 
     folder = export(tuned, "gguf", tmp_path)
-    program = ["llama-mtmd-cli", "-m", folder / "model.gguf", "--mmproj", folder / "mmproj.gguf"]
-    flags = ["--jinja", "--threads", 1, "-n", 20, "-p", PROMPT]
-    found = [run(*program, *flags, "--image", path).stdout.strip() for path in small]
+    model = ["-m", folder / "model.gguf", "--mmproj", folder / "mmproj.gguf", "--threads", 1]
+    serve("llama-server", *model, "--port", port)
+    found = [caption_of_server(port, path) for path in small]
     assert sum(a == b for a, b in zip(found, expected, strict=True)) >= 19, (found, expected)
+
+    # On a busy machine, llama-mtmd-cli exits before its logging thread has printed the last words.
+    program = ["llama-mtmd-cli", *model, "--jinja", "-n", 20, "-p", PROMPT]
+    begun = [run(*program, "--image", path).stdout.strip() for path in small]
+    assert sum(map(str.startswith, expected, begun)) >= 19, (begun, expected)
+    assert len(set(begun) & set(expected)) > 1

@@ -5,28 +5,15 @@ import json
 import os
 import re
 import shutil
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from conftest import ROOT, python, run
 
 
-def wait_for(server, port):
-    while server.poll() is None:
-        with suppress(OSError):
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
-        time.sleep(0.1)
-    pytest.fail("the server has ended")
-
-
 @pytest.mark.usefixtures("llama_cpp")
-def test_the_tutorial(shapes, tmp_path, monkeypatch, request):
+def test_the_tutorial(shapes, tmp_path, monkeypatch, port, serve):
     shutil.copytree(shapes / "images", tmp_path / "photos")
     shutil.copytree(shapes / "images", tmp_path / "holiday")
     shutil.copy(shapes / "images/000001.png", tmp_path / "photo.jpg")
@@ -37,18 +24,13 @@ def test_the_tutorial(shapes, tmp_path, monkeypatch, request):
         csv.writer(file).writerows([("image", "caption"), *rows])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
 
     page = (ROOT / "docs/tutorial.md").read_text().replace("8080", str(port))
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     printed = []
     for language, code in blocks:
         if code.startswith("llama-server"):
-            server = subprocess.Popen(["bash", "-c", f"exec {code}"])
-            request.addfinalizer(server.kill)
-            wait_for(server, port)
+            serve("bash", "-c", f"exec {code}")
         else:
             done = python(code) if language == "python" else run("bash", "-ec", code)
             printed.append(done.stdout)
