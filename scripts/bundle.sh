@@ -34,7 +34,7 @@ done
 # of PPM. FreeImage refuses some text PBM, and ignores a 32-bit BMP's colour masks.
 
 programs=(limn tests/{backend,decoding,train,cli}_tests)
-modules=(liblimn-cuda.so tests/liblimn-cuda-emulated.so)
+modules=(liblimn-cuda.so tests/liblimn-cuda-emulated.so tests/liblimn-driver-emulated.so)
 nvidia_names='^lib(cuda|cudart|cudnn|cublas|nv)[A-Za-z_-]*\.so'
 glibc_parts=(libc.so.6 libm.so.6 libdl.so.2 libpthread.so.0 librt.so.1 libresolv.so.2 libutil.so.1)
 

@@ -1,11 +1,11 @@
-// A task is one head of one group's keys: the queries that read it are gathered, and the rest is
-// small matrix products.
+// Scaled dot-product attention in fp32. A head's queries are taken a tile at a time, so only that
+// tile's weights exist, and the backward pass computes them again.
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/attention_head.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/attention.cpp"
@@ -37,246 +37,63 @@ class Matrix {
   int64_t columns_ = 0;
 };
 
-/// The forward pass takes this many queries at a time, so that their scores stay in the cache.
+/// This many queries are taken at a time, so that their scores stay in the cache.
 constexpr int64_t kTileRows = int64_t{8} * kBlockRows;
 /// For up to this many queries, packing a key-value cache would cost more than the products.
 constexpr int64_t kMostUnpackedRows = 8;
 
-/// One thread's scratch matrices.
-struct Workspace {
-  Matrix queries;
-  Matrix weights;
-  Matrix grad_output;
-  Matrix grad_scores;
-  Matrix keys;
-  Matrix values;
-  Matrix panels;
-  Matrix value_panels;
-};
-
-class Task {
+/// A product's right operand, packed for the inner loop.
+class Panels {
  public:
-  Task(const ops::AttentionInputs& inputs, const std::vector<int64_t>& own_rows, int64_t group,
-       int64_t head, Workspace& space)
-      : in_(inputs),
-        rows_(own_rows),
-        sharing_(inputs.heads / inputs.kv_heads()),
-        count_(std::ssize(own_rows) * sharing_),
-        kv_length_(inputs.kv_length()),
-        kv_width_(inputs.keys.columns()),
-        size_(inputs.head_size()),
-        group_(group),
-        head_(head),
-        scale_(inputs.scorer ? 1 : 1 / std::sqrt(static_cast<float>(size_))),
-        space_(space) {
-    gather(in_.queries, space_.queries);
-  }
+  static int64_t width(int64_t columns_left) { return columns_left <= kLanes ? kLanes : kPanel; }
 
-  void forward(const ops::Attention& op) {
-    if (in_.slots && !in_.scorer && count_ <= kMostUnpackedRows) return forward_unpacked(op);
-    const Columns keys = contiguous(in_.keys, space_.keys);
-    if (!in_.scorer) pack({keys.data, 1, keys.step, kv_length_}, size_, space_.panels);
-    pack(contiguous(in_.values, space_.values), kv_length_, space_.value_panels);
-    Matrix& weights = space_.weights;
-    // Rows whose distance is a power of two would compete for the same sets of the cache.
-    weights.resize(kTileRows, kv_length_ + kRun);
-    for (int64_t top = 0; top < count_; top += kTileRows) {
-      const int64_t rows = std::min(kTileRows, count_ - top);
-      int64_t seen = 0;
-      for (int64_t i = top; i < top + rows; ++i) seen = std::max(seen, visible_length(i));
-      if (in_.scorer) {
-        score_additively(top, rows, keys);
-      } else {
-        multiply_packed({space_.queries[top], size_}, rows, {space_.panels[0], size_, kv_length_},
-                        {size_, seen}, scale_, [&](int64_t i) { return weights[i]; });
-      }
-      for (int64_t i = 0; i < rows; ++i) softmax(weights[i], top + i, op);
-      multiply_packed(weights.left(), rows, {space_.value_panels[0], kv_length_, size_},
-                      {seen, size_}, 1, [&](int64_t i) { return row_in(op.out, top + i); });
-    }
-  }
-
-  void backward(const ops::AttentionBackward& op) {
-    Matrix& scores = space_.grad_scores;
-    gather(op.grad_output, space_.grad_output);
-    scores.resize(count_, kv_length_);
-    space_.weights.resize(count_, kv_length_);
-    multiply(space_.grad_output.left(), count_, by_position(in_.values), size_, 1,
-             [&](int64_t i) { return scores[i]; });
-    for (int64_t i = 0; i < count_; ++i) {
-      const float* weights = weights_of(op.weights, i);
-      float* row = scores[i];
-      const float mean = sum_of(0, kv_length_, [&](int64_t p, auto lanes) LIMN_INLINE {
-        return lanes.get(weights + p) * lanes.get(row + p);
-      });
-      for (int64_t p = 0; p < kv_length_; ++p) row[p] = weights[p] * (row[p] - mean);
-      std::copy_n(weights, kv_length_, space_.weights[i]);
-    }
-    multiply(space_.weights.left_transposed(), kv_length_, space_.grad_output.right(), count_, 1,
-             [&](int64_t p) { return position_in(op.grad_values, p); });
-    if (in_.scorer) return score_additively_backward(op);
-    multiply(scores.left(), count_, by_column(in_.keys), kv_length_, scale_,
-             [&](int64_t i) { return row_in(op.grad_queries, i); });
-    multiply(scores.left_transposed(), kv_length_, space_.queries.right(), count_, scale_,
-             [&](int64_t p) { return position_in(op.grad_keys, p); });
-  }
-
- private:
-  /// A product's right operand, after `pack`.
-  struct Panels {
-    const float* data;
-    int64_t depth;
-    int64_t columns;
-  };
-
-  /// How much of such an operand a product uses, from its start.
-  struct Extent {
-    int64_t depth;
-    int64_t columns;
-  };
-
-  // These return where this task's part of an op's tensor begins. The task's query `i` is one of
-  // the `sharing_` heads of one of its rows.
-  int64_t line_of(int64_t i) const {
-    return rows_[i / sharing_] * in_.heads + head_ * sharing_ + i % sharing_;
-  }
-  float* row_in(const Tensor& tensor, int64_t i) const {
-    return tensor.as<float>() + line_of(i) * size_;
-  }
-  float* weights_of(const Tensor& tensor, int64_t i) const {
-    return tensor.as<float>() + line_of(i) * kv_length_;
-  }
-  float* position_in(const Tensor& tensor, int64_t position) const {
-    return tensor.as<float>() + slot_of(position) * kv_width_ + head_ * size_;
-  }
-
-  int64_t slot_of(int64_t position) const {
-    if (!in_.slots) return group_ * kv_length_ + position;
-    return in_.slots.as<int32_t>()[group_ * in_.slots.columns() + position];
-  }
-  int64_t visible_length(int64_t i) const {
-    const auto* positions = in_.causal_positions.as<int32_t>();
-    return positions != nullptr ? positions[rows_[i / sharing_]] + 1 : kv_length_;
-  }
-
-  Columns by_position(const Tensor& kv) const {
-    return {position_in(kv, 0), 1, kv_width_, kv_length_};
-  }
-  Columns by_column(const Tensor& kv) const { return {position_in(kv, 0), kv_width_, 1, size_}; }
-
-  /// As `by_column`. A cache's slots lie anywhere, so they are first copied to `spare`.
-  Columns contiguous(const Tensor& kv, Matrix& spare) const {
-    if (!in_.slots) return by_column(kv);
-    spare.resize(kv_length_, size_);
-    for (int64_t p = 0; p < kv_length_; ++p) {
-      if (slot_of(p) == ops::kNone) {
-        std::fill_n(spare[p], size_, 0.0F);
-      } else {
-        std::copy_n(position_in(kv, p), size_, spare[p]);
-      }
-    }
-    return spare.right();
-  }
-
-  /// Turns the scores of query `i` into its weights.
-  void softmax(float* row, int64_t i, const ops::Attention& op) const {
-    const int64_t seen = visible_length(i);
-    for (int64_t p = 0; in_.slots && p < seen; ++p) {
-      if (slot_of(p) == ops::kNone) row[p] = kLowest;
-    }
-    const float share = std::exp(-normalizer(row, seen, row).log_sum);
-    for_each_vector(0, seen, [=](int64_t p, auto lanes) LIMN_INLINE {
-      lanes.put(lanes.get(row + p) * splat(share), row + p);
-    });
-    std::fill(row + seen, row + kv_length_, 0.0F);
-    if (op.weights) std::copy_n(row, kv_length_, weights_of(op.weights, i));
-  }
-
-  void forward_unpacked(const ops::Attention& op) {
-    Matrix& weights = space_.weights;
-    weights.resize(count_, kv_length_);
-    for (int64_t p = 0; p < kv_length_; ++p) {
-      if (slot_of(p) == ops::kNone) continue;
-      const float* key = position_in(in_.keys, p);
-      for (int64_t i = 0; i < count_; ++i) {
-        const float* query = space_.queries[i];
-        weights[i][p] = scale_ * sum_of(0, size_, [=](int64_t c, auto lanes) LIMN_INLINE {
-                          return lanes.get(query + c) * lanes.get(key + c);
-                        });
-      }
-    }
-    // The queries are no longer needed, so their memory takes the sums.
-    Matrix& sums = space_.queries;
-    std::fill_n(sums[0], count_ * size_, 0.0F);
-    for (int64_t i = 0; i < count_; ++i) softmax(weights[i], i, op);
-    for (int64_t p = 0; p < kv_length_; ++p) {
-      if (slot_of(p) == ops::kNone) continue;
-      const float* value = position_in(in_.values, p);
-      for (int64_t i = 0; i < count_; ++i) {
-        for_each_vector(
-            0, size_,
-            [=, weight = weights[i][p], sum = sums[i]](int64_t c, auto lanes) LIMN_INLINE {
-              lanes.put(hn::MulAdd(splat(weight), lanes.get(value + c), lanes.get(sum + c)),
-                        sum + c);
-            });
-      }
-    }
-    for (int64_t i = 0; i < count_; ++i) std::copy_n(sums[i], size_, row_in(op.out, i));
-  }
-
-  void gather(const Tensor& from, Matrix& to) const {
-    to.resize(count_, size_);
-    for (int64_t i = 0; i < count_; ++i) std::copy_n(row_in(from, i), size_, to[i]);
-  }
-
-  static int64_t panel_width(int64_t columns_left) {
-    return columns_left <= kLanes ? kLanes : kPanel;
-  }
-
-  static void pack(Columns right, int64_t depth, Matrix& panels) {
-    panels.resize(ceil_div(right.count, kPanel) * depth, kPanel);
+  void pack(Columns right, int64_t depth) {
+    depth_ = depth;
+    columns_ = right.count;
+    values_.resize(ceil_div(right.count, kPanel) * depth, kPanel);
     for (int64_t first = 0; right.count > 0; first += kPanel, right.count -= kPanel) {
       pack_panel(
           {right.data + first * right.column_stride, right.step, right.column_stride, right.count},
-          depth, panel_width(right.count), panels[0] + first * depth);
+          depth, width(right.count), values_[0] + first * depth);
     }
   }
 
+  /// How much of the operand a product uses, from its start, and what it does with the sums.
+  struct Use {
+    int64_t depth;
+    int64_t columns;
+    float scale = 1;
+    bool add = false;
+  };
+
   /// `out(row)` is where a row of the product goes.
   template <class Out>
-  void multiply(Rows left, int64_t rows, Columns right, int64_t depth, float scale,
-                const Out& out) {
-    pack(right, depth, space_.panels);
-    multiply_packed(left, rows, {space_.panels[0], depth, right.count}, {depth, right.count}, scale,
-                    out);
-  }
-
-  template <class Out>
-  static void multiply_packed(Rows left, int64_t rows, Panels right, Extent used, float scale,
-                              const Out& out) {
+  void multiply(Rows left, int64_t rows, Use use, const Out& out) {
     std::array<float*, kBlockRows> targets{};
     for (int64_t top = 0; top < rows; top += kBlockRows) {
       const int64_t count = std::min<int64_t>(kBlockRows, rows - top);
       for (int64_t row = 0; row < count; ++row) targets[row] = out(top + row);
-      for (int64_t first = 0; first < used.columns; first += kPanel) {
-        const int64_t width = panel_width(right.columns - first);
+      for (int64_t first = 0; first < use.columns; first += kPanel) {
+        const int64_t panel_width = width(columns_ - first);
         float sums[kBlockRows * kPanel];
-        const auto multiply = width < kPanel   ? multiply_block<1>
-                              : left.step == 1 ? multiply_contiguous
-                                               : multiply_block<kPanelVectors>;
-        multiply({left.data + top * left.row_stride, left.row_stride, left.step},
-                 right.data + first * right.depth, used.depth, sums);
+        const auto block = panel_width < kPanel ? multiply_block<1>
+                           : left.step == 1     ? multiply_contiguous
+                                                : multiply_block<kPanelVectors>;
+        block({left.data + top * left.row_stride, left.row_stride, left.step},
+              values_[0] + first * depth_, use.depth, sums);
         for (int64_t row = 0; row < count; ++row) {
           float* to = targets[row] + first;
-          for_each_vector(0, std::min(width, right.columns - first),
+          for_each_vector(0, std::min(panel_width, columns_ - first),
                           [&](int64_t c, auto lanes) LIMN_INLINE {
-                            lanes.put(load(sums + row * width + c) * splat(scale), to + c);
+                            const Vec sum = load(sums + row * panel_width + c) * splat(use.scale);
+                            lanes.put(use.add ? sum + lanes.get(to + c) : sum, to + c);
                           });
         }
       }
     }
   }
 
+ private:
   template <int kVectors>
   static HWY_NOINLINE void multiply_block(Rows rows, const float* panel, int64_t depth,
                                           float* sums) {
@@ -289,89 +106,192 @@ class Task {
     Block<kBlockRows>({rows.data, rows.row_stride}, panel, depth).store_to(sums);
   }
 
-  void score_additively(int64_t top, int64_t rows, const Columns& keys) {
-    const auto* scorer = in_.scorer.as<float>();
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t p = 0; p < kv_length_; ++p) {
-        const float* query = space_.queries[top + i];
-        const float* key = keys.data + p * keys.step;
-        space_.weights[i][p] = sum_of(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
-          return lanes.get(scorer + c) * fast_tanh(lanes.get(query + c) + lanes.get(key + c));
-        });
-      }
-    }
-  }
-
-  void score_additively_backward(const ops::AttentionBackward& op) {
-    const auto* scorer = in_.scorer.as<float>();
-    std::fill_n(position_in(op.grad_keys, 0), kv_length_ * size_, 0.0F);
-    for (int64_t i = 0; i < count_; ++i) {
-      for_each_vector(0, size_, [&](int64_t c, auto lanes) LIMN_INLINE {
-        const Vec query = lanes.get(space_.queries[i] + c);
-        Vec grad_query = splat(0);
-        Vec grad_scorer = splat(0);
-        for (int64_t p = 0; p < kv_length_; ++p) {
-          const Vec grad_score = splat(space_.grad_scores[i][p]);
-          const Vec tanh_value = fast_tanh(query + lanes.get(position_in(in_.keys, p) + c));
-          const Vec grad_sum =
-              grad_score * lanes.get(scorer + c) * (splat(1) - tanh_value * tanh_value);
-          float* grad_key = position_in(op.grad_keys, p) + c;
-          lanes.put(lanes.get(grad_key) + grad_sum, grad_key);
-          grad_query += grad_sum;
-          grad_scorer += grad_score * tanh_value;
-        }
-        lanes.put(grad_query, row_in(op.grad_queries, i) + c);
-        lanes.put(grad_scorer, row_in(op.grad_scorer, i) + c);
-      });
-    }
-  }
-
-  const ops::AttentionInputs& in_;
-  const std::vector<int64_t>& rows_;
-  int64_t sharing_;  ///< How many of the queries' heads read this head of the keys.
-  int64_t count_;
-  int64_t kv_length_;
-  int64_t kv_width_;
-  int64_t size_;  ///< The head's share of the width.
-  int64_t group_;
-  int64_t head_;
-  float scale_;
-  Workspace& space_;
+  Matrix values_;
+  int64_t depth_ = 0;
+  int64_t columns_ = 0;
 };
 
-/// Runs `work` for each head of each group. Rows without a group are zeroed in each of `by_row`.
-template <class Work>
-void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor> by_row,
-                   const Work& work) {
-  const int64_t rows = in.queries.shape[0];
-  std::vector<std::vector<int64_t>> members(in.group_count());
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t group =
-        in.groups ? in.groups.as<int32_t>()[row] : row / (rows / std::ssize(members));
-    if (group != ops::kNone) {
-      members[group].push_back(row);
-      continue;
-    }
-    for (const Tensor& tensor : by_row) {
-      if (tensor) run(ops::Fill{.out = tensor.slice(row, 1)});
+/// One thread's scratch memory. "By position" panels have a column for each key, and "by column"
+/// ones a column for each of the head's.
+struct Workspace {
+  Matrix queries;
+  Matrix weights;
+  Matrix grad_output;
+  Matrix grad_scores;
+  Matrix copy;
+  Panels keys_by_position;
+  Panels keys_by_column;
+  Panels values;
+  Panels tile;
+};
+
+class Task : AttentionHead {
+ public:
+  Task(const AttentionHead& own, Workspace& space) : AttentionHead(own), space_(space) {
+    // Rows whose distance is a power of two would compete for the same sets of the cache.
+    space_.weights.resize(kTileRows, kv_length + kRun);
+  }
+
+  void forward(const ops::Attention& op) {
+    if (count == 0) return;
+    if (in.slots && count <= kMostUnpackedRows) return forward_unpacked(op);
+    space_.keys_by_position.pack(transposed(by_column(in.keys)), size);
+    space_.values.pack(by_column(in.values), kv_length);
+    for (int64_t top = 0; top < count; top += kTileRows) {
+      const Tile tile = score(top);
+      for (int64_t i = 0; i < tile.rows; ++i) softmax(space_.weights[i], top + i, op);
+      space_.values.multiply(space_.weights.left(), tile.rows, {tile.seen, size},
+                             [&](int64_t i) { return query_in(op.out, top + i); });
     }
   }
-  std::vector<Workspace> spaces(omp_get_max_threads());
-  const int64_t heads = in.kv_heads();
-  for_each_task(std::ssize(members) * heads, [&](int64_t index, int thread) {
-    const int64_t group = index / heads;
-    work(Task(in, members[group], group, index % heads, spaces[thread]));
-  });
-}
+
+  void backward(const ops::AttentionBackward& op) {
+    for (int64_t p = 0; p < kv_length; ++p) {
+      std::fill_n(position_in(op.grad_keys, p), size, 0.0F);
+      std::fill_n(position_in(op.grad_values, p), size, 0.0F);
+    }
+    space_.keys_by_position.pack(transposed(by_column(in.keys)), size);
+    space_.keys_by_column.pack(by_column(in.keys), kv_length);
+    space_.values.pack(transposed(by_column(in.values)), size);
+    Matrix& scores = space_.grad_scores;
+    scores.resize(kTileRows, kv_length + kRun);
+    for (int64_t top = 0; top < count; top += kTileRows) {
+      const Tile tile = score(top);
+      gather(op.grad_output, top, tile.rows, space_.grad_output);
+      space_.values.multiply(space_.grad_output.left(), tile.rows, {size, tile.seen},
+                             [&](int64_t i) { return scores[i]; });
+      for (int64_t i = 0; i < tile.rows; ++i)
+        softmax_backward(op, top + i, space_.weights[i], scores[i]);
+
+      space_.keys_by_column.multiply(scores.left(), tile.rows, {tile.seen, size, scale},
+                                     [&](int64_t i) { return query_in(op.grad_queries, top + i); });
+      const auto add_by_position = [&](const Matrix& factors, const Matrix& by_query, float factor,
+                                       const Tensor& sums) {
+        space_.tile.pack(by_query.right(), tile.rows);
+        space_.tile.multiply(factors.left_transposed(), tile.seen, {tile.rows, size, factor, true},
+                             [&](int64_t p) { return position_in(sums, p); });
+      };
+      add_by_position(space_.weights, space_.grad_output, 1, op.grad_values);
+      add_by_position(scores, space_.queries, scale, op.grad_keys);
+    }
+  }
+
+ private:
+  struct Tile {
+    int64_t rows;
+    int64_t seen;  ///< The most keys that any of them sees.
+  };
+
+  /// Gathers the tile's queries, and leaves their scores in the workspace's weights.
+  Tile score(int64_t top) {
+    Tile tile{std::min(kTileRows, count - top), 0};
+    for (int64_t i = top; i < top + tile.rows; ++i)
+      tile.seen = std::max(tile.seen, visible_length(i));
+    gather(in.queries, top, tile.rows, space_.queries);
+    space_.keys_by_position.multiply(space_.queries.left(), tile.rows, {size, tile.seen, scale},
+                                     [&](int64_t i) { return space_.weights[i]; });
+    return tile;
+  }
+
+  Columns transposed(const Columns& kv) const { return {kv.data, 1, kv.step, kv_length}; }
+
+  /// A cache's slots lie anywhere, so they are first copied together.
+  Columns by_column(const Tensor& kv) const {
+    if (!in.slots) return {position_in(kv, 0), kv.row_stride(), 1, size};
+    space_.copy.resize(kv_length, size);
+    for (int64_t p = 0; p < kv_length; ++p) {
+      if (slot_of(p) == ops::kNone) {
+        std::fill_n(space_.copy[p], size, 0.0F);
+      } else {
+        std::copy_n(position_in(kv, p), size, space_.copy[p]);
+      }
+    }
+    return space_.copy.right();
+  }
+
+  /// Turns the scores of query `i` into its weights.
+  void softmax(float* row, int64_t i, const ops::Attention& op) const {
+    const int64_t seen = visible_length(i);
+    for (int64_t p = 0; in.slots && p < seen; ++p) {
+      if (slot_of(p) == ops::kNone) row[p] = kLowest;
+    }
+    const Normalizer sum = normalizer(row, seen, row);
+    const float share = std::exp(-sum.log_sum);
+    for_each_vector(0, seen, [=](int64_t p, auto lanes) LIMN_INLINE {
+      lanes.put(lanes.get(row + p) * splat(share), row + p);
+    });
+    std::fill(row + seen, row + kv_length, 0.0F);
+    if (op.statistics) op.statistics.as<float>()[line_of(i)] = sum.largest + sum.log_sum;
+    if (op.weights) std::copy_n(row, kv_length, row_of(op.weights, line_of(i)));
+  }
+
+  /// Turns query `i`'s scores into its weights, and their gradient into that of the scores.
+  void softmax_backward(const ops::AttentionBackward& op, int64_t i, float* weights,
+                        float* gradient) const {
+    const int64_t seen = visible_length(i);
+    const float log_sum = op.statistics.as<float>()[line_of(i)];
+    const float mean = dot(query_in(op.output, i), query_in(op.grad_output, i));
+    for_each_vector(0, seen, [=](int64_t p, auto lanes) LIMN_INLINE {
+      const Vec weight = exponential(lanes.get(weights + p) - splat(log_sum));
+      lanes.put(weight, weights + p);
+      lanes.put(weight * (lanes.get(gradient + p) - splat(mean)), gradient + p);
+    });
+    std::fill(weights + seen, weights + kv_length, 0.0F);
+    std::fill(gradient + seen, gradient + kv_length, 0.0F);
+  }
+
+  HWY_INLINE float dot(const float* a, const float* b) const {
+    return sum_of(0, size, [=](int64_t c, auto lanes) LIMN_INLINE {
+      return lanes.get(a + c) * lanes.get(b + c);
+    });
+  }
+
+  void forward_unpacked(const ops::Attention& op) {
+    Matrix& weights = space_.weights;
+    gather(in.queries, 0, count, space_.queries);
+    for (int64_t p = 0; p < kv_length; ++p) {
+      if (slot_of(p) == ops::kNone) continue;
+      const float* key = position_in(in.keys, p);
+      for (int64_t i = 0; i < count; ++i) weights[i][p] = scale * dot(space_.queries[i], key);
+    }
+    // The queries are no longer needed, so their memory takes the sums.
+    Matrix& sums = space_.queries;
+    std::fill_n(sums[0], count * size, 0.0F);
+    for (int64_t i = 0; i < count; ++i) softmax(weights[i], i, op);
+    for (int64_t p = 0; p < kv_length; ++p) {
+      if (slot_of(p) == ops::kNone) continue;
+      const float* value = position_in(in.values, p);
+      for (int64_t i = 0; i < count; ++i) {
+        for_each_vector(
+            0, size, [=, weight = weights[i][p], sum = sums[i]](int64_t c, auto lanes) LIMN_INLINE {
+              lanes.put(hn::MulAdd(splat(weight), lanes.get(value + c), lanes.get(sum + c)),
+                        sum + c);
+            });
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) std::copy_n(sums[i], size, query_in(op.out, i));
+  }
+
+  void gather(const Tensor& from, int64_t top, int64_t queries, Matrix& to) const {
+    to.resize(queries, size);
+    for (int64_t i = 0; i < queries; ++i) std::copy_n(query_in(from, top + i), size, to[i]);
+  }
+
+  Workspace& space_;
+};
 
 }  // namespace
 
 void attention(const ops::Attention& op) {
-  for_each_head(op.in, {op.weights, op.out}, [&](Task task) { task.forward(op); });
+  for_each_head<Workspace>(
+      op.in, {op.weights, op.out, op.statistics},
+      [&](const AttentionHead& head, Workspace& space) { Task(head, space).forward(op); });
 }
 
 void attention_backward(const ops::AttentionBackward& op) {
-  for_each_head(op.in, {op.grad_queries, op.grad_scorer}, [&](Task task) { task.backward(op); });
+  for_each_head<Workspace>(
+      op.in, {op.grad_queries},
+      [&](const AttentionHead& head, Workspace& space) { Task(head, space).backward(op); });
 }
 
 }  // namespace limn::cpu::HWY_NAMESPACE
@@ -381,7 +301,10 @@ HWY_AFTER_NAMESPACE();
 namespace limn::cpu {
 
 HWY_EXPORT(attention);
-void run(const ops::Attention& op) { HWY_DYNAMIC_DISPATCH(attention)(op); }
+void run(const ops::Attention& op) {
+  if (runs_in_integers(op)) return attend_in_integers(op);
+  HWY_DYNAMIC_DISPATCH(attention)(op);
+}
 
 HWY_EXPORT(attention_backward);
 void run(const ops::AttentionBackward& op) { HWY_DYNAMIC_DISPATCH(attention_backward)(op); }

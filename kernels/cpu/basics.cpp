@@ -98,8 +98,6 @@ void with_function(ops::ActivationFunction function, const Action& action) {
       return action(Tanh());
     case ops::ActivationFunction::kTanhGelu:
       return action(TanhGelu());
-    case ops::ActivationFunction::kSilu:
-      return action(Silu());
   }
 }
 
@@ -130,7 +128,7 @@ void column_sum(const ops::ColumnSum& op) {
   for_each_index(blocks, op.in.elements(), [&](int64_t block) {
     float* sums = &partial[block * columns];
     for (int64_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row) {
-      const float* values = op.in.as<float>() + row * columns;
+      const float* values = row_of(op.in, row);
       const float* factors = op.factors ? op.factors.as<float>() + row * columns : nullptr;
       for_each_vector(0, columns, [=](int64_t c, auto lanes) {
         const Vec factor = factors != nullptr ? lanes.get(factors + c) : splat(1);
@@ -182,6 +180,32 @@ void activation_backward(const ops::ActivationBackward& op) {
   });
 }
 
+void swiglu(const ops::SwiGlu& op) {
+  const int64_t half = op.out.columns();
+  for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
+    const float* in = row_of(op.in, row);
+    float* out = row_of(op.out, row);
+    for_each_vector(0, half, [=](int64_t c, auto lanes) LIMN_INLINE {
+      lanes.put(Silu::value(lanes.get(in + c)) * lanes.get(in + half + c), out + c);
+    });
+  });
+}
+
+void swiglu_backward(const ops::SwiGluBackward& op) {
+  const int64_t half = op.grad_output.columns();
+  for_each_index(op.input.rows(), op.input.elements(), [&](int64_t row) {
+    const float* in = row_of(op.input, row);
+    const float* gradients = row_of(op.grad_output, row);
+    float* out = row_of(op.grad_input, row);
+    for_each_vector(0, half, [=](int64_t c, auto lanes) LIMN_INLINE {
+      const Vec gate = lanes.get(in + c);
+      const Vec gradient = lanes.get(gradients + c);
+      lanes.put(gradient * lanes.get(in + half + c) * Silu::derivative(gate), out + c);
+      lanes.put(gradient * Silu::value(gate), out + half + c);
+    });
+  });
+}
+
 void multiply(const ops::Multiply& op) {
   const auto* a = op.a.as<float>();
   const auto* b = op.b.as<float>();
@@ -193,19 +217,18 @@ void multiply(const ops::Multiply& op) {
 
 void rotate(const ops::Rotate& op) {
   const int64_t half = op.angles.columns() / 2;
-  for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
+  for_each_index(op.values.rows(), op.values.elements(), [&](int64_t row) {
     const float* angles = row_of(op.angles, row);
     const float direction = op.inverse ? -1 : 1;
-    for (int64_t first = 0; first < op.in.columns(); first += 2 * half) {
-      const float* in = row_of(op.in, row) + first;
-      float* out = row_of(op.out, row) + first;
+    for (int64_t first = 0; first < op.values.columns(); first += 2 * half) {
+      float* head = row_of(op.values, row) + first;
       for_each_vector(0, half, [=](int64_t i, auto lanes) LIMN_INLINE {
         const Vec cosine = lanes.get(angles + i);
         const Vec sine = lanes.get(angles + half + i) * splat(direction);
-        const Vec x = lanes.get(in + i);
-        const Vec y = lanes.get(in + half + i);
-        lanes.put(hn::NegMulAdd(y, sine, x * cosine), out + i);
-        lanes.put(hn::MulAdd(x, sine, y * cosine), out + half + i);
+        const Vec x = lanes.get(head + i);
+        const Vec y = lanes.get(head + half + i);
+        lanes.put(hn::NegMulAdd(y, sine, x * cosine), head + i);
+        lanes.put(hn::MulAdd(x, sine, y * cosine), head + half + i);
       });
     }
   });
@@ -256,6 +279,12 @@ void run(const ops::Activation& op) { HWY_DYNAMIC_DISPATCH(activation)(op); }
 
 HWY_EXPORT(activation_backward);
 void run(const ops::ActivationBackward& op) { HWY_DYNAMIC_DISPATCH(activation_backward)(op); }
+
+HWY_EXPORT(swiglu);
+void run(const ops::SwiGlu& op) { HWY_DYNAMIC_DISPATCH(swiglu)(op); }
+
+HWY_EXPORT(swiglu_backward);
+void run(const ops::SwiGluBackward& op) { HWY_DYNAMIC_DISPATCH(swiglu_backward)(op); }
 
 HWY_EXPORT(rotate);
 void run(const ops::Rotate& op) { HWY_DYNAMIC_DISPATCH(rotate)(op); }

@@ -16,6 +16,8 @@ void run(const ops::Relu& op);
 void run(const ops::ReluBackward& op);
 void run(const ops::Activation& op);
 void run(const ops::ActivationBackward& op);
+void run(const ops::SwiGlu& op);
+void run(const ops::SwiGluBackward& op);
 void run(const ops::Multiply& op);
 void run(const ops::Rotate& op);
 void run(const ops::Dropout& op);
@@ -28,6 +30,7 @@ void run(const ops::GatherRows& op);
 void run(const ops::SegmentSumRows& op);
 
 void run(const ops::PrepareImages& op);
+void run(const ops::CutPatches& op);
 void run(const ops::Pool2d& op);
 void run(const ops::Pool2dBackward& op);
 void run(const ops::AveragePool& op);
@@ -35,6 +38,9 @@ void run(const ops::AveragePoolBackward& op);
 
 void run(const ops::Attention& op);
 void run(const ops::AttentionBackward& op);
+void run(const ops::AdditiveAttention& op);
+void run(const ops::AdditiveAttentionBackward& op);
+void run(const ops::AdditiveAttentionBackwardKeys& op);
 
 void run(const ops::LstmCell& op);
 void run(const ops::LstmCellBackward& op);
@@ -52,7 +58,7 @@ void run(const ops::OptimizerStep& op);
 
 /// Row `index` of a tensor seen as a matrix.
 inline float* row_of(const Tensor& tensor, int64_t index) {
-  return tensor.as<float>() + index * tensor.columns();
+  return tensor.as<float>() + index * tensor.row_stride();
 }
 
 }  // namespace limn::cpu

@@ -35,7 +35,7 @@ void lstm_cell(const ops::LstmCell& op) {
       const Vec cell = hn::MulAdd(activate(kForget), get_or_zeros(op.previous_cell, at, lanes),
                                   activate(kInput) * activate(kCandidate));
       lanes.put(cell, op.cell.as<float>() + at);
-      lanes.put(activate(kOutput) * fast_tanh(cell), op.hidden.as<float>() + at);
+      lanes.put(activate(kOutput) * fast_tanh(cell), row_of(op.hidden, row) + unit);
     });
   });
 }
@@ -55,7 +55,7 @@ void lstm_cell_backward(const ops::LstmCellBackward& op) {
       const Vec output = lanes.get(gates + column(kOutput));
       const Vec previous = get_or_zeros(op.previous_cell, at, lanes);
       const Vec tanh_value = fast_tanh(lanes.get(op.cell.as<float>() + at));
-      const Vec grad_hidden = lanes.get(op.grad_hidden.as<float>() + at);
+      const Vec grad_hidden = lanes.get(row_of(op.grad_hidden, row) + unit);
       const Vec total = lanes.get(op.grad_cell.as<float>() + at) +
                         grad_hidden * output * (one - tanh_value * tanh_value);
 

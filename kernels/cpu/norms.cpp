@@ -32,6 +32,19 @@ Moments moments_of(const float* row, int64_t columns, float epsilon, bool rms) {
   return {mean, static_cast<float>(1 / std::sqrt(squares / columns + epsilon))};
 }
 
+/// Writes a row of the sum, and returns it.
+const float* add_branch(const ops::LayerNorm& op, int64_t row) {
+  const float* in = row_of(op.in, row);
+  const float* branch = row_of(op.branch, row);
+  const auto* gain = op.branch_gain.as<float>();
+  float* sum = row_of(op.sum, row);
+  for_each_vector(0, op.in.columns(), [=](int64_t c, auto lanes) LIMN_INLINE {
+    const Vec factor = gain != nullptr ? lanes.get(gain + c) : splat(1);
+    lanes.put(hn::MulAdd(lanes.get(branch + c), factor, lanes.get(in + c)), sum + c);
+  });
+  return sum;
+}
+
 }  // namespace
 
 void scale_columns(const ops::ScaleColumns& op) {
@@ -64,7 +77,7 @@ void layer_norm(const ops::LayerNorm& op) {
   const auto* gain = op.gain.as<float>();
   const auto* bias = op.bias.as<float>();
   for_each_index(op.in.rows(), op.in.elements(), [&](int64_t row) {
-    const float* in = row_of(op.in, row);
+    const float* in = op.branch ? add_branch(op, row) : row_of(op.in, row);
     float* out = row_of(op.out, row);
     const Moments moments = moments_of(in, columns, op.epsilon, op.rms);
     for_each_vector(0, columns, [=](int64_t c, auto lanes) LIMN_INLINE {
@@ -81,7 +94,7 @@ void layer_norm_backward(const ops::LayerNormBackward& op) {
   for_each_index(op.input.rows(), op.input.elements(), [&](int64_t row) {
     const float* in = row_of(op.input, row);
     const float* gradient = row_of(op.grad_output, row);
-    float* normalized = row_of(op.normalized, row);
+    float* normalized = op.normalized ? row_of(op.normalized, row) : nullptr;
     float* out = row_of(op.grad_input, row);
     const Moments moments = moments_of(in, columns, op.epsilon, op.rms);
     const auto scaled = [=](int64_t c, auto lanes)
@@ -90,13 +103,16 @@ void layer_norm_backward(const ops::LayerNormBackward& op) {
     const float slope = sum_of(0, columns,
                                [=](int64_t c, auto lanes) LIMN_INLINE {
                                  const Vec x = moments.normalize(lanes.get(in + c));
-                                 lanes.put(x, normalized + c);
+                                 if (normalized != nullptr) lanes.put(x, normalized + c);
                                  return scaled(c, lanes) * x;
                                }) /
                         columns;
-    for_each_vector(0, columns, [=](int64_t c, auto lanes) LIMN_INLINE {
-      const Vec rest = scaled(c, lanes) - splat(mean) - splat(slope) * lanes.get(normalized + c);
-      lanes.put(rest * splat(moments.inverse_deviation), out + c);
+    for_each_vector(0, columns, [=, add = op.add](int64_t c, auto lanes) LIMN_INLINE {
+      const Vec rest =
+          scaled(c, lanes) - splat(mean) - splat(slope) * moments.normalize(lanes.get(in + c));
+      lanes.put(
+          hn::MulAdd(rest, splat(moments.inverse_deviation), add ? lanes.get(out + c) : splat(0)),
+          out + c);
     });
   });
 }

@@ -25,6 +25,19 @@ void run(const ops::Transpose& op) {
   });
 }
 
+void run(const ops::CutPatches& op) {
+  const Shape& patches = op.out.shape;
+  const int64_t line = op.out.columns() / op.side;
+  for_each_index(op.out.rows(), op.out.elements(), [&](int64_t patch) {
+    const int64_t band = patch / patches[2];
+    const int64_t top = band / patches[1] * op.input.shape[1] + band % patches[1] * op.side;
+    for (int64_t y = 0; y < op.side; ++y) {
+      const int64_t pixel = (top + y) * op.input.shape[2] + patch % patches[2] * op.side;
+      std::copy_n(row_of(op.input, pixel), line, row_of(op.out, patch) + y * line);
+    }
+  });
+}
+
 void run(const ops::GatherRows& op) {
   const int64_t columns = op.copied_columns();
   for_each_index(op.out.rows(), op.out.rows() * columns, [&](int64_t row) {

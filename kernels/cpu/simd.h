@@ -21,5 +21,10 @@ InstructionSet instruction_set();
 
 /// Multiplies and adds in registers for a millisecond or so. Returns how many operations that was.
 double spin_multipliers();
+/// The same in the form that the products in integers use.
+double spin_integer_multipliers();
+
+/// Whether the processor has VNNI for vectors of this many 32-bit lanes.
+bool has_vnni(int lanes);
 
 }  // namespace limn::cpu

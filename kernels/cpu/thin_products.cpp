@@ -1,4 +1,5 @@
 #include "cpu/thin_products.h"
+#include "cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/thin_products.cpp"
@@ -13,7 +14,8 @@ namespace {
 /// Writes one vector of sums to the output, starting at out[row][column].
 template <class Lanes>
 HWY_INLINE void finish(const ops::Gemm& op, int64_t row, int64_t column, Vec sums, Lanes lanes) {
-  float* out = op.out.as<float>() + row * op.out.shape[1] + column;
+  float* out = row_of(op.out, row) + column;
+  sums *= splat(op.scale);
   if (op.bias) sums += lanes.get(op.bias.as<float>() + column);
   lanes.put(op.add ? sums + lanes.get(out) : sums, out);
 }
@@ -30,8 +32,8 @@ constexpr int64_t kStreamedDepth = 2048;
 
 /// Multiplies `count` rows of the weights by a panel of `a`'s rows, into sums[count][its width].
 template <int kVectors>
-void stream_rows(const float* weights, int64_t count, const float* panel, int64_t depth,
-                 int vectors, float* sums) {
+void stream_rows(Rows weights, int64_t count, const float* panel, int64_t depth, int vectors,
+                 float* sums) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) {
       return stream_rows<kVectors - 1>(weights, count, panel, depth, vectors, sums);
@@ -43,8 +45,9 @@ void stream_rows(const float* weights, int64_t count, const float* panel, int64_
     for (int64_t first = 0; first < count; first += kBlockRows) {
       // The last block overlaps the one before it, and ignores the repeated rows.
       const int64_t start = std::min(first, count - kBlockRows);
-      Block<kBlockRows, kVectors>({weights + start * depth + done, depth}, panel + done * kWidth,
-                                  std::min(kStreamedDepth, depth - done))
+      Block<kBlockRows, kVectors>(
+          {weights.data + start * weights.row_stride + done, weights.row_stride},
+          panel + done * kWidth, std::min(kStreamedDepth, depth - done))
           .for_each([&](int row, int column, Vec sum) LIMN_INLINE {
             if (start + row < first) return;
             float* to = sums + (start + row) * kWidth + column;
@@ -59,10 +62,11 @@ void stream_rows(const float* weights, int64_t count, const float* panel, int64_
 void pack_weights(const ops::Gemm& op, float* packed) {
   const int64_t depth = op.a.shape[1];
   const int64_t columns = op.out.shape[1];
+  const int64_t stride = op.b.row_stride();
   for_each_index(ceil_div(columns, kPanel), op.b.elements(), [&](int64_t panel) {
     const int64_t first = panel * kPanel;
-    pack_panel(op.transpose_b ? Columns{op.b.as<float>() + first * depth, 1, depth, columns - first}
-                              : Columns{op.b.as<float>() + first, columns, 1, columns - first},
+    pack_panel(op.transpose_b ? Columns{row_of(op.b, first), 1, stride, columns - first}
+                              : Columns{op.b.as<float>() + first, stride, 1, columns - first},
                depth, kPanel, packed + first * depth);
   });
 }
@@ -72,8 +76,9 @@ void multiply_packed(const ops::Gemm& op, const float* packed, float* scratch) {
   const int64_t columns = op.out.shape[1];
   const int64_t depth = op.a.shape[1];
   for_each_index(rows, op.a.elements(), [&](int64_t row) {
+    const float* values = row_of(op.a, row);
     for_each_vector(0, depth, [&](int64_t i, auto lanes) {
-      store(lanes.get(op.a.as<float>() + row * depth + i), scratch + packed_index(row, i, depth));
+      store(lanes.get(values + i), scratch + packed_index(row, i, depth));
     });
   });
   for_each_index(ceil_div(columns, kPanel), op.b.elements(), [&](int64_t index) {
@@ -106,7 +111,7 @@ void multiply_streamed(const ops::Gemm& op, float* scratch) {
   };
   for_each_index(ceil_div(rows, kPanel), op.a.elements(), [&](int64_t panel) {
     const int64_t top = panel * kPanel;
-    pack_panel({op.a.as<float>() + top * depth, 1, depth, rows - top}, depth, width_from(top),
+    pack_panel({row_of(op.a, top), 1, op.a.row_stride(), rows - top}, depth, width_from(top),
                scratch + top * depth);
   });
   for_each_task(std::max<int64_t>(1, columns / kStreamedRows), [&](int64_t task, int) {
@@ -115,8 +120,8 @@ void multiply_streamed(const ops::Gemm& op, float* scratch) {
     for (int64_t top = 0; top < rows; top += kPanel) {
       const int64_t width = width_from(top);
       float sums[2 * kStreamedRows * kPanel];
-      stream_rows<kPanelVectors>(op.b.as<float>() + left * depth, count, scratch + top * depth,
-                                 depth, width / kLanes, sums);
+      stream_rows<kPanelVectors>({row_of(op.b, left), op.b.row_stride()}, count,
+                                 scratch + top * depth, depth, width / kLanes, sums);
       for (int64_t row = top; row < std::min(rows, top + kPanel); ++row) {
         float line[2 * kStreamedRows]{};
         for (int64_t i = 0; i < count; ++i) line[i] = sums[i * width + row - top];

@@ -1,4 +1,5 @@
 #include "cpu/widening_products.h"
+#include "cpu/kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -89,7 +90,8 @@ void multiply_by_dots(const ops::Gemm& op, float* scratch) {
   const int64_t rows = op.out.shape[0];
   const int64_t columns = op.out.shape[1];
   const int64_t depth = op.a.shape[1];
-  split_pairs(op.a.as<float>(), op.a.elements(), scratch);
+  for (int64_t row = 0; row < rows; ++row)
+    split_pairs(row_of(op.a, row), depth, scratch + row * depth);
   for_each_index(ceil_div(columns, kDotTaskColumns), op.b.elements(), [&](int64_t task) {
     const int64_t end = std::min(columns, (task + 1) * kDotTaskColumns);
     for (int64_t left = task * kDotTaskColumns; left < end; left += kDotColumns) {
@@ -101,10 +103,10 @@ void multiply_by_dots(const ops::Gemm& op, float* scratch) {
         float sums[kDotRows * kDotColumns];
         kBlocks[count - 1](scratch + top * depth, op.b.as<uint16_t>() + start * depth, depth, sums);
         for (int64_t row = 0; row < count; ++row) {
-          float* out = op.out.as<float>() + (top + row) * columns;
+          float* out = row_of(op.out, top + row);
           for (int64_t c = left; c < start + kDotColumns; ++c) {
-            const float sum =
-                sums[row * kDotColumns + c - start] + (op.bias ? op.bias.as<float>()[c] : 0);
+            const float sum = op.scale * sums[row * kDotColumns + c - start] +
+                              (op.bias ? op.bias.as<float>()[c] : 0);
             out[c] = op.add ? out[c] + sum : sum;
           }
         }
@@ -203,24 +205,23 @@ HWY_NOINLINE void multiply_block(const float* rows, const float* panel, int64_t 
 void multiply_slab(const ops::Gemm& op, const Slab& slab, const float* packed,
                    const float* panels) {
   const int64_t rows = op.out.shape[0];
-  const int64_t columns = op.out.shape[1];
+  const int64_t stride = op.out.row_stride();
   const float* bias = slab.done == 0 ? op.bias.as<float>() : nullptr;
   const bool add = op.add || slab.done > 0;
   for (int64_t top = 0; top < rows; top += kBlockRows) {
     const int64_t count = std::min<int64_t>(kBlockRows, rows - top);
 
     for (int64_t left = slab.left; left < slab.right; left += kPanel) {
-      float* corner = op.out.as<float>() + top * columns;
-      for (int64_t row = 0; row < count; ++row)
-        __builtin_prefetch(corner + row * columns + left, 1);
+      float* corner = op.out.as<float>() + top * stride;
+      for (int64_t row = 0; row < count; ++row) __builtin_prefetch(corner + row * stride + left, 1);
       float sums[kBlockRows * kPanel];
       multiply_block(packed + packed_index(top, 0, slab.depth),
                      panels + (left - slab.left) * slab.depth, slab.depth, sums);
       for (int64_t row = 0; row < count; ++row) {
-        float* out = corner + row * columns;
+        float* out = corner + row * stride;
         for_each_vector(left, std::min(slab.right, left + kPanel),
                         [&](int64_t c, auto lanes) LIMN_INLINE {
-                          Vec sum = load(sums + row * kPanel + c - left);
+                          Vec sum = load(sums + row * kPanel + c - left) * splat(op.scale);
                           if (bias != nullptr) sum += lanes.get(bias + c);
                           lanes.put(add ? sum + lanes.get(out + c) : sum, out + c);
                         });
@@ -247,7 +248,7 @@ void multiply_by_panels(const ops::Gemm& op, float* scratch) {
   for (int64_t done = 0; done < depth; done += slab_depth(op)) {
     const int64_t part = std::min(slab_depth(op), depth - done);
     for_each_index(op.a.shape[0], op.a.shape[0] * part, [&](int64_t row) {
-      const float* values = op.a.as<float>() + row * depth + done;
+      const float* values = row_of(op.a, row) + done;
       float* packed = scratch + packed_index(row, 0, part);
       for_each_vector(0, part, [&](int64_t i, auto lanes) LIMN_INLINE {
         store(lanes.get(values + i), packed + i / kRun * kPackedRun + i % kRun);

@@ -1,310 +1,363 @@
-// Both passes are built from four kernels: scoring each key, the softmax or its backward, a sum
-// over key positions, and a sum over a group's rows. One thread computes each sum, so none needs
-// atomics.
-#include <cmath>
-
+// Scaled dot-product attention where cuDNN has no engine, after FlashAttention-2 (Dao, 2023). The
+// weights exist only a tile at a time, in shared memory, and the backward pass computes them again.
+// One block owns each output, so no sum needs atomics.
+#include "cuda/attention_tiles.cuh"
 #include "cuda/kernels.h"
 #include "cuda/reduce.cuh"
-#include "cuda/sorted_rows.cuh"
 
 namespace limn::cuda {
 namespace {
 
-/// Maps each query row to the keys that it attends to.
-struct Layout {
-  const int32_t* groups;
-  const int32_t* causal_positions;
-  const int32_t* slots;
-  int64_t rows_per_group;
-  int64_t kv_length;
-  int64_t kv_stride;  ///< The positions between one group and the next.
-  int64_t width;
-  int64_t kv_width;
-  int64_t heads;
-  int64_t size;     ///< A head's share of the width.
-  int64_t sharing;  ///< How many of the queries' heads read one of the keys'.
-
-  explicit Layout(const ops::AttentionInputs& in)
-      : groups(in.groups.as<int32_t>()),
-        causal_positions(in.causal_positions.as<int32_t>()),
-        slots(in.slots.as<int32_t>()),
-        rows_per_group(in.queries.shape[0] / in.group_count()),
-        kv_length(in.kv_length()),
-        kv_stride((in.slots ? in.slots : in.keys).shape[1]),
-        width(in.queries.shape[1]),
-        kv_width(in.keys.columns()),
-        heads(in.heads),
-        size(in.head_size()),
-        sharing(width / kv_width) {}
-
-  __device__ int64_t group_of(int64_t row) const {
-    return groups != nullptr ? groups[row] : row / rows_per_group;
-  }
-  __device__ int64_t visible_length(int64_t row) const {
-    if (group_of(row) == ops::kNone) return 0;
-    return causal_positions != nullptr ? causal_positions[row] + 1 : kv_length;
-  }
-  /// The row of the keys and the values that holds a position, or kNone.
-  __device__ int64_t slot_of(int64_t row, int64_t position) const {
-    const int64_t index = group_of(row) * kv_stride + position;
-    return slots != nullptr ? slots[index] : index;
-  }
-  /// The column of the keys and the values that a column of the queries reads.
-  __device__ int64_t kv_column(int64_t column) const {
-    return column / size / sharing * size + column % size;
-  }
-  __device__ int64_t weight_at(int64_t row, int64_t position, int64_t column) const {
-    return (row * heads + column / size) * kv_length + position;
-  }
-};
-
-/// Each thread computes one score. Positions after the visible ones get 0.
-template <int N, class T>
-struct ScoreBody {
-  Layout layout;
-  const T* by_row;
-  const T* by_position;
-  const float* scorer;
-  float scale;
-  float* scores;
-
-  __device__ void operator()(Width<1>, int64_t i) const {
-    const int64_t position = i % layout.kv_length;
-    const int64_t row = i / layout.kv_length / layout.heads;
-    const int64_t first = i / layout.kv_length % layout.heads * layout.size;
-    float sum = 0;
-    if (position < layout.visible_length(row)) {
-      const int64_t slot = layout.slot_of(row, position);
-      if (slot == ops::kNone) {
-        scores[i] = -INFINITY;
-        return;
-      }
-      const T* kv = by_position + slot * layout.kv_width + layout.kv_column(first);
-      for (int64_t c = first; c < first + layout.size; c += N) {
-        const Floats<N> a = load<N>(by_row + row * layout.width + c);
-        const Floats<N> b = load<N>(kv + (c - first));
-        for (int lane = 0; lane < N; ++lane) {
-          sum +=
-              scorer != nullptr ? scorer[c + lane] * tanhf(a[lane] + b[lane]) : a[lane] * b[lane];
-        }
-      }
-    }
-    scores[i] = sum * scale;
-  }
-};
-
-__global__ void softmax(Layout layout, float* weights, int64_t lines) {
-  const WarpRow warp;
-  if (warp.index >= lines) return;
-  const int64_t seen = layout.visible_length(warp.index / layout.heads);
-  float* line = weights + warp.index * layout.kv_length;
-  float largest = -INFINITY;
-  warp.for_my_packs<1>(seen, [&](int64_t p) { largest = fmaxf(largest, line[p]); });
-  largest = warp_reduce(largest, Larger());
-  float sum = 0;
-  warp.for_my_packs<1>(seen, [&](int64_t p) { sum += line[p] = expf(line[p] - largest); });
-  sum = warp_reduce(sum, Plus());
-  warp.for_my_packs<1>(seen, [&](int64_t p) { line[p] /= sum; });
-}
-
-__global__ void softmax_backward(const float* weights, float* gradient, int64_t lines,
-                                 int64_t kv_length, float scale) {
-  const WarpRow warp;
-  if (warp.index >= lines) return;
-  weights += warp.index * kv_length;
-  gradient += warp.index * kv_length;
-  float mean = 0;
-  warp.for_my_packs<1>(kv_length, [&](int64_t p) { mean += weights[p] * gradient[p]; });
-  mean = warp_reduce(mean, Plus());
-  warp.for_my_packs<1>(kv_length,
-                       [&](int64_t p) { gradient[p] = scale * weights[p] * (gradient[p] - mean); });
-}
-
-// A term is what one query row and one key position add to a sum, before weighting. Its `at`
-// receives their indices in a tensor shaped like the queries and in one shaped like the keys.
-
+/// In the backward pass the tensors have their gradients beside them.
 template <class T>
-struct OfPosition {
-  const T* kv;
-
-  template <int N>
-  __device__ Floats<N> at(int64_t /*in_rows*/, int64_t in_kv, int64_t /*column*/) const {
-    return load<N>(kv + in_kv);
-  }
-};
-
-template <class T>
-struct OfRow {
-  const T* rows;
-
-  template <int N>
-  __device__ Floats<N> at(int64_t in_rows, int64_t /*in_kv*/, int64_t /*column*/) const {
-    return load<N>(rows + in_rows);
-  }
-};
-
-/// The derivative of the additive score: with respect to the query or the key if `scorer` is given,
-/// and otherwise with respect to the scorer.
-template <class T>
-struct Slope {
+struct AttentionTensors {
   const T* queries;
   const T* keys;
-  const float* scorer;
-
-  template <int N>
-  __device__ Floats<N> at(int64_t in_rows, int64_t in_kv, int64_t column) const {
-    Floats<N> x = load<N>(queries + in_rows);
-    x += load<N>(keys + in_kv);
-    for (int lane = 0; lane < N; ++lane) {
-      x[lane] = tanhf(x[lane]);
-      if (scorer != nullptr) x[lane] = scorer[column + lane] * (1 - x[lane] * x[lane]);
-    }
-    return x;
-  }
+  const T* values;
+  T* output;
+  float* statistics;
+  const T* grad_output;
+  T* grad_queries;
+  T* grad_keys;
+  T* grad_values;
 };
 
-/// Computes each query row's weighted sum over its key positions.
-template <class Term, class Out>
-struct MixBody {
-  Layout layout;
-  const float* weights;
-  Term term;
-  Out* out;
+/// The queries and the keys of the tile that a block is working on.
+struct TileIndex {
+  Query queries[kTileColumns];
+  int64_t keys[kTileColumns];
+  /// For the backward pass: each query's statistic, and its output . its gradient.
+  float log_sums[kTileColumns];
+  float means[kTileColumns];
 
-  template <int N>
-  __device__ void operator()(Width<N>, int64_t i) const {
-    const int64_t row = i / layout.width;
-    const int64_t column = i % layout.width;
-    const int64_t seen = layout.visible_length(row);
-    const int64_t kv_column = layout.kv_column(column);
-    const float* line = weights + layout.weight_at(row, 0, column);
-    Floats<N> sums{};
-    for (int64_t position = 0; position < seen; ++position) {
-      const int64_t slot = layout.slot_of(row, position);
-      if (slot == ops::kNone) continue;
-      const Floats<N> x = term.template at<N>(i, slot * layout.kv_width + kv_column, column);
-      for (int lane = 0; lane < N; ++lane) sums[lane] += line[position] * x[lane];
-    }
-    store(out + i, sums);
-  }
-};
-
-/// Computes each key position's weighted sum over the query rows of its group, and over the query
-/// heads that read it.
-template <class Term, class Out>
-struct CollectBody {
-  Layout layout;
-  SortedRows sorted;  ///< Unused if the groups take equal runs of rows.
-  const float* weights;
-  Term term;
-  Out* out;
-
-  template <int N>
-  __device__ void operator()(Width<N>, int64_t i) const {
-    const int64_t group = i / layout.kv_width / layout.kv_length;
-    const int64_t position = i / layout.kv_width % layout.kv_length;
-    const int64_t first_head = i % layout.kv_width / layout.size * layout.sharing;
-    const bool listed = layout.groups != nullptr;
-    const int64_t begin = listed ? sorted.lower_bound(0, group) : group * layout.rows_per_group;
-    const int64_t end =
-        listed ? sorted.lower_bound(begin, group + 1) : begin + layout.rows_per_group;
-    Floats<N> sums{};
-    for (int64_t head = first_head; head < first_head + layout.sharing; ++head) {
-      const int64_t column = head * layout.size + i % layout.size;
-      const float* line = weights + layout.weight_at(0, position, column);
-      for (int64_t member = begin; member < end; ++member) {
-        const int64_t row = listed ? sorted.entries[member].row : member;
-        const float weight = line[row * layout.heads * layout.kv_length];
-        const Floats<N> x = term.template at<N>(row * layout.width + column, i, column);
-        for (int lane = 0; lane < N; ++lane) sums[lane] += weight * x[lane];
+  /// Returns the most keys that any of the queries sees. The whole block must call it.
+  template <class T>
+  __device__ int list_queries(const BlockHead& head, const AttentionTensors<T>& t, int first,
+                              int count) {
+    __syncthreads();
+    if (const int i = threadIdx.x; i < count) {
+      const Query query = queries[i] = head.query(first + i);
+      if (t.grad_output != nullptr) {
+        float mean = 0;
+        for (int64_t at = query.in_output; at < query.in_output + head.layout.size; ++at)
+          mean += static_cast<float>(t.output[at]) * static_cast<float>(t.grad_output[at]);
+        means[i] = mean;
+        log_sums[i] = t.statistics[query.statistic];
       }
     }
-    store(out + i, sums);
+    __syncthreads();
+    int seen = 0;
+    for (int i = 0; i < count; ++i) seen = max(seen, queries[i].visible);
+    return seen;
+  }
+
+  /// The list is for after the next barrier. The whole block must call it.
+  __device__ void list_keys(const BlockHead& head, int first, int count) {
+    __syncthreads();
+    if (const int i = threadIdx.x; i < count) keys[i] = head.key(first + i);
+  }
+
+  __device__ auto in_queries() const {
+    return [this](int i) { return queries[i].in_queries; };
+  }
+  __device__ auto in_output() const {
+    return [this](int i) { return queries[i].in_output; };
+  }
+  __device__ auto in_keys() const {
+    return [this](int i) { return keys[i]; };
+  }
+};
+
+/// Combines one value from each thread that shares a row. The whole block must call it.
+template <class Combine>
+__device__ void reduce_rows(SharedTiles& shared, float (&values)[kSquare], Combine combine) {
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kSquare; ++i) shared.factors[Square::row(i)][Square::column(0)] = values[i];
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kSquare; ++i) {
+    const float* row = shared.factors[Square::row(i)];
+    values[i] = row[0];
+    for (int thread = 1; thread < kThreadsAcross; ++thread)
+      values[i] = combine(values[i], row[thread]);
+  }
+}
+
+/// The softmax of a thread's rows, over the keys so far.
+struct RunningSoftmax {
+  float largest[kSquare]{-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+  float sums[kSquare]{};  ///< Of this thread's columns only.
+
+  /// Turns scores into exponentials, and scales `output` to their new reference.
+  __device__ void take(SharedTiles& shared, Square& scores, Square& output) {
+    float next[kSquare]{largest[0], largest[1], largest[2], largest[3]};
+    Square::for_each([&](int i, int j) { next[i] = fmaxf(next[i], scores.sums[i][j]); });
+    reduce_rows(shared, next, Larger());
+#pragma unroll
+    for (int i = 0; i < kSquare; ++i) {
+      const float reference = next[i] == -INFINITY ? 0.0F : next[i];
+      const float shrink = expf(largest[i] - reference);
+      largest[i] = next[i];
+      sums[i] *= shrink;
+#pragma unroll
+      for (int j = 0; j < kSquare; ++j) {
+        sums[i] += scores.sums[i][j] = expf(scores.sums[i][j] - reference);
+        output.sums[i][j] *= shrink;
+      }
+    }
   }
 };
 
 template <class T>
-class Steps {
- public:
-  Steps(LaunchContext& context, const ops::AttentionInputs& in)
-      : context_(context), in_(in), layout_(in) {}
+__global__ void attend(AttentionLayout layout, SortedRows sorted, int blocks_each,
+                       AttentionTensors<T> t) {
+  __shared__ SharedTiles shared;
+  __shared__ TileIndex index;
+  const BlockHead head(layout, sorted, blocks_each);
+  for (int top = head.part * kTileRows; top < head.queries; top += blocks_each * kTileRows) {
+    const int rows = min(kTileRows, head.queries - top);
+    const int seen = index.list_queries(head, t, top, rows);
+    RunningSoftmax softmax;
+    Square output;
+    for (int first = 0; first < seen; first += kTileColumns) {
+      const int keys = min(kTileColumns, seen - first);
+      index.list_keys(head, first, keys);
+      Square scores;
+      scores.add_dots(shared, tile_rows(t.queries, rows, index.in_queries()),
+                      tile_rows(t.keys, keys, index.in_keys()), layout.size);
+      Square::for_each([&](int i, int j) {
+        const int key = Square::column(j);
+        const bool sees = Square::row(i) < rows &&
+                          first + key < index.queries[Square::row(i)].visible &&
+                          index.keys[key] != ops::kNone;
+        scores.sums[i][j] = sees ? scores.sums[i][j] * layout.scale : -INFINITY;
+      });
+      softmax.take(shared, scores, output);
+      output.add_mix(shared, scores, rows, tile_rows(t.values, keys, index.in_keys()), layout.size);
+    }
+    reduce_rows(shared, softmax.sums, Plus());
+    Square::for_each([&](int i, int j) {
+      if (softmax.sums[i] != 0) output.sums[i][j] /= softmax.sums[i];
+      if (t.statistics != nullptr && Square::row(i) < rows &&
+          Square::first_column() + Square::column(j) == 0)
+        t.statistics[index.queries[Square::row(i)].statistic] =
+            softmax.largest[i] + logf(softmax.sums[i]);
+    });
+    output.store(t.output, rows, layout.size, index.in_output());
+  }
+}
 
-  void forward(const ops::Attention& op) const {
-    const Shape shape = op.weights_shape();
-    const Tensor weights =
-        op.weights ? op.weights
-                   : Tensor{context_.scratch<float>(shape.elements()), DType::kFloat32, shape};
-    score(in_.queries, in_.keys, in_.scorer, scale(), weights);
-    launch(context_, softmax, WarpRow::blocks_for(weights.rows()), kBlockSize, layout_,
-           weights.as<float>(), weights.rows());
-    mix(weights, OfPosition<T>{in_.values.as<T>()}, op.out.as<T>(), in_.values.as<T>());
+/// Turns a score into its weight, and the weight's gradient into the unscaled score's.
+__device__ void softmax_backward(const TileIndex& index, int query, bool sees, float scale,
+                                 float& score, float& gradient) {
+  score = sees ? expf(score * scale - index.log_sums[query]) : 0.0F;
+  gradient = sees ? score * (gradient - index.means[query]) * scale : 0.0F;
+}
+
+template <class T>
+__global__ void attend_backward_queries(AttentionLayout layout, SortedRows sorted, int blocks_each,
+                                        AttentionTensors<T> t) {
+  __shared__ SharedTiles shared;
+  __shared__ TileIndex index;
+  const BlockHead head(layout, sorted, blocks_each);
+  for (int top = head.part * kTileRows; top < head.queries; top += blocks_each * kTileRows) {
+    const int rows = min(kTileRows, head.queries - top);
+    const int seen = index.list_queries(head, t, top, rows);
+    Square grad_queries;
+    for (int first = 0; first < seen; first += kTileColumns) {
+      const int count = min(kTileColumns, seen - first);
+      index.list_keys(head, first, count);
+      const auto keys = tile_rows(t.keys, count, index.in_keys());
+      Square scores;
+      Square gradients;
+      scores.add_dots(shared, tile_rows(t.queries, rows, index.in_queries()), keys, layout.size);
+      gradients.add_dots(shared, tile_rows(t.grad_output, rows, index.in_output()),
+                         tile_rows(t.values, count, index.in_keys()), layout.size);
+      Square::for_each([&](int i, int j) {
+        const int query = Square::row(i);
+        softmax_backward(index, query,
+                         query < rows && first + Square::column(j) < index.queries[query].visible,
+                         layout.scale, scores.sums[i][j], gradients.sums[i][j]);
+      });
+      grad_queries.add_mix(shared, gradients, rows, keys, layout.size);
+    }
+    grad_queries.store(t.grad_queries, rows, layout.size, index.in_queries());
+  }
+}
+
+/// Here a tile's rows are keys, and its columns queries.
+template <class T>
+__global__ void attend_backward_keys(AttentionLayout layout, SortedRows sorted, int blocks_each,
+                                     AttentionTensors<T> t) {
+  __shared__ SharedTiles shared;
+  __shared__ TileIndex index;
+  const BlockHead head(layout, sorted, blocks_each);
+  const int top = head.part * kTileRows;
+  const int rows = min(kTileRows, layout.kv_length - top);
+  index.list_keys(head, top, rows);
+  __syncthreads();
+  Square grad_keys;
+  Square grad_values;
+  for (int first = 0; first < head.queries; first += kTileColumns) {
+    const int count = min(kTileColumns, head.queries - first);
+    if (index.list_queries(head, t, first, count) <= top) continue;
+    const auto queries = tile_rows(t.queries, count, index.in_queries());
+    const auto grad_output = tile_rows(t.grad_output, count, index.in_output());
+    Square scores;
+    Square gradients;
+    scores.add_dots(shared, tile_rows(t.keys, rows, index.in_keys()), queries, layout.size);
+    gradients.add_dots(shared, tile_rows(t.values, rows, index.in_keys()), grad_output,
+                       layout.size);
+    Square::for_each([&](int i, int j) {
+      const int query = Square::column(j);
+      softmax_backward(index, query,
+                       query < count && top + Square::row(i) < index.queries[query].visible,
+                       layout.scale, scores.sums[i][j], gradients.sums[i][j]);
+    });
+    grad_values.add_mix(shared, scores, rows, grad_output, layout.size);
+    grad_keys.add_mix(shared, gradients, rows, queries, layout.size);
+  }
+  grad_keys.store(t.grad_keys, rows, layout.size, index.in_keys());
+  grad_values.store(t.grad_values, rows, layout.size, index.in_keys());
+}
+
+/// Writes the weights of a few queries, to be shown. A warp takes one head of one row.
+template <class T>
+__global__ void write_weights(AttentionLayout layout, AttentionTensors<T> t, float* weights,
+                              int64_t lines) {
+  const WarpRow warp;
+  if (warp.index >= lines) return;
+  const auto row = static_cast<int>(warp.index / layout.heads);
+  const auto head = static_cast<int>(warp.index % layout.heads);
+  const int group = layout.group_of(row);
+  const Query query = group != ops::kNone ? layout.query(group, row, head) : Query{};
+  float* line = weights + warp.index * layout.kv_length;
+  warp.for_my_packs<1>(layout.kv_length, [&](int64_t p) {
+    const int64_t key =
+        p < query.visible ? layout.key(group, head / layout.sharing(), p) : ops::kNone;
+    float sum = 0;
+    for (int c = 0; key != ops::kNone && c < layout.size; ++c)
+      sum +=
+          static_cast<float>(t.queries[query.in_queries + c]) * static_cast<float>(t.keys[key + c]);
+    line[p] = key != ops::kNone ? sum * layout.scale : -INFINITY;
+  });
+  warp_softmax(line, layout.kv_length);
+}
+
+template <class T>
+struct ZeroUngroupedBody {
+  const int32_t* groups;
+  T* values;
+  int64_t columns;
+  int64_t stride;
+
+  __device__ void operator()(Width<1>, int64_t i) const {
+    if (groups[i / columns] == ops::kNone) values[i / columns * stride + i % columns] = T(0.0F);
+  }
+};
+
+template <class T>
+struct ZeroMaskedBody {
+  const int32_t* lengths;
+  T* grad_keys;
+  T* grad_values;
+  int64_t kv_length;
+  int64_t columns;
+  int64_t stride;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t row = i / columns;
+    if (row % kv_length < lengths[row / kv_length]) return;
+    store(grad_keys + row * stride + i % columns, Floats<N>{});
+    store(grad_values + row * stride + i % columns, Floats<N>{});
+  }
+};
+
+struct FillIntegersBody {
+  int32_t* out;
+  int32_t value;
+
+  __device__ void operator()(Width<1>, int64_t i) const { out[i] = value; }
+};
+
+template <class T>
+class Launcher {
+ public:
+  /// Rows without a group are zeroed in `by_row`.
+  Launcher(LaunchContext& context, const ops::AttentionInputs& in, const Tensor& by_row)
+      : context_(context), in_(in) {
+    if (!in.groups) return;
+    for_each(context, Width<1>(), by_row.elements(),
+             ZeroUngroupedBody<T>{in.groups.as<int32_t>(), by_row.as<T>(), by_row.columns(),
+                                  by_row.row_stride()});
+    sorted_ = sort_rows(context, in.groups);
   }
 
-  void backward(const ops::AttentionBackward& op) const {
-    const T* queries = in_.queries.as<T>();
-    const T* keys = in_.keys.as<T>();
-    const Tensor& scores = op.grad_scores;
-    score(op.grad_output, in_.values, {}, 1, scores);
-    launch(context_, softmax_backward, WarpRow::blocks_for(scores.rows()), kBlockSize,
-           op.weights.as<float>(), scores.as<float>(), scores.rows(), layout_.kv_length, scale());
+  /// A group with more than the mean number of queries has several tiles for each block.
+  int64_t query_tiles() const {
+    return ceil_div(in_.queries.rows() * in_.heads / in_.kv_heads(), in_.group_count() * kTileRows);
+  }
+  int64_t key_tiles() const { return ceil_div(in_.kv_length(), kTileRows); }
 
-    const SortedRows sorted = in_.groups ? sort_rows(context_, in_.groups) : SortedRows{};
-    collect(sorted, op.weights, OfRow<T>{op.grad_output.as<T>()}, op.grad_values,
-            op.grad_output.as<T>());
-    if (!in_.scorer) {
-      mix(scores, OfPosition<T>{keys}, op.grad_queries.as<T>(), keys);
-      return collect(sorted, scores, OfRow<T>{queries}, op.grad_keys, queries);
-    }
-    const Slope<T> slope{queries, keys, in_.scorer.as<float>()};
-    mix(scores, slope, op.grad_queries.as<T>(), queries, keys);
-    mix(scores, Slope<T>{queries, keys, nullptr}, op.grad_scorer.as<float>(), queries, keys);
-    collect(sorted, scores, slope, op.grad_keys, queries, keys);
+  template <class Kernel>
+  void start(Kernel kernel, int64_t blocks_each, const AttentionTensors<T>& tensors) const {
+    const dim3 grid(in_.group_count() * in_.kv_heads() * blocks_each,
+                    ceil_div(in_.head_size(), kTileColumns));
+    launch(context_, kernel, grid, kTileThreads, AttentionLayout(in_), sorted_,
+           static_cast<int>(blocks_each), tensors);
   }
 
  private:
-  float scale() const { return in_.scorer ? 1 : 1 / std::sqrt(static_cast<float>(layout_.size)); }
-
-  void score(const Tensor& by_row, const Tensor& by_position, const Tensor& scorer, float factor,
-             const Tensor& scores) const {
-    const auto start = [&](auto width) {
-      for_each(
-          context_, Width<1>(), scores.elements(),
-          ScoreBody<decltype(width)::value, T>{layout_, by_row.as<T>(), by_position.as<T>(),
-                                               scorer.as<float>(), factor, scores.as<float>()});
-    };
-    with_width(layout_.size, start, by_row.as<T>(), by_position.as<T>());
-  }
-
-  /// `read` lists the pointers that the term loads from, whose alignment limits the pack width.
-  template <class Term, class Out, class... Read>
-  void mix(const Tensor& weights, const Term& term, Out* out, const Read*... read) const {
-    for_each_pack(context_, in_.queries.elements(), layout_.size,
-                  MixBody<Term, Out>{layout_, weights.as<float>(), term, out}, out, read...);
-  }
-
-  template <class Term, class... Read>
-  void collect(SortedRows sorted, const Tensor& weights, const Term& term, const Tensor& out,
-               const Read*... read) const {
-    for_each_pack(context_, out.elements(), layout_.size,
-                  CollectBody<Term, T>{layout_, sorted, weights.as<float>(), term, out.as<T>()},
-                  out.as<T>(), read...);
-  }
-
   LaunchContext& context_;
   const ops::AttentionInputs& in_;
-  Layout layout_;
+  SortedRows sorted_{};
 };
 
 }  // namespace
 
+void fill_integers(LaunchContext& context, const Tensor& out, int32_t value) {
+  for_each(context, Width<1>(), out.elements(), FillIntegersBody{out.as<int32_t>(), value});
+}
+
+void zero_masked_gradients(LaunchContext& context, const ops::AttentionBackward& op) {
+  with_real(op.grad_keys, [&](auto* grad_keys) {
+    using T = ElementOf<decltype(grad_keys)>;
+    const ZeroMaskedBody<T> body{op.in.lengths.as<int32_t>(), grad_keys,
+                                 op.grad_values.as<T>(),      op.in.kv_length(),
+                                 op.grad_keys.columns(),      op.grad_keys.row_stride()};
+    for_each_pack(context, op.grad_keys.elements(), row_divisor(op.grad_keys), body, grad_keys,
+                  body.grad_values);
+  });
+}
+
 void run(LaunchContext& context, const ops::Attention& op) {
-  with_real(op.out,
-            [&](auto* out) { Steps<ElementOf<decltype(out)>>(context, op.in).forward(op); });
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const ops::AttentionInputs& in = op.in;
+    const AttentionTensors<T> tensors{in.queries.as<T>(), in.keys.as<T>(), in.values.as<T>(), out,
+                                      op.statistics.as<float>()};
+    const Launcher<T> launcher(context, in, op.out);
+    launcher.start(attend<T>, launcher.query_tiles(), tensors);
+    if (!op.weights) return;
+    launch(context, write_weights<T>, WarpRow::blocks_for(op.weights.rows()), kBlockSize,
+           AttentionLayout(in), tensors, op.weights.as<float>(), op.weights.rows());
+  });
 }
 
 void run(LaunchContext& context, const ops::AttentionBackward& op) {
-  with_real(op.grad_output, [&](auto* gradient) {
-    Steps<ElementOf<decltype(gradient)>>(context, op.in).backward(op);
+  with_real(op.output, [&](auto* output) {
+    using T = ElementOf<decltype(output)>;
+    const ops::AttentionInputs& in = op.in;
+    const AttentionTensors<T> tensors{in.queries.as<T>(),        in.keys.as<T>(),
+                                      in.values.as<T>(),         output,
+                                      op.statistics.as<float>(), op.grad_output.as<T>(),
+                                      op.grad_queries.as<T>(),   op.grad_keys.as<T>(),
+                                      op.grad_values.as<T>()};
+    const Launcher<T> launcher(context, in, op.grad_queries);
+    launcher.start(attend_backward_queries<T>, launcher.query_tiles(), tensors);
+    launcher.start(attend_backward_keys<T>, launcher.key_tiles(), tensors);
   });
 }
 

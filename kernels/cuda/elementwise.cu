@@ -38,16 +38,18 @@ struct EpilogueBody {
   T* values;
   const T* bias;
   int64_t columns;
+  int64_t stride;
   bool relu;
 
   template <int N>
   __device__ void operator()(Width<N>, int64_t i) const {
-    Floats<N> x = load<N>(values + i);
+    T* own = values + i / columns * stride + i % columns;
+    Floats<N> x = load<N>(own);
     if (bias != nullptr) x += load<N>(bias + i % columns);
     for (int lane = 0; lane < N; ++lane) {
       if (relu && x[lane] < 0) x[lane] = 0;  // Unlike fmaxf, this keeps a NaN.
     }
-    store(values + i, x);
+    store(own, x);
   }
 };
 
@@ -124,8 +126,6 @@ void with_function(ops::ActivationFunction function, const Action& action) {
       return action(Tanh());
     case ops::ActivationFunction::kTanhGelu:
       return action(TanhGelu());
-    case ops::ActivationFunction::kSilu:
-      return action(Silu());
   }
 }
 
@@ -153,6 +153,44 @@ struct ActivationBackwardBody {
     Floats<N> g = load<N>(gradient + i);
     for (int lane = 0; lane < N; ++lane) g[lane] *= Function::derivative(x[lane]);
     store(gradient + i, g);
+  }
+};
+
+template <class T>
+struct SwiGluBody {
+  const T* in;
+  T* out;
+  int64_t half;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t at = i + i / half * half;
+    const Floats<N> gate = load<N>(in + at);
+    Floats<N> x = load<N>(in + at + half);
+    for (int lane = 0; lane < N; ++lane) x[lane] *= Silu::value(gate[lane]);
+    store(out + i, x);
+  }
+};
+
+template <class T>
+struct SwiGluBackwardBody {
+  const T* input;
+  const T* grad_output;
+  T* grad_input;
+  int64_t half;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t at = i + i / half * half;
+    const Floats<N> gate = load<N>(input + at);
+    Floats<N> x = load<N>(input + at + half);
+    Floats<N> g = load<N>(grad_output + i);
+    for (int lane = 0; lane < N; ++lane) {
+      x[lane] *= g[lane] * Silu::derivative(gate[lane]);
+      g[lane] *= Silu::value(gate[lane]);
+    }
+    store(grad_input + at, x);
+    store(grad_input + at + half, g);
   }
 };
 
@@ -202,20 +240,17 @@ void run(LaunchContext& context, const ops::Fill& op) {
 }
 
 void run(LaunchContext& context, const ops::Copy& op) {
-  with_real(op.in, [&](auto* in) {
-    using In = ElementOf<decltype(in)>;
-    with_real(op.out, [&](auto* out) {
-      const CopyBody<In, ElementOf<decltype(out)>> body{in, out, op.add};
-      for_each_pack(context, op.out.elements(), kFlat, body, in, out);
-    });
+  with_reals(op.in, op.out, [&](auto* in, auto* out) {
+    const CopyBody<ElementOf<decltype(in)>, ElementOf<decltype(out)>> body{in, out, op.add};
+    for_each_pack(context, op.out.elements(), kFlat, body, in, out);
   });
 }
 
 void run_epilogue(LaunchContext& context, const Tensor& values, const Tensor& bias, bool relu) {
   with_real(values, [&](auto* data) {
     using T = ElementOf<decltype(data)>;
-    const EpilogueBody<T> body{data, bias.as<T>(), bias ? values.columns() : kFlat, relu};
-    for_each_pack(context, values.elements(), body.columns, body, data, body.bias);
+    const EpilogueBody<T> body{data, bias.as<T>(), values.columns(), values.row_stride(), relu};
+    for_each_pack(context, values.elements(), row_divisor(values), body, data, body.bias);
   });
 }
 
@@ -248,6 +283,24 @@ void run(LaunchContext& context, const ops::ActivationBackward& op) {
       const ActivationBackwardBody<decltype(function), T> body{op.input.as<T>(), gradient};
       for_each_pack(context, op.gradient.elements(), kFlat, body, body.input, gradient);
     });
+  });
+}
+
+void run(LaunchContext& context, const ops::SwiGlu& op) {
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const SwiGluBody<T> body{op.in.as<T>(), out, op.out.columns()};
+    for_each_pack(context, op.out.elements(), body.half, body, body.in, out);
+  });
+}
+
+void run(LaunchContext& context, const ops::SwiGluBackward& op) {
+  with_real(op.grad_input, [&](auto* grad_input) {
+    using T = ElementOf<decltype(grad_input)>;
+    const SwiGluBackwardBody<T> body{op.input.as<T>(), op.grad_output.as<T>(), grad_input,
+                                     op.grad_output.columns()};
+    for_each_pack(context, op.grad_output.elements(), body.half, body, body.input, body.grad_output,
+                  grad_input);
   });
 }
 

@@ -20,8 +20,8 @@ struct Factor {
 
 template <class T>
 Factor<T> factor_of(const Tensor& matrix, bool depth_is_rows) {
-  const int64_t columns = matrix.columns();
-  return {matrix.as<T>(), depth_is_rows ? 1 : columns, depth_is_rows ? columns : 1};
+  const int64_t stride = matrix.row_stride();
+  return {matrix.as<T>(), depth_is_rows ? 1 : stride, depth_is_rows ? stride : 1};
 }
 
 template <class In, class Out>
@@ -31,7 +31,9 @@ struct GemmBody {
   const Out* bias;
   Out* out;
   int64_t columns;
+  int64_t stride;
   int64_t depth;
+  float scale;
   bool add;
 
   __device__ void operator()(Width<1>, int64_t i) const {
@@ -39,8 +41,9 @@ struct GemmBody {
     const int64_t column = i % columns;
     Floats<1> sum{};
     for (int64_t k = 0; k < depth; ++k) sum[0] += a.at(row, k) * b.at(column, k);
+    sum[0] *= scale;
     sum += load_or<1>(bias, column, 0);
-    store_or_add(out + i, sum, add);
+    store_or_add(out + row * stride + column, sum, add);
   }
 };
 
@@ -49,15 +52,17 @@ void multiply(LaunchContext& context, const ops::Gemm& op) {
   for_each(
       context, Width<1>(), op.out.elements(),
       GemmBody<In, Out>{factor_of<In>(op.a, op.transpose_a), factor_of<In>(op.b, !op.transpose_b),
-                        op.bias.as<Out>(), op.out.as<Out>(), op.out.columns(),
-                        op.a.elements() / op.out.rows(), op.add});
+                        op.bias.as<Out>(), op.out.as<Out>(), op.out.columns(), op.out.row_stride(),
+                        op.a.elements() / op.out.rows(), op.scale, op.add});
 }
 
 }  // namespace
 
 void run_plain_gemm(LaunchContext& context, const ops::Gemm& op) {
-  if (op.a.type == DType::kFloat32) return multiply<float, float>(context, op);
-  with_real(op.out, [&](auto* out) { multiply<BFloat16, ElementOf<decltype(out)>>(context, op); });
+  with_real(op.a, [&](auto* a) {
+    using In = ElementOf<decltype(a)>;
+    (op.out.type == op.a.type ? multiply<In, In> : multiply<In, float>)(context, op);
+  });
 }
 
 }  // namespace limn::cuda

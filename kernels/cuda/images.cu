@@ -64,6 +64,24 @@ struct PrepareBody {
   }
 };
 
+template <class T>
+struct CutPatchesBody {
+  const T* input;
+  T* out;
+  ImageLayout pixels;
+  ImageLayout patches;
+  int side;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const Position patch = patches.position(i);
+    const int line = side * pixels.channels;
+    const Position start{patch.image, 0, 0, patch.channel % line};
+    store(out + i, load<N>(input + pixels.offset(start, patch.y * side + patch.channel / line,
+                                                 patch.x * side)));
+  }
+};
+
 /// Each lane's maximum, and which pixel of the image holds it.
 template <int N>
 struct Winners {
@@ -240,6 +258,15 @@ void run(LaunchContext& context, const ops::PrepareImages& op) {
                                                      op.mean,
                                                      op.deviation};
     for_each_pack(context, op.out.elements(), op.out.columns(), body, out);
+  });
+}
+
+void run(LaunchContext& context, const ops::CutPatches& op) {
+  with_real(op.out, [&](auto* out) {
+    using T = ElementOf<decltype(out)>;
+    const CutPatchesBody<T> body{op.input.as<T>(), out, ImageLayout(op.input), ImageLayout(op.out),
+                                 static_cast<int>(op.side)};
+    for_each_pack(context, op.out.elements(), op.input.columns(), body, body.input, out);
   });
 }
 

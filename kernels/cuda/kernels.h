@@ -17,6 +17,8 @@ void run(LaunchContext& context, const ops::Relu& op);
 void run(LaunchContext& context, const ops::ReluBackward& op);
 void run(LaunchContext& context, const ops::Activation& op);
 void run(LaunchContext& context, const ops::ActivationBackward& op);
+void run(LaunchContext& context, const ops::SwiGlu& op);
+void run(LaunchContext& context, const ops::SwiGluBackward& op);
 void run(LaunchContext& context, const ops::Multiply& op);
 void run(LaunchContext& context, const ops::Rotate& op);
 void run(LaunchContext& context, const ops::Dropout& op);
@@ -32,6 +34,7 @@ void run(LaunchContext& context, const ops::GatherRows& op);
 void run(LaunchContext& context, const ops::SegmentSumRows& op);
 
 void run(LaunchContext& context, const ops::PrepareImages& op);
+void run(LaunchContext& context, const ops::CutPatches& op);
 void run(LaunchContext& context, const ops::Pool2d& op);
 void run(LaunchContext& context, const ops::Pool2dBackward& op);
 void run(LaunchContext& context, const ops::AveragePool& op);
@@ -39,6 +42,9 @@ void run(LaunchContext& context, const ops::AveragePoolBackward& op);
 
 void run(LaunchContext& context, const ops::Attention& op);
 void run(LaunchContext& context, const ops::AttentionBackward& op);
+void run(LaunchContext& context, const ops::AdditiveAttention& op);
+void run(LaunchContext& context, const ops::AdditiveAttentionBackward& op);
+void run(LaunchContext& context, const ops::AdditiveAttentionBackwardKeys& op);
 
 void run(LaunchContext& context, const ops::LstmCell& op);
 void run(LaunchContext& context, const ops::LstmCellBackward& op);
@@ -56,6 +62,11 @@ void run(LaunchContext& context, const ops::OptimizerStep& op);
 /// Adds `bias`, if present, to each row, then applies the ReLU. It runs where a library could not
 /// fuse them.
 void run_epilogue(LaunchContext& context, const Tensor& values, const Tensor& bias, bool relu);
+// These two serve cuDNN's attention.
+void fill_integers(LaunchContext& context, const Tensor& out, int32_t value);
+/// Zeroes the gradients of the keys and the values that the op's `lengths` mask.
+void zero_masked_gradients(LaunchContext& context, const ops::AttentionBackward& op);
+
 /// Computes a product that cuBLASLt refuses, without tensor cores.
 void run_plain_gemm(LaunchContext& context, const ops::Gemm& op);
 

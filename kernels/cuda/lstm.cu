@@ -19,6 +19,7 @@ struct CellBody {
   float* cell;
   T* hidden;
   int64_t units;
+  int64_t hidden_stride;
 
   __device__ void operator()(Width<1>, int64_t i) const {
     float* mine = gates + first_gate(i, units);
@@ -26,7 +27,7 @@ struct CellBody {
                                        previous_cell != nullptr ? previous_cell[i] : 0.0F);
     store_gates(unit.activations, mine, units);
     cell[i] = unit.cell;
-    hidden[i] = T(unit.hidden);
+    hidden[i / units * hidden_stride + i % units] = T(unit.hidden);
   }
 };
 
@@ -39,12 +40,14 @@ struct CellBackwardBody {
   float* grad_cell;
   T* grad_gates;
   int64_t units;
+  int64_t hidden_stride;
 
   __device__ void operator()(Width<1>, int64_t i) const {
     const int64_t first = first_gate(i, units);
     const LstmUnitGradient gradient = lstm_backward(
         load_gates(gates + first, units), previous_cell != nullptr ? previous_cell[i] : 0.0F,
-        cell[i], static_cast<float>(grad_hidden[i]), grad_cell[i]);
+        cell[i], static_cast<float>(grad_hidden[i / units * hidden_stride + i % units]),
+        grad_cell[i]);
     store_gates(gradient.gates, grad_gates + first, units);
     grad_cell[i] = gradient.previous_cell;
   }
@@ -59,7 +62,8 @@ void run(LaunchContext& context, const ops::LstmCell& op) {
                                                      op.previous_cell.as<float>(),
                                                      op.cell.as<float>(),
                                                      hidden,
-                                                     op.cell.columns()};
+                                                     op.cell.columns(),
+                                                     op.hidden.row_stride()};
     for_each(context, Width<1>(), op.cell.elements(), body);
   });
 }
@@ -70,7 +74,7 @@ void run(LaunchContext& context, const ops::LstmCellBackward& op) {
     const CellBackwardBody<T> body{op.gates.as<float>(),     op.previous_cell.as<float>(),
                                    op.cell.as<float>(),      op.grad_hidden.as<T>(),
                                    op.grad_cell.as<float>(), grad_gates,
-                                   op.cell.columns()};
+                                   op.cell.columns(),        op.grad_hidden.row_stride()};
     for_each(context, Width<1>(), op.cell.elements(), body);
   });
 }

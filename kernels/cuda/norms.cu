@@ -71,11 +71,30 @@ class NormalizedRow {
   float scale_ = 0;
 };
 
+template <class T>
+struct Branch {
+  const T* values;
+  const float* gain;
+  T* sum;
+};
+
 template <int N, class T>
-__global__ void layer_norm(const T* in, const float* gain, const float* bias, T* out, int64_t rows,
-                           int64_t columns, float epsilon, bool rms) {
+__global__ void layer_norm(const T* in, Branch<T> branch, const float* gain, const float* bias,
+                           T* out, int64_t rows, int64_t columns, float epsilon, bool rms) {
   const WarpRow warp;
   if (warp.index >= rows) return;
+  if (branch.values != nullptr) {
+    // Each thread reads back only the packs that it wrote, and they are still in its cache.
+    warp.for_my_packs<N>(columns, [&](int64_t c) {
+      const int64_t at = warp.index * columns + c;
+      const Floats<N> more = load<N>(branch.values + at);
+      const Floats<N> gains = load_or<N>(branch.gain, c, 1);
+      Floats<N> x = load<N>(in + at);
+      for (int lane = 0; lane < N; ++lane) x[lane] += more[lane] * gains[lane];
+      store(branch.sum + at, x);
+    });
+    in = branch.sum;
+  }
   const NormalizedRow<N, T> row(warp, in, columns, epsilon, rms);
   warp.for_my_packs<N>(columns, [&](int64_t c) {
     const Floats<N> x = row.at(c);
@@ -89,7 +108,7 @@ __global__ void layer_norm(const T* in, const float* gain, const float* bias, T*
 template <int N, class T>
 __global__ void layer_norm_backward(const T* input, const float* gain, const T* grad_output,
                                     T* grad_input, T* normalized, int64_t rows, int64_t columns,
-                                    float epsilon, bool rms) {
+                                    float epsilon, bool rms, bool add) {
   const WarpRow warp;
   if (warp.index >= rows) return;
   const NormalizedRow<N, T> row(warp, input, columns, epsilon, rms);
@@ -116,8 +135,8 @@ __global__ void layer_norm_backward(const T* input, const float* gain, const T* 
     const Floats<N> x = row.at(c);
     Floats<N> g = scaled(c);
     for (int lane = 0; lane < N; ++lane) g[lane] = (g[lane] - mean - slope * x[lane]) * row.scale();
-    store(grad_input + first + c, g);
-    store(normalized + first + c, x);
+    store_or_add(grad_input + first + c, g, add);
+    if (normalized != nullptr) store(normalized + first + c, x);
   });
 }
 
@@ -145,13 +164,14 @@ void run(LaunchContext& context, const ops::ScaleColumns& op) {
 void run(LaunchContext& context, const ops::LayerNorm& op) {
   with_real(op.out, [&](auto* out) {
     using T = ElementOf<decltype(out)>;
+    const Branch<T> branch{op.branch.as<T>(), op.branch_gain.as<float>(), op.sum.as<T>()};
     const auto start = [&](auto width) {
       launch(context, layer_norm<decltype(width)::value, T>, WarpRow::blocks_for(op.in.rows()),
-             kBlockSize, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(), out, op.in.rows(),
-             op.in.columns(), op.epsilon, op.rms);
+             kBlockSize, op.in.as<T>(), branch, op.gain.as<float>(), op.bias.as<float>(), out,
+             op.in.rows(), op.in.columns(), op.epsilon, op.rms);
     };
-    with_width(op.in.columns(), start, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(),
-               out);
+    with_width(op.in.columns(), start, op.in.as<T>(), op.gain.as<float>(), op.bias.as<float>(), out,
+               branch.values, branch.gain, branch.sum);
   });
 }
 
@@ -162,7 +182,7 @@ void run(LaunchContext& context, const ops::LayerNormBackward& op) {
       launch(context, layer_norm_backward<decltype(width)::value, T>,
              WarpRow::blocks_for(op.input.rows()), kBlockSize, input, op.gain.as<float>(),
              op.grad_output.as<T>(), op.grad_input.as<T>(), op.normalized.as<T>(), op.input.rows(),
-             op.input.columns(), op.epsilon, op.rms);
+             op.input.columns(), op.epsilon, op.rms, op.add);
     };
     with_width(op.input.columns(), start, input, op.gain.as<float>(), op.grad_output.as<T>(),
                op.grad_input.as<T>(), op.normalized.as<T>());

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <type_traits>
 
 #include "limn/core/tensor.h"
@@ -15,6 +17,7 @@
 namespace limn::cuda {
 
 using BFloat16 = __nv_bfloat16;
+using Float16 = __half;
 
 /// The number of elements in a pack.
 template <int N>
@@ -81,6 +84,11 @@ __device__ void stride_over(int64_t count, int64_t thread, int64_t threads, cons
 /// The row length of flat data, which has no rows that a pack must stay inside.
 constexpr int64_t kFlat = 0;
 
+/// The row length for a strided tensor, whose packs must fit both its rows and their distance.
+inline int64_t row_divisor(const Tensor& tensor) {
+  return std::gcd(tensor.columns(), tensor.stride);
+}
+
 /// Calls `action(width)` with the widest pack that suits the rows and every pointer; a null pointer
 /// suits any. The widest type gets 16 bytes, so that neighbouring threads leave no gaps.
 template <class Action, class... T>
@@ -100,8 +108,22 @@ template <class Action>
 void with_real(const Tensor& tensor, const Action& action) {
   if (tensor.type == DType::kBFloat16) {
     action(tensor.as<BFloat16>());
+  } else if (tensor.type == DType::kFloat16) {
+    action(tensor.as<Float16>());
   } else {
     action(tensor.as<float>());
+  }
+}
+
+/// Calls `action(in, out)` for tensors of one type, or of which one is fp32.
+template <class Action>
+void with_reals(const Tensor& in, const Tensor& out, const Action& action) {
+  if (in.type == out.type) {
+    with_real(in, [&](auto* data) { action(data, static_cast<decltype(data)>(out.data)); });
+  } else if (in.type == DType::kFloat32) {
+    with_real(out, [&](auto* data) { action(in.as<float>(), data); });
+  } else {
+    with_real(in, [&](auto* data) { action(data, out.as<float>()); });
   }
 }
 

@@ -1,6 +1,9 @@
 // Reductions in a fixed order. Every thread of the warp or block calls them and gets the result.
 #pragma once
 
+#include <cfloat>
+#include <cmath>
+
 #include "cuda/launch.cuh"
 
 namespace limn::cuda {
@@ -40,6 +43,18 @@ struct WarpRow {
     for (int64_t c = int64_t{lane} * N; c < columns; c += int64_t{kWarpSize} * N) visit(c);
   }
 };
+
+/// The softmax of a line in memory, in place, by one warp. A line of minus infinities gives zeros.
+__device__ inline void warp_softmax(float* line, int64_t count) {
+  const WarpRow warp;
+  float largest = -FLT_MAX;
+  warp.for_my_packs<1>(count, [&](int64_t i) { largest = fmaxf(largest, line[i]); });
+  largest = warp_reduce(largest, Larger());
+  float sum = 0;
+  warp.for_my_packs<1>(count, [&](int64_t i) { sum += line[i] = expf(line[i] - largest); });
+  sum = warp_reduce(sum, Plus());
+  if (sum != 0) warp.for_my_packs<1>(count, [&](int64_t i) { line[i] /= sum; });
+}
 
 /// Reduces over a one-dimensional block of whole warps, up to kBlockSize threads. It is static
 /// because AddressSanitizer only guards arrays with internal linkage.

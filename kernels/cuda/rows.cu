@@ -115,8 +115,8 @@ SortedRows sort_rows(LaunchContext& context, const Tensor& indices) {
 void run(LaunchContext& context, const ops::CopyColumns& op) {
   with_real(op.in, [&](auto* in) {
     using T = ElementOf<decltype(in)>;
-    const CopyColumnsBody<T> body{in + op.in_first, op.out.as<T>() + op.out_first, op.in.columns(),
-                                  op.out.columns(), op.count};
+    const CopyColumnsBody<T> body{in + op.in_first, op.out.as<T>() + op.out_first,
+                                  op.in.row_stride(), op.out.columns(), op.count};
     const int64_t divisor = std::gcd(op.count, std::gcd(body.in_columns, body.out_columns));
     for_each_pack(context, op.in.rows() * op.count, divisor, body, body.in, body.out);
   });
@@ -131,26 +131,21 @@ void run(LaunchContext& context, const ops::Transpose& op) {
 }
 
 void run(LaunchContext& context, const ops::GatherRows& op) {
-  with_real(op.table, [&](auto* table) {
-    using In = ElementOf<decltype(table)>;
-    with_real(op.out, [&](auto* out) {
-      const GatherBody<In, ElementOf<decltype(out)>> body{table, op.indices.as<int32_t>(), out,
-                                                          op.out.columns(), op.copied_columns()};
-      for_each_pack(context, op.out.rows() * body.count, std::gcd(body.columns, body.count), body,
-                    table, out);
-    });
+  with_reals(op.table, op.out, [&](auto* table, auto* out) {
+    const GatherBody<ElementOf<decltype(table)>, ElementOf<decltype(out)>> body{
+        table, op.indices.as<int32_t>(), out, op.out.columns(), op.copied_columns()};
+    for_each_pack(context, op.out.rows() * body.count, std::gcd(body.columns, body.count), body,
+                  table, out);
   });
 }
 
 void run(LaunchContext& context, const ops::SegmentSumRows& op) {
   const SortedRows sorted = sort_rows(context, op.indices);
-  if (op.in.type == DType::kFloat32) {
-    sum_segments<float, float>(context, op, sorted);
-  } else if (op.out.type == DType::kFloat32) {
-    sum_segments<BFloat16, float>(context, op, sorted);
-  } else {
-    sum_segments<BFloat16, BFloat16>(context, op, sorted);
-  }
+  with_real(op.in, [&](auto* in) {
+    using In = ElementOf<decltype(in)>;
+    (op.out.type == op.in.type ? sum_segments<In, In> : sum_segments<In, float>)(context, op,
+                                                                                 sorted);
+  });
 }
 
 }  // namespace limn::cuda

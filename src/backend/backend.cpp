@@ -29,7 +29,7 @@ std::unique_ptr<Readback> Backend::make_readback(int64_t /*count*/) {
 }
 
 void Backend::require_size(const Tensor& tensor, size_t host_bytes) {
-  if (tensor.bytes() != host_bytes) {
+  if (tensor.bytes() != host_bytes || tensor.stride != 0) {
     throw Error(fmt::format("cannot copy between {} and {} bytes on the host", to_string(tensor),
                             host_bytes));
   }

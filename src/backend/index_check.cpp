@@ -36,6 +36,9 @@ void check_indices(Backend& backend, const ops::Op& op) {
     }
     if (in.causal_positions)
       require_range(backend, in.causal_positions, ops::kNone, in.kv_length());
+    if (in.lengths) require_range(backend, in.lengths, 1, in.kv_length() + 1);
+  } else if (const auto* additive = std::get_if<ops::AdditiveAttention>(&op)) {
+    require_range(backend, additive->in.groups, ops::kNone, additive->in.keys.shape[0]);
   } else if (const auto* ban = std::get_if<ops::BanWords>(&op)) {
     if (ban->history) require_range(backend, ban->history, 0, ban->log_probs.columns());
   } else if (const auto* crop = std::get_if<ops::PrepareImages>(&op)) {

@@ -102,10 +102,10 @@ struct Product {
   std::string_view name;
   std::string_view wheel;
 };
-constexpr std::array kProducts{Product{"libcudart.", "the CUDA runtime", "nvidia-cuda-runtime"},
-                               Product{"libcublas", "cuBLAS", "nvidia-cublas"},
-                               Product{"libcudnn", "cuDNN", "nvidia-cudnn"},
-                               Product{"libnccl", "NCCL", "nvidia-nccl"}};
+constexpr std::array kProducts{
+    Product{"libcudart.", "the CUDA runtime", "nvidia-cuda-runtime"},
+    Product{"libcublas", "cuBLAS", "nvidia-cublas"}, Product{"libcudnn", "cuDNN", "nvidia-cudnn"},
+    Product{"libnvrtc", "NVRTC", "nvidia-cuda-nvrtc"}, Product{"libnccl", "NCCL", "nvidia-nccl"}};
 
 /// Returns the library folders of CUDA toolkits and of Python environments, likeliest first.
 Paths nvidia_library_folders(const Paths& sites) {

@@ -1,8 +1,10 @@
 // Arguments are checked once, here, above the devices.
 #include "limn/backend/ops.h"
+#include "limn/core/hash.h"
 
 #include <fmt/format.h>
 
+#include <array>
 #include <string_view>
 
 #include "limn/core/error.h"
@@ -16,13 +18,29 @@ constexpr DType kInt = DType::kInt32;
 /// Walks one op's arguments, finding the first fault and, if asked, describing them.
 class Inspector {
  public:
-  explicit Inspector(bool describing) : describing_(describing) {}
+  enum class Purpose : uint8_t { kChecking, kDescribing, kHashing };
+
+  Inspector(Purpose purpose, uint64_t seed) : purpose_(purpose), hash_(seed) {}
 
   void begin(std::string_view op) { op_ = op; }
 
   void expect(std::string_view name, const Tensor& tensor, DType type, const Shape& shape) {
-    if (describing_) {
+    strided(name, tensor, type, shape);
+    if (tensor.stride != 0 && fault_.empty()) fault_ = fmt::format("{} must be contiguous", name);
+  }
+
+  void strided(std::string_view name, const Tensor& tensor, DType type, const Shape& shape) {
+    if (purpose_ == Purpose::kDescribing) {
       arguments_ += fmt::format("{}{} {}", arguments_.empty() ? "" : ", ", name, to_string(tensor));
+    } else if (purpose_ == Purpose::kHashing) {
+      const std::array<int64_t, 7> place{reinterpret_cast<intptr_t>(tensor.data),
+                                         static_cast<int64_t>(tensor.type),
+                                         tensor.stride,
+                                         tensor.shape[0],
+                                         tensor.shape[1],
+                                         tensor.shape[2],
+                                         tensor.shape[3]};
+      hash_ = hash_bytes(std::as_bytes(std::span(place)), hash_);
     }
     bytes_ += tensor.bytes();
     if (!fault_.empty()) return;
@@ -42,11 +60,13 @@ class Inspector {
   }
 
   size_t bytes() const { return bytes_; }
+  uint64_t hash() const { return hash_; }
   const std::string& fault() const { return fault_; }
   std::string description() const { return fmt::format("{}({})", op_, arguments_); }
 
  private:
-  bool describing_;
+  Purpose purpose_;
+  uint64_t hash_;
   std::string_view op_;
   std::string arguments_;
   std::string fault_;
@@ -55,9 +75,14 @@ class Inspector {
 
 // These return the type or shape that a tensor would have if it were valid; `expect` then finds any
 // difference.
-DType real(const Tensor& t) { return t.type == DType::kBFloat16 ? t.type : kF32; }
+DType real(const Tensor& t) {
+  return t.type == DType::kBFloat16 || t.type == DType::kFloat16 ? t.type : kF32;
+}
 DType real_or_int(const Tensor& t) { return t.type == kInt ? kInt : real(t); }
 DType real_or_f32(const Tensor& t, DType real_type) { return t.type == kF32 ? kF32 : real_type; }
+DType converted(const Tensor& from, const Tensor& to) {
+  return from.type == kF32 ? real(to) : real_or_f32(to, real(from));
+}
 Shape matrix(const Tensor& t) { return {t.shape[0], t.shape[1]}; }
 Shape one_row(const Tensor& t) { return {t.shape.rank() > 0 ? t.columns() : 0}; }
 Shape images(const Tensor& t) { return {t.shape[0], t.shape[1], t.shape[2], t.shape[3]}; }
@@ -100,13 +125,13 @@ void inspect(Inspector& in, const Fill& op) {
 void inspect(Inspector& in, const Copy& op) {
   in.begin("copy");
   in.expect("in", op.in, real(op.in), op.in.shape);
-  in.expect("out", op.out, real(op.out), op.out.shape);
+  in.expect("out", op.out, converted(op.in, op.out), op.out.shape);
   in.require(op.in.elements() == op.out.elements(), "the sizes must agree");
 }
 
 void inspect(Inspector& in, const CopyColumns& op) {
   in.begin("copy_columns");
-  in.expect("in", op.in, real_or_int(op.in), matrix(op.in));
+  in.strided("in", op.in, real_or_int(op.in), matrix(op.in));
   in.expect("out", op.out, real_or_int(op.in), {op.in.shape[0], op.out.shape[1]});
   in.require(op.count > 0 && op.in_first >= 0 && op.in_first + op.count <= op.in.shape[1] &&
                  op.out_first >= 0 && op.out_first + op.count <= op.out.shape[1],
@@ -121,21 +146,26 @@ void inspect(Inspector& in, const Transpose& op) {
 }
 
 void inspect(Inspector& in, const Gemm& op) {
-  in.begin("gemm");
+  constexpr std::array kNames{"gemm", "int8_gemm", "bf16_gemm"};
+  in.begin(kNames.at(static_cast<size_t>(op.precision)));
   const int64_t m = op.a.shape[op.transpose_a ? 1 : 0];
   const int64_t k = op.a.shape[op.transpose_a ? 0 : 1];
   const int64_t n = op.b.shape[op.transpose_b ? 0 : 1];
   const DType out_type = real_or_f32(op.out, real(op.a));
-  in.expect("a", op.a, real(op.a), matrix(op.a));
-  const bool widens = op.b.type == DType::kBFloat16 && !op.transpose_a;
-  in.expect("b", op.b, widens ? op.b.type : real(op.a), op.transpose_b ? Shape{n, k} : Shape{k, n});
+  in.strided("a", op.a, real(op.a), matrix(op.a));
+  const bool widens = op.a.type == kF32 && op.b.type == DType::kBFloat16 && !op.transpose_a;
+  in.strided("b", op.b, widens ? op.b.type : real(op.a),
+             op.transpose_b ? Shape{n, k} : Shape{k, n});
   in.optional("bias", op.bias, out_type, {n});
-  in.expect("out", op.out, out_type, {m, n});
+  in.strided("out", op.out, out_type, {m, n});
+  in.require((!widens && op.precision == ProductPrecision::kExact) ||
+                 (op.b.stride == 0 && !op.transpose_a),
+             "weights that are widened or rounded must be a whole matrix, beside rows of a");
 }
 
 void inspect(Inspector& in, const ColumnSum& op) {
   in.begin("column_sum");
-  in.expect("in", op.in, real(op.in), op.in.shape);
+  in.strided("in", op.in, real(op.in), op.in.shape);
   in.expect("out", op.out, kF32, one_row(op.in));
   in.optional("factors", op.factors, real(op.in), op.in.shape);
 }
@@ -167,8 +197,6 @@ ActivationNames names_of(ActivationFunction function) {
       return {"tanh", "tanh_backward"};
     case ActivationFunction::kTanhGelu:
       return {"tanh_gelu", "tanh_gelu_backward"};
-    case ActivationFunction::kSilu:
-      return {"silu", "silu_backward"};
   }
   throw Error("an activation op has an unknown function");
 }
@@ -185,6 +213,21 @@ void inspect(Inspector& in, const ActivationBackward& op) {
   in.expect("gradient", op.gradient, real(op.input), op.input.shape);
 }
 
+Shape doubled(const Tensor& t) { return {t.shape[0], 2 * t.shape[1]}; }
+
+void inspect(Inspector& in, const SwiGlu& op) {
+  in.begin("swiglu");
+  in.expect("in", op.in, real(op.out), doubled(op.out));
+  in.expect("out", op.out, real(op.out), matrix(op.out));
+}
+
+void inspect(Inspector& in, const SwiGluBackward& op) {
+  in.begin("swiglu_backward");
+  in.expect("input", op.input, real(op.input), doubled(op.grad_output));
+  in.expect("grad_output", op.grad_output, real(op.input), matrix(op.grad_output));
+  in.expect("grad_input", op.grad_input, real(op.input), op.input.shape);
+}
+
 void inspect(Inspector& in, const Multiply& op) {
   in.begin("multiply");
   in.expect("a", op.a, real(op.a), op.a.shape);
@@ -195,10 +238,9 @@ void inspect(Inspector& in, const Multiply& op) {
 void inspect(Inspector& in, const Rotate& op) {
   in.begin("rotate");
   const int64_t size = op.angles.shape[1];
-  in.expect("in", op.in, real(op.in), matrix(op.in));
-  in.expect("angles", op.angles, kF32, {op.in.shape[0], size});
-  in.expect("out", op.out, real(op.in), op.in.shape);
-  in.require(size > 0 && size % 2 == 0 && op.in.shape[1] % size == 0,
+  in.strided("values", op.values, real(op.values), matrix(op.values));
+  in.expect("angles", op.angles, kF32, {op.values.shape[0], size});
+  in.require(size > 0 && size % 2 == 0 && op.values.shape[1] % size == 0,
              "the columns must be whole heads of an even size");
 }
 
@@ -227,6 +269,10 @@ void inspect(Inspector& in, const LayerNorm& op) {
   in.expect("gain", op.gain, kF32, one_row(op.in));
   in.optional("bias", op.bias, kF32, one_row(op.in));
   in.expect("out", op.out, real(op.in), op.in.shape);
+  if (!op.branch) return;
+  in.expect("branch", op.branch, real(op.in), op.in.shape);
+  in.optional("branch_gain", op.branch_gain, kF32, one_row(op.in));
+  in.expect("sum", op.sum, real(op.in), op.in.shape);
 }
 
 void inspect(Inspector& in, const LayerNormBackward& op) {
@@ -236,14 +282,14 @@ void inspect(Inspector& in, const LayerNormBackward& op) {
   in.expect("gain", op.gain, kF32, one_row(op.input));
   in.expect("grad_output", op.grad_output, type, op.input.shape);
   in.expect("grad_input", op.grad_input, type, op.input.shape);
-  in.expect("normalized", op.normalized, type, op.input.shape);
+  in.optional("normalized", op.normalized, type, op.input.shape);
 }
 
 void inspect(Inspector& in, const GatherRows& op) {
   in.begin("gather_rows");
   in.expect("table", op.table, real_or_int(op.table), matrix(op.table));
   in.expect("indices", op.indices, kInt, {op.indices.shape[0]});
-  in.expect("out", op.out, op.table.type == kInt ? kInt : real(op.out),
+  in.expect("out", op.out, op.table.type == kInt ? kInt : converted(op.table, op.out),
             {op.indices.shape[0], op.table.shape[1]});
   in.require(op.count >= 0 && op.count <= op.table.shape[1], "the columns must be in the table");
 }
@@ -264,6 +310,16 @@ void inspect(Inspector& in, const PrepareImages& op) {
   in.expect("corners", op.corners, kInt, {count, 2});
   in.expect("out", op.out, real(op.out), {count, crop, crop, op.out.shape[3]});
   in.require(crop <= size && op.out.shape[3] >= 3, "the crop must fit, with 3 channels or more");
+}
+
+void inspect(Inspector& in, const CutPatches& op) {
+  in.begin("cut_patches");
+  const Shape& of = op.input.shape;
+  in.expect("input", op.input, real(op.input), images(op.input));
+  in.require(op.side > 0, "the side must be positive");
+  if (op.side <= 0) return;
+  in.expect("out", op.out, real(op.input),
+            {of[0], of[1] / op.side, of[2] / op.side, op.side * op.side * of[3]});
 }
 
 void inspect(Inspector& in, const Conv2d& op) {
@@ -330,43 +386,85 @@ void inspect_attention(Inspector& in, const AttentionInputs& of) {
   const Shape kv_shape =
       of.slots ? matrix(of.keys) : Shape{of.keys.shape[0], of.keys.shape[1], of.keys.shape[2]};
   const int64_t kv_width = kv_shape[kv_shape.rank() - 1];
-  in.expect("queries", of.queries, real(of.queries), matrix(of.queries));
-  in.expect("keys", of.keys, real(of.queries), kv_shape);
-  in.expect("values", of.values, real(of.queries), kv_shape);
+  in.strided("queries", of.queries, real(of.queries), matrix(of.queries));
+  in.strided("keys", of.keys, real(of.queries), kv_shape);
+  in.strided("values", of.values, real(of.queries), kv_shape);
   in.optional("groups", of.groups, kInt, {rows});
   in.optional("causal_positions", of.causal_positions, kInt, {rows});
-  in.optional("scorer", of.scorer, kF32, {width});
   in.optional("slots", of.slots, kInt, matrix(of.slots));
+  in.optional("lengths", of.lengths, kInt, {of.group_count()});
   if (!in.fault().empty()) return;
   const bool whole_heads = of.heads > 0 && width % of.heads == 0;
-  in.require(whole_heads && (of.heads == 1 || !of.scorer),
-             "the heads must share the width equally, and a scorer needs just one");
+  in.require(whole_heads, "the heads must share the width equally");
   in.require(whole_heads && kv_width % of.head_size() == 0 && width % kv_width == 0,
              "the keys' heads must share the queries' equally");
+  in.require(of.keys.stride == of.values.stride, "the keys and the values must have one stride");
   in.require(of.groups || rows % of.group_count() == 0, "the groups must share the rows equally");
+  in.require(
+      !of.causal || (!of.groups && !of.causal_positions && of.rows_per_group() == of.kv_length()),
+      "causal attention needs a query for each key, in equal runs");
   in.require(!of.slots || (of.filled > 0 && of.filled <= of.slots.shape[1]),
              "the filled positions must fit the slots");
 }
 
 void inspect(Inspector& in, const Attention& op) {
-  in.begin(op.in.scorer ? "additive_attention" : "attention");
+  in.begin("attention");
   inspect_attention(in, op.in);
-  in.optional("weights", op.weights, kF32, op.weights_shape());
   in.expect("out", op.out, real(op.in.queries), op.in.queries.shape);
+  in.optional("statistics", op.statistics, kF32, {op.in.queries.shape[0], op.in.heads});
+  in.optional("weights", op.weights, kF32, op.weights_shape());
 }
 
 void inspect(Inspector& in, const AttentionBackward& op) {
-  in.begin(op.in.scorer ? "additive_attention_backward" : "attention_backward");
+  in.begin("attention_backward");
   const DType type = real(op.in.queries);
   inspect_attention(in, op.in);
-  in.expect("weights", op.weights, kF32, Attention{op.in}.weights_shape());
+  in.expect("output", op.output, type, op.in.queries.shape);
+  in.expect("statistics", op.statistics, kF32, {op.in.queries.shape[0], op.in.heads});
   in.expect("grad_output", op.grad_output, type, op.in.queries.shape);
   in.require(!op.in.slots, "a key-value cache has no gradient");
+  in.strided("grad_queries", op.grad_queries, type, op.in.queries.shape);
+  in.strided("grad_keys", op.grad_keys, type, op.in.keys.shape);
+  in.strided("grad_values", op.grad_values, type, op.in.keys.shape);
+  in.require(op.grad_queries.stride == op.in.queries.stride &&
+                 op.grad_keys.stride == op.in.keys.stride &&
+                 op.grad_values.stride == op.in.keys.stride,
+             "each gradient must have its input's stride");
+}
+
+/// `by_row` is the output or its gradient.
+void inspect_additive(Inspector& in, const AdditiveAttentionInputs& of, const Tensor& weights,
+                      std::string_view name, const Tensor& by_row) {
+  const Shape rows = matrix(of.queries);
+  const Shape grid{of.keys.shape[0], of.cells(), rows[1]};
+  in.expect("queries", of.queries, real(of.queries), rows);
+  in.expect("keys", of.keys, real(of.queries), grid);
+  in.expect("values", of.values, real(of.queries), grid);
+  in.expect("groups", of.groups, kInt, {rows[0]});
+  in.expect("scorer", of.scorer, kF32, {rows[1]});
+  in.expect("weights", weights, kF32, {rows[0], of.cells()});
+  in.strided(name, by_row, real(of.queries), rows);
+}
+
+void inspect(Inspector& in, const AdditiveAttention& op) {
+  in.begin("additive_attention");
+  inspect_additive(in, op.in, op.weights, "out", op.out);
+}
+
+void inspect(Inspector& in, const AdditiveAttentionBackward& op) {
+  in.begin("additive_attention_backward");
+  inspect_additive(in, op.in, op.weights, "grad_output", op.grad_output);
   in.expect("grad_scores", op.grad_scores, kF32, op.weights.shape);
-  in.expect("grad_queries", op.grad_queries, type, op.in.queries.shape);
-  in.expect("grad_keys", op.grad_keys, type, op.in.keys.shape);
-  in.expect("grad_values", op.grad_values, type, op.in.keys.shape);
-  if (op.in.scorer) in.expect("grad_scorer", op.grad_scorer, kF32, op.in.queries.shape);
+  in.expect("grad_queries", op.grad_queries, real(op.in.queries), op.in.queries.shape);
+}
+
+void inspect(Inspector& in, const AdditiveAttentionBackwardKeys& op) {
+  in.begin("additive_attention_backward_keys");
+  inspect_additive(in, op.in, op.weights, "grad_output", op.grad_output);
+  in.expect("grad_scores", op.grad_scores, kF32, op.weights.shape);
+  in.expect("grad_keys", op.grad_keys, real(op.in.queries), op.in.keys.shape);
+  in.expect("grad_values", op.grad_values, real(op.in.queries), op.in.keys.shape);
+  in.expect("grad_scorer", op.grad_scorer, kF32, op.in.keys.shape);
 }
 
 void inspect(Inspector& in, const LstmCell& op) {
@@ -376,7 +474,7 @@ void inspect(Inspector& in, const LstmCell& op) {
   in.expect("gates", op.gates, kF32, {units[0], 4 * units[1]});
   in.expect("bias", op.bias, kF32, {4 * units[1]});
   in.optional("previous_cell", op.previous_cell, kF32, units);
-  in.expect("hidden", op.hidden, real(op.hidden), units);
+  in.strided("hidden", op.hidden, real(op.hidden), units);
 }
 
 void inspect(Inspector& in, const LstmCellBackward& op) {
@@ -385,7 +483,7 @@ void inspect(Inspector& in, const LstmCellBackward& op) {
   in.expect("cell", op.cell, kF32, units);
   in.expect("gates", op.gates, kF32, {units[0], 4 * units[1]});
   in.optional("previous_cell", op.previous_cell, kF32, units);
-  in.expect("grad_hidden", op.grad_hidden, real(op.grad_hidden), units);
+  in.strided("grad_hidden", op.grad_hidden, real(op.grad_hidden), units);
   in.expect("grad_cell", op.grad_cell, kF32, units);
   in.expect("grad_gates", op.grad_gates, real(op.grad_hidden), op.gates.shape);
 }
@@ -473,8 +571,9 @@ void inspect(Inspector& in, const OptimizerStep& op) {
   if (op.rule.optimizer == Optimizer::kAdamW) in.expect("plain_rate", op.plain_rate, kF32, {1});
 }
 
-Inspector inspected(const Op& op, bool describing) {
-  Inspector inspector(describing);
+Inspector inspected(const Op& op, Inspector::Purpose purpose = Inspector::Purpose::kChecking,
+                    uint64_t seed = 0) {
+  Inspector inspector(purpose, seed);
   std::visit([&](const auto& arguments) { inspect(inspector, arguments); }, op);
   return inspector;
 }
@@ -482,14 +581,20 @@ Inspector inspected(const Op& op, bool describing) {
 }  // namespace
 
 void check(const Op& op) {
-  const Inspector inspector = inspected(op, false);
+  const Inspector inspector = inspected(op);
   if (!inspector.fault().empty()) throw Error(describe(op) + ": " + inspector.fault());
 }
 
-std::string describe(const Op& op) { return inspected(op, true).description(); }
+std::string describe(const Op& op) {
+  return inspected(op, Inspector::Purpose::kDescribing).description();
+}
+
+uint64_t hash_tensors(const Op& op, uint64_t seed) {
+  return inspected(op, Inspector::Purpose::kHashing, seed + op.index()).hash();
+}
 
 size_t bytes_touched(const Op& op) {
-  const size_t all = inspected(op, false).bytes();
+  const size_t all = inspected(op).bytes();
   if (const auto* gather = std::get_if<GatherRows>(&op)) return all - gather->table.bytes();
   if (const auto* copy = std::get_if<CopyColumns>(&op)) {
     return 2 * copy->in.rows() * copy->count * size_of(copy->in.type);

@@ -43,7 +43,8 @@ JobResult time_steps(double seconds, int64_t least, const Action& step, const Ac
 
 double floor_of(const TimedOp& timed, const Peak& peak) {
   const size_t bytes = ops::bytes_touched(timed.op);
-  return std::max(timed.operations / peak.operations_per_second,
+  return std::max(timed.operations / (timed.in_integers ? peak.integer_operations_per_second
+                                                        : peak.operations_per_second),
                   (bytes - std::min(bytes, peak.cache_bytes)) / peak.bytes_per_second);
 }
 
@@ -72,7 +73,7 @@ class Benchmark {
     if (!model_) return std::nullopt;
     const ModelOutline outline = model_->config().outline();
     return TimedModel{outline.encoder, outline.decoder, count_parameters(*model_),
-                      plan_.settings.step.micro_batch};
+                      plan_.settings.step.micro_batch, model_->parameters().precision_name()};
   }
 
   JobResult run(const std::string& job) {
@@ -84,6 +85,7 @@ class Benchmark {
           *model_, plan_.optimizer_rules(),
           Trainer::Options{plan_.settings.step.seed, plan_.settings.step.label_smoothing});
     }
+    if (job == "features") return time_features();
     if (job == "caption") return time_captions();
     if (job == "frozen" || job == "finetune")
       return time_training(job == "finetune" ? kEndless : 0, {});
@@ -112,10 +114,15 @@ class Benchmark {
     if (!options_.by_op && !options_.peak) return;
     std::vector<OpTotal> calls;
     double floor = 0;
-    for (const TimedOp& each : device_.backend().time_ops(step)) {
+    // Each op of a replayed graph would go untimed.
+    model_->search_graphs().set_enabled(false);
+    const std::vector<TimedOp> timed = device_.backend().time_ops(step);
+    model_->search_graphs().set_enabled(true);
+    for (const TimedOp& each : timed) {
       const double least = options_.peak ? floor_of(each, *options_.peak) : 0;
       calls.push_back({ops::describe(each.op), 1, each.seconds, least});
       floor += least;
+      result.bytes += ops::bytes_touched(each.op);
     }
     if (options_.by_op) result.ops = add_up(calls);
     if (options_.peak) result.floor_seconds = floor;
@@ -183,6 +190,22 @@ class Benchmark {
     return result;
   }
 
+  /// The encoder alone, as it fills a feature cache.
+  JobResult time_features() const {
+    require_features(*model_);
+    const int64_t size = plan_.settings.step.batch_size;
+    const int64_t at_once = plan_.settings.step.images_at_once();
+    const std::vector<Example> examples = TrainingStream(dataset_, {}).read(0, size);
+    const auto step = [&] {
+      for (int64_t part = 0; part < ceil_div(size, at_once); ++part)
+        model_->extract_features(
+            model_->collate_sources(batch_of<Example>(examples, part, at_once), {}));
+    };
+    JobResult result = measure(step, [] {});
+    profile_step(step, result);
+    return result;
+  }
+
   /// Their values make no difference to the time, and computing real ones would take a CPU minutes.
   FeatureCache random_features() const {
     std::vector<float> features(require_features(*model_).size());
@@ -228,8 +251,8 @@ std::vector<OpTotal> add_up(const std::vector<OpTotal>& parts) {
 const std::vector<std::string>& benchmark_jobs() {
   // Captions come before training, which teaches the model to end them early. Fine-tuning comes
   // last, since an encoder that has been unfrozen stays so.
-  static const std::vector<std::string> jobs{"loader",        "caption", "cached",
-                                             "self_critical", "frozen",  "finetune"};
+  static const std::vector<std::string> jobs{"loader",        "features", "caption", "cached",
+                                             "self_critical", "frozen",   "finetune"};
   return jobs;
 }
 

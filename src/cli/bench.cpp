@@ -136,6 +136,7 @@ void print_job(const JobResult& result, int64_t batch_size) {
 nlohmann::json to_json(const Peak& peak) {
   return {{"processor", peak.processor},
           {"gflop_per_s", peak.operations_per_second / 1e9},
+          {"integer_gop_per_s", peak.integer_operations_per_second / 1e9},
           {"gb_per_s", peak.bytes_per_second / 1e9}};
 }
 
@@ -150,6 +151,7 @@ nlohmann::json to_json(const JobResult& result, int64_t batch_size) {
       {"step_ms", 1e3 * result.seconds / result.steps},
       {"floor_ms", result.floor_seconds ? nlohmann::json(1e3 * *result.floor_seconds) : nullptr},
       {"steps", result.steps},
+      {"gigabytes", result.bytes > 0 ? nlohmann::json(result.bytes / 1e9) : nullptr},
       {"ops", ops}};
 }
 
@@ -173,7 +175,9 @@ void bench(const Arguments& arguments) {
   bool json = false;
   Flags flags("bench",
               "Times the loader, captioning and each kind of training step, loading included.");
-  flags.add("jobs", &jobs, "What to time; self_critical is added for a recipe that has that stage");
+  flags.add("jobs", &jobs,
+            "What to time. There are also features, and self_critical, which a recipe with that "
+            "stage adds");
   flags.most_used({"config", "jobs", "seconds", "json"});
   flags.add("seconds", &options.seconds, "For each job, after warming up").between(0, 86400);
   flags.add("by_op", &options.by_op, "Also time each operation of one step");
@@ -217,14 +221,16 @@ void bench(const Arguments& arguments) {
   require_trainable(run, dataset);
 
   const int64_t batch_size = run.settings.step.batch_size;
-  const std::string precision = to_string(device->precision());
+
   const std::optional<Peak>& peak = options.peak = device->backend().measure_peak();
   if (!json) {
-    print_line(fmt::format("{} in {}, batch {}", device->info().name, precision, batch_size));
+    print_line(fmt::format("{}, batch {}", device->info().name, batch_size));
   }
   if (!json && peak) {
-    print_line(fmt::format("{}: at most {:.0f} GFLOP/s and {:.0f} GB/s", peak->processor,
-                           peak->operations_per_second / 1e9, peak->bytes_per_second / 1e9));
+    print_line(fmt::format("{}: at most {:.0f} GFLOP/s, {:.0f} GOP/s in int8 and {:.0f} GB/s",
+                           peak->processor, peak->operations_per_second / 1e9,
+                           peak->integer_operations_per_second / 1e9,
+                           peak->bytes_per_second / 1e9));
   }
   nlohmann::json results = nlohmann::json::object();
   const std::optional<TimedModel> model =
@@ -233,13 +239,13 @@ void bench(const Arguments& arguments) {
         if (!json) print_job(result, batch_size);
       });
   if (!json && model) {
-    print_line(fmt::format("{} with {} CNN parameters, {} with {} language model parameters",
+    print_line(fmt::format("{} with {} CNN parameters, {} with {} language model parameters, in {}",
                            model->encoder, model->parameters.cnn, model->decoder,
-                           model->parameters.language_model));
+                           model->parameters.language_model, model->precision));
   }
   if (!json) return;
   print_json({{"device", device->info().name},
-              {"precision", precision},
+              {"precision", model ? model->precision : to_string(device->precision())},
               {"batch_size", batch_size},
               {"micro_batch", model ? model->micro_batch : run.settings.step.micro_batch},
               {"model", model ? to_json(*model) : nullptr},

@@ -127,7 +127,7 @@ void require_same_data(const Cluster& cluster, const Dataset& dataset) {
 
 void require_same_model(const Cluster& cluster, const Model& model) {
   if (cluster.size() == 1) return;
-  cluster.require_same("their precision", to_string(model.device().precision()));
+  cluster.require_same("their precision", model.parameters().precision_name());
   Hasher weights;
   for (const nn::Parameter& parameter : model.parameters().all()) parameter.hash(weights);
   cluster.require_same("their first weights", to_hex(weights.result()));

@@ -32,7 +32,7 @@ void print_result(const TrainingResult& result, const Model& model, const RunPat
          {"best_metric", result.best_score ? nlohmann::json(result.best_metric) : nullptr},
          {"first_score", result.first_score ? nlohmann::json(*result.first_score) : nullptr},
          {"device", model.device().info().name},
-         {"precision", to_string(model.device().precision())},
+         {"precision", model.parameters().precision_name()},
          {"ranks", ranks},
          {"lm_parameters", count_parameters(model).language_model},
          {"cnn_parameters", count_parameters(model).cnn},
@@ -62,7 +62,7 @@ void log_model(const Model& model) {
   log_info(fmt::format(
       "model: {} with {} CNN parameters, {} with {} language model parameters; on {} in {}",
       outline.encoder, counts.cnn, outline.decoder, counts.language_model,
-      model.device().info().name, to_string(model.device().precision())));
+      model.device().info().name, model.parameters().precision_name()));
 }
 
 void train_as_rank(const Cluster& cluster, const Arguments& arguments) {

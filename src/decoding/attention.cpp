@@ -12,9 +12,10 @@ std::vector<std::vector<std::vector<float>>> attention_along(
   if (longest == 0) return maps;
   const std::unique_ptr<DecoderState> state =
       problem.models.front()({problem.sources, static_cast<int64_t>(longest)});
+  const Temporary sources = upload_range(device, problem.sources);
   std::vector<int32_t> tokens(sequences.size(), problem.bos);
   for (size_t position = 0; position < longest; ++position) {
-    const Temporary attention = state->step(device.upload(tokens)).attention;
+    const Temporary attention = state->step({device.upload(tokens), sources}).attention;
     const std::vector<float> weights = device.backend().download<float>(attention);
     const int64_t heads = attention.shape[1];
     const int64_t cells = attention.shape[2];

@@ -33,6 +33,8 @@ class Lattice {
 
   /// Fetches the levels up to `position`. True once no caption can still be bettered.
   bool read_through(int position);
+  /// Whether an image's search had ended at the last level that was fetched.
+  bool is_closed(int64_t image) const { return is_closed_[image]; }
   std::vector<std::vector<Hypothesis>> best_captions() const;
 
  private:

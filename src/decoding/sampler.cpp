@@ -19,6 +19,10 @@ int64_t Sampler::count() const {
   return options_.sample ? 1 : std::min(options_.beam_size, classes_);
 }
 
+void Sampler::reorder(const Tensor& parents) {
+  if (ids_) ids_ = reorder_indices(device_, ids_, parents);
+}
+
 Sampler::Choices Sampler::choose(const std::vector<nn::Value>& logits, const nn::Value& history,
                                  int position) const {
   // With one model and no ban or filter, the logits are used as they are, which saves a pass.

@@ -26,6 +26,8 @@ class Sampler {
   /// `history` is each hypothesis's words, if the options need them.
   Choices choose(const std::vector<nn::Value>& logits, const nn::Value& history,
                  int position) const;
+  /// Hypothesis i goes on with the random numbers of hypothesis `parents[i]`.
+  void reorder(const Tensor& parents);
 
  private:
   bool truncates() const { return options_.sample && (options_.top_k > 0 || options_.top_p < 1); }

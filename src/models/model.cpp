@@ -58,7 +58,8 @@ SearchProblem search_problem(std::span<Model* const> models, std::span<const Enc
   SearchProblem problem{.sources = encoded[0].count,
                         .classes = tokenizer.size(),
                         .bos = special.bos,
-                        .eos = special.eos};
+                        .eos = special.eos,
+                        .graphs = &models[0]->search_graphs()};
   for (size_t i = 0; i < models.size(); ++i)
     problem.models.emplace_back(
         std::bind_front(&Model::start_decoding, models[i], std::cref(encoded[i])));

@@ -25,6 +25,29 @@ void GraphCache::run(std::vector<int64_t> key, const std::function<void()>& work
   }
 }
 
+void GraphCache::replay_ops_of(uint64_t seed, const std::function<void()>& work) {
+  if (!enabled_ || !device_.info().is_gpu) return work();
+  device_.defer_ops();
+  try {
+    work();
+  } catch (...) {
+    device_.take_deferred();
+    throw;
+  }
+  const std::optional<std::vector<ops::Op>> list = device_.take_deferred();
+  if (!list) return;
+  uint64_t hash = seed;
+  for (const ops::Op& op : *list) hash = ops::hash_tensors(op, hash);
+  const auto run_all = [&] {
+    for (const ops::Op& op : *list) device_.backend().run(op);
+  };
+  // A capture takes longer than it saves on one replay, and many searches never come again.
+  if (seen_.find(hash) != nullptr) return run({static_cast<int64_t>(hash)}, run_all);
+  seen_.shrink_to(kCapacity - 1);
+  seen_.insert(hash, true);
+  run_all();
+}
+
 /// Returns false if the cache is full of graphs that are still in use.
 bool GraphCache::make_room() {
   if (graphs_.size() < kCapacity) return true;

@@ -9,7 +9,7 @@ KeyValueCache::KeyValueCache(Device& device, const Sizes& sizes) : device_(&devi
   std::vector<int32_t> numbers(sizes.prompt_tokens + sizes.hypotheses * sizes.length);
   std::iota(numbers.begin(), numbers.end(), 0);
   numbers_ = device.upload(numbers);
-  memory_ = device.activation({2 * sizes.layers, std::ssize(numbers) * sizes.width});
+  memory_ = device.activation({sizes.layers, std::ssize(numbers) * 2 * sizes.width});
   table_ = device.temporary(DType::kInt32, {sizes.hypotheses, sizes.longest_prompt + sizes.length});
   spare_table_ = device.temporary(DType::kInt32, table_.shape);
 }
@@ -32,14 +32,12 @@ void KeyValueCache::add_positions(const Tensor& slots) {
   filled_ += slots.columns();
 }
 
-KeyValues KeyValueCache::append(int64_t layer, const KeyValues& newest) {
-  const auto write = [&](const Value& rows, int64_t part) {
-    const Tensor slots = memory_.slice(part, 1).reshape({numbers_.elements(), sizes_.width});
-    device_->run(
-        ops::Copy{.in = rows.tensor(), .out = slots.slice(first_slot_, used_slots_ - first_slot_)});
-    return Value(Temporary{slots.slice(0, used_slots_), memory_.lease});
-  };
-  return {write(newest.keys, 2 * layer), write(newest.values, 2 * layer + 1), filled_,
+KeyValues KeyValueCache::append(int64_t layer, const Tensor& newest) {
+  const Tensor slots = memory_.slice(layer, 1).reshape({numbers_.elements(), newest.columns()});
+  device_->run(ops::CopyColumns{.in = newest,
+                                .out = slots.slice(first_slot_, used_slots_ - first_slot_),
+                                .count = newest.columns()});
+  return {Value(Temporary{slots.slice(0, used_slots_), memory_.lease}), filled_,
           table_.slice(0, live_)};
 }
 

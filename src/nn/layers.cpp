@@ -8,7 +8,7 @@ namespace {
 
 const Initializer kSmallNormal{Initializer::Kind::kNormal, 0.02F};
 
-/// What linear and convolution layers share: back through the ReLU, then the bias's gradient.
+/// Back through the ReLU, then the bias's gradient.
 void activation_and_bias_backward(Tape& tape, Activation activation, const Tensor& output,
                                   const Tensor& gradient, Parameter* bias) {
   if (activation == Activation::kRelu) {
@@ -20,107 +20,18 @@ void activation_and_bias_backward(Tape& tape, Activation activation, const Tenso
   }
 }
 
-/// The gradient of a matrix that turned `input` into what has `gradient`.
-void add_product_to_gradient(Tape& tape, Parameter& matrix, const Tensor& gradient,
-                             const Tensor& input) {
-  if (!tape.trains(matrix)) return;
-  tape.device().run(ops::Gemm{.a = gradient,
-                              .b = input,
-                              .out = matrix.gradient,
-                              .transpose_a = true,
-                              .add = matrix.add_to_gradient()});
-}
-
-void scale_in_place(Device& device, const Tensor& values, float scale) {
-  if (scale != 1) device.run(ops::ScaleColumns{.in = values, .out = values, .scale = scale});
+Parameter& add_filter(const Scope& scope, const std::string& name, const Conv2d::Options& o) {
+  return scope.add({.name = name + "weight",
+                    .file_shape = {o.outputs, o.inputs, o.window, o.window},
+                    .initializer = he_normal(o.inputs * o.window * o.window),
+                    .device_shape = {o.outputs, o.window, o.window, o.padded_inputs},
+                    .positions = o.window * o.window});
 }
 
 }  // namespace
 
-Initializer torch_uniform(int64_t fan_in) {
-  return {Initializer::Kind::kUniform, 1 / std::sqrt(static_cast<float>(fan_in))};
-}
-
-Initializer he_normal(int64_t fan_in) {
-  return {Initializer::Kind::kNormal, std::sqrt(2 / static_cast<float>(fan_in))};
-}
-
-Linear::Linear(const Scope& scope, const std::string& name, const Options& o)
-    : weight_(scope.add({.name = name + "weight" + o.suffix,
-                         .file_shape = {o.outputs, o.inputs},
-                         .initializer = o.weight,
-                         .device_shape = {round_up(o.outputs, o.output_multiple), o.inputs},
-                         .may_be_widened = true})),
-      activation_(o.activation),
-      lora_scale_(scope.adapter_scale()) {
-  if (o.has_bias) {
-    bias_ = &scope.add({.name = name + "bias" + o.suffix,
-                        .file_shape = {o.outputs},
-                        .initializer = o.bias,
-                        .device_shape = {outputs()}});
-  }
-  const int64_t rank = scope.adapter_rank(name);
-  if (rank == 0) return;
-  lora_a_ = &scope.add({name + "lora_A.weight", {rank, o.inputs}, torch_uniform(o.inputs)});
-  lora_b_ = &scope.add({name + "lora_B.weight", {o.outputs, rank}, constant(0), {outputs(), rank}});
-  lora_a_->is_adapter = lora_b_->is_adapter = true;
-}
-
-Value Linear::operator()(Tape& tape, const Value& input) const {
-  Device& device = tape.device();
-  const int64_t rows = input.shape().elements() / weight_.device_shape[1];
-  const Tensor x = input.tensor().reshape({rows, weight_.device_shape[1]});
-  Value output(device.activation({rows, weight_.device_shape[0]}));
-  const Tensor y = output.tensor();
-  device.run(ops::Gemm{.a = x,
-                       .b = weight_.value,
-                       .bias = bias_ != nullptr ? bias_->value : Tensor(),
-                       .out = y,
-                       .transpose_b = true});
-  Temporary hidden;
-  if (lora_a_ != nullptr) {
-    hidden = device.activation({rows, lora_a_->device_shape[0]});
-    device.run(ops::Gemm{.a = x, .b = lora_a_->value, .out = hidden, .transpose_b = true});
-    scale_in_place(device, hidden, lora_scale_);
-    device.run(
-        ops::Gemm{.a = hidden, .b = lora_b_->value, .out = y, .transpose_b = true, .add = true});
-  }
-  if (activation_ == Activation::kRelu) device.run(ops::Relu{.values = y});
-
-  const std::vector<Parameter*> parameters{&weight_, bias_, lora_a_, lora_b_};
-  if (!tape.needs_backward({input}, parameters)) return output;
-  tape.record(output, parameters,
-              [this, &tape, &device, input, x, y, hidden](const Temporary& gradient) {
-                activation_and_bias_backward(tape, activation_, y, gradient, bias_);
-                add_product_to_gradient(tape, weight_, gradient, x);
-                const Temporary grad_input =
-                    input.needs_gradient() ? device.activation(x.shape) : Temporary();
-                if (grad_input)
-                  device.run(ops::Gemm{.a = gradient, .b = weight_.value, .out = grad_input});
-                if (hidden) adapter_backward(tape, x, hidden, gradient, grad_input);
-                tape.add_gradient(input, grad_input);
-              });
-  return output;
-}
-
-void Linear::adapter_backward(Tape& tape, const Tensor& x, const Tensor& hidden,
-                              const Tensor& gradient, const Tensor& grad_input) const {
-  Device& device = tape.device();
-  add_product_to_gradient(tape, *lora_b_, gradient, hidden);
-  const Temporary grad_hidden = device.activation(hidden.shape);
-  device.run(ops::Gemm{.a = gradient, .b = lora_b_->value, .out = grad_hidden});
-  scale_in_place(device, grad_hidden, lora_scale_);
-  add_product_to_gradient(tape, *lora_a_, grad_hidden, x);
-  if (grad_input)
-    device.run(ops::Gemm{.a = grad_hidden, .b = lora_a_->value, .out = grad_input, .add = true});
-}
-
 Conv2d::Conv2d(const Scope& scope, const std::string& name, const Options& o)
-    : weight_(scope.add({.name = name + "weight",
-                         .file_shape = {o.outputs, o.inputs, o.window, o.window},
-                         .initializer = he_normal(o.inputs * o.window * o.window),
-                         .device_shape = {o.outputs, o.window, o.window, o.padded_inputs},
-                         .positions = o.window * o.window})),
+    : weight_(add_filter(scope, name, o)),
       bias_(o.bias ? &scope.add({.name = name + "bias", .file_shape = {o.outputs}}) : nullptr),
       params_(o.params),
       activation_(o.activation) {}
@@ -178,6 +89,44 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
                                                    .grad_input = grad_input,
                                                    .params = params_});
                 tape.add_gradient(input, grad_input);
+              });
+  return output;
+}
+
+PatchEmbedding::PatchEmbedding(const Scope& scope, const std::string& name, int64_t side,
+                               int64_t width)
+    : weight_(add_filter(scope, name,
+                         {.inputs = 3,
+                          .outputs = width,
+                          .window = side,
+                          .padded_inputs = scope.device().info().image_channels})),
+      bias_(scope.add({.name = name + "bias", .file_shape = {width}})) {}
+
+Value PatchEmbedding::operator()(Tape& tape, const Value& images) const {
+  Device& device = tape.device();
+  const Shape& in = images.shape();
+  const int64_t side = weight_.device_shape[1];
+  const Shape matrix{weight_.device_shape[0], side * side * in[3]};
+  const Temporary patches = device.activation({in[0], in[1] / side, in[2] / side, matrix[1]});
+  device.run(ops::CutPatches{.input = images.tensor(), .out = patches, .side = side});
+  Value output(device.activation(patches.shape.with(3, matrix[0])));
+  const auto as_rows = [](const Tensor& t) { return t.reshape({t.rows(), t.columns()}); };
+  device.run(ops::Gemm{.a = as_rows(patches),
+                       .b = weight_.value.reshape(matrix),
+                       .bias = bias_.value,
+                       .out = as_rows(output.tensor()),
+                       .transpose_b = true});
+
+  if (!tape.needs_backward({}, {&weight_, &bias_})) return output;
+  tape.record(output, {&weight_, &bias_},
+              [this, &tape, &device, patches, matrix, as_rows](const Temporary& gradient) {
+                activation_and_bias_backward(tape, Activation::kNone, {}, gradient, &bias_);
+                if (!tape.trains(weight_)) return;
+                device.run(ops::Gemm{.a = as_rows(gradient),
+                                     .b = as_rows(patches),
+                                     .out = weight_.gradient.reshape(matrix),
+                                     .transpose_a = true,
+                                     .add = weight_.add_to_gradient()});
               });
   return output;
 }

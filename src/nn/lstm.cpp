@@ -2,40 +2,30 @@
 // before it, and the weight gradients after it, each as one large product over all steps.
 #include "limn/nn/lstm.h"
 
-#include "limn/nn/layers.h"
+#include <utility>
+
+#include "limn/nn/linear.h"
 
 namespace limn::nn {
 
-namespace {
-
-void pass_back(Tape& tape, const Tensor& grad_gates, const Parameter& weight, const Value& input) {
-  if (!input.needs_gradient()) return;
-  const Temporary grad_input = tape.device().activation(input.shape());
-  tape.device().run(ops::Gemm{.a = grad_gates, .b = weight.value, .out = grad_input});
-  tape.add_gradient(input, grad_input);
+PackedSteps::PackedSteps(std::span<const int64_t> step_rows)
+    : rows_(step_rows.begin(), step_rows.end()) {
+  for (const int64_t rows : rows_) starts_.push_back(starts_.back() + rows);
 }
 
-}  // namespace
-
-/// What the forward pass leaves for the backward pass.
-struct Lstm::Trace {
-  std::vector<int64_t> step_rows;
-  std::vector<int64_t> step_starts;
-  Temporary input;
-  Temporary gates;
-  Temporary cells;
-  Temporary hiddens;
-
-  int64_t steps() const { return std::ssize(step_rows); }
-  /// Step t's rows of a packed tensor.
-  Tensor at(const Tensor& packed, int64_t t) const {
-    return packed.slice(step_starts[t], step_rows[t]);
+Temporary PackedSteps::all_before(Device& device, const Tensor& packed) const {
+  if (count() == 1) return device.zeros(packed.type, {1, packed.columns()});
+  // Unless sequences end along the way, the rows already lie in that order.
+  const Tensor in_place = packed.slice(0, rows() - rows_[0]);
+  if (rows_.back() == rows_[0]) return {in_place};
+  Temporary copies = device.temporary(packed.type, in_place.shape);
+  for (int64_t t = 1; t < count(); ++t) {
+    device.run(ops::CopyColumns{.in = before(packed, t),
+                                .out = copies.slice(starts_[t] - rows_[0], rows_[t]),
+                                .count = packed.columns()});
   }
-  /// The rows of step t - 1 that go on to step t; absent at step 0.
-  Tensor before(const Tensor& packed, int64_t t) const {
-    return t == 0 ? Tensor() : packed.slice(step_starts[t - 1], step_rows[t]);
-  }
-};
+  return copies;
+}
 
 Lstm::Lstm(const Scope& scope, const std::string& name, const Options& o)
     : units_(o.units),
@@ -53,28 +43,19 @@ Lstm::Lstm(const Scope& scope, const std::string& name, const Options& o)
 Value Lstm::operator()(Tape& tape, const Value& input,
                        const std::vector<int64_t>& step_rows) const {
   Device& device = tape.device();
-  const Shape states{input.shape()[0], units_};
-  Trace trace{.step_rows = step_rows,
-              .step_starts = {0},
-              .input = input.tensor(),
-              .gates = input_gates(device, input.tensor()),
-              .cells = device.temporary(DType::kFloat32, states),
-              .hiddens = device.activation(states)};
-  for (int64_t t = 0; t < trace.steps(); ++t) {
-    advance(device, trace.at(trace.gates, t), trace.before(trace.hiddens, t),
-            trace.before(trace.cells, t), trace.at(trace.hiddens, t), trace.at(trace.cells, t));
-    trace.step_starts.push_back(trace.step_starts[t] + step_rows[t]);
-  }
-  Value output(trace.hiddens);
+  const PackedSteps steps(step_rows);
+  Value output(device.activation({steps.rows(), units_}));
+  const Unrolled pass(*this, device, steps, start_gates(device, input.tensor()), output.tensor());
+  for (int64_t t = 0; t < steps.count(); ++t) pass.step(t);
 
   if (!tape.needs_backward({input}, parameters())) return output;
-  tape.record(
-      output, parameters(), [this, &tape, &device, input, trace](const Temporary& gradient) {
-        const Temporary grad_gates = gate_gradients(device, trace, gradient);
-        if (tape.needs_backward({}, parameters()))
-          parameter_gradients(tape, grad_gates, trace.input, earlier_hiddens(device, trace));
-        pass_back(tape, grad_gates, weight_ih_, input);
-      });
+  tape.record(output, parameters(),
+              [this, &tape, input, pass, count = steps.count()](const Temporary& gradient) {
+                const Unrolled::Backward back(pass, gradient);
+                for (int64_t t = count - 1; t >= 0; --t) back.step(t);
+                back.add_parameter_gradients(tape, {{input.tensor(), 0, back.grad_gates()}});
+                pass_back(tape, back.grad_gates(), 0, input);
+              });
   return output;
 }
 
@@ -83,45 +64,53 @@ Lstm::State Lstm::zero_state(Device& device, int64_t rows) const {
           Value(device.zeros(DType::kFloat32, {rows, units_}))};
 }
 
-Lstm::State Lstm::step(Tape& tape, const Value& input, const State& previous) const {
-  Device& device = tape.device();
+Lstm::State Lstm::step(Device& device, const Value& input, const State& previous) const {
   const Shape shape{input.shape()[0], units_};
-  const Temporary gates = input_gates(device, input.tensor());
+  const Temporary gates = start_gates(device, input.tensor());
   State next{Value(device.activation(shape)), Value(device.temporary(DType::kFloat32, shape))};
   advance(device, gates, previous.hidden.tensor(), previous.cell.tensor(), next.hidden.tensor(),
           next.cell.tensor());
-
-  if (!tape.needs_backward({input, previous.hidden, previous.cell}, parameters())) return next;
-  // The hidden state's backward runs first, and turns the cell's gradient into the previous cell's.
-  tape.record(next.cell, [&tape, cell = previous.cell](const Temporary& gradient) {
-    tape.add_gradient(cell, gradient);
-  });
-  tape.record(
-      next.hidden, parameters(),
-      [this, &tape, &device, input, previous, gates, cell = next.cell](const Temporary& gradient) {
-        const Temporary grad_gates = device.activation(gates.shape);
-        device.run(ops::LstmCellBackward{.gates = gates,
-                                         .previous_cell = previous.cell.tensor(),
-                                         .cell = cell.tensor(),
-                                         .grad_hidden = gradient,
-                                         .grad_cell = tape.gradient_of(cell),
-                                         .grad_gates = grad_gates});
-        parameter_gradients(tape, grad_gates, input.tensor(), previous.hidden.tensor());
-        pass_back(tape, grad_gates, weight_ih_, input);
-        pass_back(tape, grad_gates, weight_hh_, previous.hidden);
-      });
   return next;
 }
 
 /// Gates stay in fp32: in bf16, a saturated sigmoid's slope would round to zero.
-Temporary Lstm::input_gates(Device& device, const Tensor& input) const {
-  Temporary gates = device.temporary(DType::kFloat32, {input.shape[0], 4 * units_});
-  device.run(ops::Gemm{.a = input,
-                       .b = weight_ih_.value,
+Temporary Lstm::start_gates(Device& device, const Tensor& part, int64_t first_column) const {
+  Temporary gates = device.temporary(DType::kFloat32, {part.rows(), 4 * units_});
+  start_gates(device, part, first_column, gates);
+  return gates;
+}
+
+void Lstm::start_gates(Device& device, const Tensor& part, int64_t first_column,
+                       const Tensor& gates) const {
+  device.run(ops::Gemm{.a = part,
+                       .b = weight_ih_.value.slice_columns(first_column, part.columns()),
                        .bias = bias_ih_.master,
                        .out = gates,
                        .transpose_b = true});
-  return gates;
+}
+
+void Lstm::add_to_gates(Device& device, const Tensor& part, int64_t first_column,
+                        const Tensor& gates) const {
+  device.run(ops::Gemm{.a = part,
+                       .b = weight_ih_.value.slice_columns(first_column, part.columns()),
+                       .out = gates,
+                       .transpose_b = true,
+                       .add = true});
+}
+
+void Lstm::pass_back(Device& device, const Tensor& grad_gates, int64_t first_column,
+                     const Tensor& grad_part, bool add) const {
+  device.run(ops::Gemm{.a = grad_gates,
+                       .b = weight_ih_.value.slice_columns(first_column, grad_part.columns()),
+                       .out = grad_part,
+                       .add = add});
+}
+
+void Lstm::pass_back(Tape& tape, const Tensor& grad_gates, int64_t first_column,
+                     const Value& part) const {
+  if (!part.needs_gradient()) return;
+  const Tape::Destination sum = tape.destination_for(part);
+  pass_back(tape.device(), grad_gates, first_column, sum.tensor, sum.add);
 }
 
 void Lstm::advance(Device& device, const Tensor& gates, const Tensor& previous_hidden,
@@ -140,64 +129,72 @@ void Lstm::advance(Device& device, const Tensor& gates, const Tensor& previous_h
                            .hidden = hidden});
 }
 
-/// Back through time. Each step adds its share to the step before it in `grad_hidden`.
-Temporary Lstm::gate_gradients(Device& device, const Trace& trace,
-                               const Tensor& grad_hidden) const {
-  Temporary grad_gates = device.activation(trace.gates.shape);
-  const Temporary grad_cell = device.zeros(DType::kFloat32, {trace.step_rows[0], units_});
-  for (int64_t t = trace.steps() - 1; t >= 0; --t) {
-    device.run(ops::LstmCellBackward{.gates = trace.at(trace.gates, t),
-                                     .previous_cell = trace.before(trace.cells, t),
-                                     .cell = trace.at(trace.cells, t),
-                                     .grad_hidden = trace.at(grad_hidden, t),
-                                     .grad_cell = grad_cell.slice(0, trace.step_rows[t]),
-                                     .grad_gates = trace.at(grad_gates, t)});
-    if (t == 0) break;
-    device.run(ops::Gemm{.a = trace.at(grad_gates, t),
-                         .b = weight_hh_.value,
-                         .out = trace.before(grad_hidden, t),
-                         .add = true});
+Lstm::Unrolled::Unrolled(const Lstm& layer, Device& device, PackedSteps steps, Temporary gates,
+                         Temporary hiddens)
+    : layer_(&layer),
+      device_(&device),
+      steps_(std::move(steps)),
+      gates_(std::move(gates)),
+      hiddens_(std::move(hiddens)),
+      cells_(device.temporary(DType::kFloat32, hiddens_.shape)) {}
+
+void Lstm::Unrolled::step(int64_t t) const {
+  layer_->advance(*device_, steps_.at(gates_, t), steps_.before(hiddens_, t),
+                  steps_.before(cells_, t), steps_.at(hiddens_, t), steps_.at(cells_, t));
+}
+
+Lstm::Unrolled::Backward::Backward(const Unrolled& pass, const Tensor& grad_hiddens)
+    : pass_(pass),
+      grad_hiddens_(grad_hiddens),
+      grad_gates_(pass.device_->activation(pass.gates_.shape)),
+      grad_cell_(
+          pass.device_->zeros(DType::kFloat32, {pass.steps_.rows_at(0), pass.layer_->units_})) {}
+
+Tensor Lstm::Unrolled::Backward::step(int64_t t) const {
+  const PackedSteps& steps = pass_.steps_;
+  const Tensor grad_gates = steps.at(grad_gates_, t);
+  pass_.device_->run(ops::LstmCellBackward{.gates = steps.at(pass_.gates_, t),
+                                           .previous_cell = steps.before(pass_.cells_, t),
+                                           .cell = steps.at(pass_.cells_, t),
+                                           .grad_hidden = steps.at(grad_hiddens_, t),
+                                           .grad_cell = grad_cell_.slice(0, steps.rows_at(t)),
+                                           .grad_gates = grad_gates});
+  if (t > 0) {
+    pass_.device_->run(ops::Gemm{.a = grad_gates,
+                                 .b = pass_.layer_->weight_hh_.value,
+                                 .out = steps.before(grad_hiddens_, t),
+                                 .add = true});
   }
   return grad_gates;
 }
 
-/// The hidden state before each row after step 0. Unless sequences end along the way, those already
-/// lie in that order.
-Temporary Lstm::earlier_hiddens(Device& device, const Trace& trace) {
-  const int64_t first = trace.step_rows[0];
-  const Tensor in_place = trace.hiddens.slice(0, trace.hiddens.shape[0] - first);
-  if (trace.step_rows.back() == first) return {in_place};
-  Temporary copies = device.activation(in_place.shape);
-  for (int64_t t = 1; t < trace.steps(); ++t) {
-    device.run(ops::Copy{.in = trace.before(trace.hiddens, t),
-                         .out = copies.slice(trace.step_starts[t] - first, trace.step_rows[t])});
-  }
-  return copies;
-}
-
-void Lstm::parameter_gradients(Tape& tape, const Tensor& grad_gates, const Tensor& input,
-                               const Tensor& previous) const {
+void Lstm::Unrolled::Backward::add_parameter_gradients(Tape& tape,
+                                                       std::initializer_list<Part> parts) const {
   Device& device = tape.device();
-  const auto accumulate = [&](Parameter& weight, const Tensor& gates, const Tensor& inputs) {
-    if (!tape.trains(weight)) return;
-    device.run(ops::Gemm{.a = gates,
-                         .b = inputs,
-                         .out = weight.gradient,
-                         .transpose_a = true,
-                         .add = weight.add_to_gradient()});
+  const Lstm& layer = *pass_.layer_;
+  const auto accumulate = [&](Parameter& weight, std::initializer_list<Part> inputs) {
+    const bool add = weight.add_to_gradient();
+    for (const auto& [rows, first_column, grad_gates] : inputs) {
+      device.run(ops::Gemm{.a = grad_gates.slice(grad_gates.rows() - rows.rows(), rows.rows()),
+                           .b = rows,
+                           .out = weight.gradient.slice_columns(first_column, rows.columns()),
+                           .transpose_a = true,
+                           .add = add});
+    }
   };
-  accumulate(weight_ih_, grad_gates, input);
-  accumulate(weight_hh_, grad_gates.slice(input.rows() - previous.rows(), previous.rows()),
-             previous);
+  if (tape.trains(layer.weight_ih_)) accumulate(layer.weight_ih_, parts);
+  if (tape.trains(layer.weight_hh_))
+    accumulate(layer.weight_hh_,
+               {{pass_.steps_.all_before(device, pass_.hiddens_), 0, grad_gates_}});
 
   // The two biases are added together, so the second one copies the first one's gradient.
   const Parameter* summed = nullptr;
-  for (Parameter* bias : {&bias_ih_, &bias_hh_}) {
+  for (Parameter* bias : {&layer.bias_ih_, &layer.bias_hh_}) {
     if (!tape.trains(*bias)) continue;
     const bool add = bias->add_to_gradient();
     if (summed != nullptr)
       return device.run(ops::Copy{.in = summed->gradient, .out = bias->gradient});
-    device.run(ops::ColumnSum{.in = grad_gates, .out = bias->gradient, .add = add});
+    device.run(ops::ColumnSum{.in = grad_gates_, .out = bias->gradient, .add = add});
     summed = bias;
   }
 }

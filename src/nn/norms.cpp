@@ -18,6 +18,22 @@ Parameter& add_statistic(const Scope& scope, const std::string& name, int64_t si
       {.name = name, .file_shape = {size}, .initializer = constant(value), .trainable = false});
 }
 
+void record_sum(Tape& tape, const Value& sum, const ResidualStream& terms) {
+  if (!tape.needs_backward({terms.x, terms.branch}, {terms.gain})) return;
+  tape.record(sum, {terms.gain}, [&tape, terms](const Temporary& gradient) {
+    if (terms.gain == nullptr) {
+      tape.add_copy_of_gradient(terms.branch, gradient);
+    } else {
+      sum_into(tape, *terms.gain, gradient, terms.branch.tensor());
+      const Temporary grad_branch = tape.device().activation(gradient.shape);
+      tape.device().run(
+          ops::ScaleColumns{.in = gradient, .gain = terms.gain->master, .out = grad_branch});
+      tape.add_gradient(terms.branch, grad_branch);
+    }
+    tape.add_gradient(terms.x, gradient);
+  });
+}
+
 }  // namespace
 
 LayerNorm::LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon,
@@ -27,29 +43,45 @@ LayerNorm::LayerNorm(const Scope& scope, const std::string& name, int64_t width,
       epsilon_(epsilon) {}
 
 Value LayerNorm::operator()(Tape& tape, const Value& input) const {
+  ResidualStream stream{input};
+  return (*this)(tape, stream);
+}
+
+Value LayerNorm::operator()(Tape& tape, ResidualStream& stream) const {
   Device& device = tape.device();
-  Value output(device.activation(input.shape()));
-  device.run(ops::LayerNorm{.in = input.tensor(),
-                            .gain = gain_.master,
-                            .bias = bias_ != nullptr ? bias_->master : Tensor(),
-                            .out = output.tensor(),
-                            .epsilon = epsilon_,
-                            .rms = bias_ == nullptr});
+  Value output(device.activation(stream.x.shape()));
+  ops::LayerNorm op{.in = stream.x.tensor(),
+                    .gain = gain_.master,
+                    .bias = bias_ != nullptr ? bias_->master : Tensor(),
+                    .out = output.tensor(),
+                    .epsilon = epsilon_,
+                    .rms = bias_ == nullptr};
+  Value input = stream.x;
+  if (stream.branch) {
+    input = Value(device.activation(stream.x.shape()));
+    op.branch = stream.branch.tensor();
+    op.branch_gain = stream.gain != nullptr ? stream.gain->master : Tensor();
+    op.sum = input.tensor();
+    record_sum(tape, input, stream);
+  }
+  device.run(op);
+  stream = {input};
 
   if (!tape.needs_backward({input}, {&gain_, bias_})) return output;
   tape.record(output, {&gain_, bias_}, [this, &tape, &device, input](const Temporary& gradient) {
-    const Temporary grad_input = device.activation(input.shape());
-    const Temporary normalized = device.activation(input.shape());
+    const Tape::Destination grad_input = tape.destination_for(input);
+    const Temporary normalized =
+        tape.trains(gain_) ? device.activation(input.shape()) : Temporary();
     device.run(ops::LayerNormBackward{.input = input.tensor(),
                                       .gain = gain_.master,
                                       .grad_output = gradient,
-                                      .grad_input = grad_input,
+                                      .grad_input = grad_input.tensor,
                                       .normalized = normalized,
                                       .epsilon = epsilon_,
-                                      .rms = bias_ == nullptr});
+                                      .rms = bias_ == nullptr,
+                                      .add = grad_input.add});
     sum_into(tape, gain_, gradient, normalized);
     if (bias_ != nullptr) sum_into(tape, *bias_, gradient);
-    tape.add_gradient(input, grad_input);
   });
   return output;
 }
@@ -98,28 +130,6 @@ Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation act
                 tape.add_gradient(input, work);
                 tape.add_gradient(residual, gradient);
               });
-  return output;
-}
-
-LayerScale::LayerScale(const Scope& scope, const std::string& name, int64_t width)
-    : gain_(scope.add_fp32({name, {width}, constant(1)})) {}
-
-Value LayerScale::operator()(Tape& tape, const Value& input, const Value& residual) const {
-  Device& device = tape.device();
-  Value output(device.activation(input.shape()));
-  device.run(ops::ScaleColumns{.in = input.tensor(),
-                               .gain = gain_.master,
-                               .residual = residual.tensor(),
-                               .out = output.tensor()});
-
-  if (!tape.needs_backward({input, residual}, {&gain_})) return output;
-  tape.record(output, {&gain_}, [this, &tape, &device, input, residual](const Temporary& gradient) {
-    sum_into(tape, gain_, gradient, input.tensor());
-    const Temporary grad_input = device.activation(input.shape());
-    device.run(ops::ScaleColumns{.in = gradient, .gain = gain_.master, .out = grad_input});
-    tape.add_gradient(input, grad_input);
-    tape.add_gradient(residual, gradient);
-  });
   return output;
 }
 

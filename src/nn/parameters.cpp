@@ -9,11 +9,24 @@
 namespace limn::nn {
 namespace {
 
-/// Keeps every parameter on a 256-byte boundary in bf16 too, as cuBLAS likes best.
-int64_t padded_size(const Parameter& parameter) {
-  constexpr int64_t kAlignment = 128;
-  return round_up(parameter.device_shape.elements(), kAlignment);
-}
+/// In elements. It keeps a parameter on a 256-byte boundary in bf16 too, as cuBLAS likes best.
+constexpr int64_t kParameterAlignment = 128;
+
+/// Gives out the places in a flat buffer.
+class FlatLayout {
+ public:
+  int64_t place(const Parameter& parameter) {
+    constexpr int64_t kLeastAlignment = 8;
+    const int64_t start =
+        round_up(end_, parameter.follows != nullptr ? kLeastAlignment : kParameterAlignment);
+    end_ = start + parameter.device_shape.elements();
+    return start;
+  }
+  int64_t size() const { return round_up(end_, kParameterAlignment); }
+
+ private:
+  int64_t end_ = 0;
+};
 
 }  // namespace
 
@@ -27,26 +40,30 @@ ParameterGroup::ParameterGroup(Device& device, const GroupRule& rule,
   };
   std::vector<Parameter*> in_order = parameters_;
   std::ranges::stable_partition(in_order, &Parameter::trainable);
-  int64_t size = 0;
-  int64_t masters = 0;
-  for (Parameter* parameter : in_order) {
-    parameter->offset = size;
-    size += padded_size(*parameter);
-    if (parameter->trainable) trainable_size_ = size;
-    if (has_master(*parameter)) masters += padded_size(*parameter);
+  FlatLayout all;
+  FlatLayout masters;
+  for (Parameter* p : in_order) {
+    p->offset = all.place(*p);
+    if (p->trainable) trainable_size_ = all.size();
+    if (has_master(*p)) masters.place(*p);
+    if (p->is_matrix) {
+      p->product_precision = trains_ ? ops::ProductPrecision::kExact
+                                     : device.frozen_precision().value_or(p->product_precision);
+    }
   }
-  if (masters > 0) {
-    weights_ = zeros(DType::kFloat32, masters);
-    device.backend().declare_weights(weights_.tensor());
+  if (masters.size() > 0) weights_ = zeros(DType::kFloat32, masters.size());
+  if (rounds || !std::ranges::all_of(in_order, [&](const Parameter* p) { return has_master(*p); }))
+    rounded_ = zeros(rounds ? device.precision() : DType::kBFloat16, all.size());
+  for (const Tensor& buffer : {weights_.tensor(), rounded_.tensor()}) {
+    if (buffer) device.backend().declare_weights(buffer);
   }
-  if (rounds || masters < size) rounded_ = zeros(DType::kBFloat16, size);
 
-  int64_t next_master = 0;
+  masters = {};
   for (Parameter* p : in_order) {
     if (has_master(*p)) {
-      p->master =
-          weights_.tensor().slice(next_master, p->device_shape.elements()).reshape(p->device_shape);
-      next_master += padded_size(*p);
+      p->master = weights_.tensor()
+                      .slice(masters.place(*p), p->device_shape.elements())
+                      .reshape(p->device_shape);
     }
     p->keeps_exact_ = may_be_saved;
     p->room_ = p->value = rounds || !p->master ? p->within(rounded_.tensor()) : p->master;
@@ -102,12 +119,23 @@ void Parameters::allocate(std::span<const GroupRule> rules) {
     const auto rule = std::ranges::find_if(all_rules, [&](const GroupRule& each) {
       return fnmatch(each.pattern.c_str(), parameter.name.c_str(), 0) == 0;
     });
-    members[rule - all_rules.begin()].push_back(&parameter);
+    std::vector<Parameter*>& group = members[rule - all_rules.begin()];
+    const auto leader = std::ranges::find(group, parameter.follows);
+    group.insert(leader != group.end() ? leader + 1 : leader, &parameter);
   }
   for (size_t i = 0; i < all_rules.size(); ++i) {
     if (!members[i].empty())
       groups_.emplace_back(device_, all_rules[i], std::move(members[i]), !rules.empty());
   }
+}
+
+std::string Parameters::precision_name(std::string_view prefix) const {
+  for (const Parameter& parameter : all_) {
+    if (parameter.name.starts_with(prefix) &&
+        parameter.product_precision != ops::ProductPrecision::kExact)
+      return parameter.product_precision == ops::ProductPrecision::kInt8 ? "int8" : "bf16";
+  }
+  return to_string(device_.precision());
 }
 
 Parameter& Scope::add(ParameterSpec spec) const {
@@ -138,6 +166,15 @@ std::vector<Parameter*> Scope::parameters() const {
 bool Scope::has_gradients() const {
   return std::ranges::any_of(parameters(),
                              [](const Parameter* p) { return static_cast<bool>(p->gradient); });
+}
+
+void Scope::prefer_int8() const {
+  for (Parameter* parameter : parameters()) {
+    // A smaller matrix would gain little time for its rounding.
+    constexpr int64_t kLeastElements = 1 << 16;
+    if (parameter->is_matrix && parameter->file_shape.elements() >= kLeastElements)
+      parameter->product_precision = ops::ProductPrecision::kInt8;
+  }
 }
 
 void Scope::initialize(uint64_t seed) const {

@@ -71,6 +71,21 @@ Value multiply(Tape& tape, const Value& a, const Value& b) {
   return output;
 }
 
+Value swiglu(Tape& tape, const Value& input) {
+  Device& device = tape.device();
+  Value output(device.activation({input.shape()[0], input.shape()[1] / 2}));
+  device.run(ops::SwiGlu{.in = input.tensor(), .out = output.tensor()});
+
+  if (!input.needs_gradient()) return output;
+  tape.record(output, [&tape, &device, input](const Temporary& gradient) {
+    const Temporary grad_input = device.activation(input.shape());
+    device.run(ops::SwiGluBackward{
+        .input = input.tensor(), .grad_output = gradient, .grad_input = grad_input});
+    tape.add_gradient(input, grad_input);
+  });
+  return output;
+}
+
 Value gelu(Tape& tape, const Value& input) {
   return activate(tape, input, ops::ActivationFunction::kGelu);
 }

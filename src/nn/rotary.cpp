@@ -26,15 +26,16 @@ Temporary RotaryAngles::upload(Device& device, std::span<const int32_t> position
   return device.upload(angles, DType::kFloat32, {std::ssize(positions), columns()});
 }
 
-Value rotate(Tape& tape, const Value& input, const Tensor& angles) {
+Value rotate(Tape& tape, const Value& input, int64_t columns, const Tensor& angles) {
   if (!angles) return input;
-  Value output(tape.device().activation(input.shape()));
-  tape.device().run(ops::Rotate{.in = input.tensor(), .angles = angles, .out = output.tensor()});
+  tape.device().run(
+      ops::Rotate{.values = input.tensor().slice_columns(0, columns), .angles = angles});
+  Value output(input.tensor());
 
   if (!input.needs_gradient()) return output;
-  tape.record(output, [&tape, input, angles](const Temporary& gradient) {
-    tape.device().run(
-        ops::Rotate{.in = gradient, .angles = angles, .out = gradient, .inverse = true});
+  tape.record(output, [&tape, input, columns, angles](const Temporary& gradient) {
+    tape.device().run(ops::Rotate{
+        .values = gradient.slice_columns(0, columns), .angles = angles, .inverse = true});
     tape.add_gradient(input, gradient);
   });
   return output;

@@ -45,6 +45,14 @@ const Temporary& Tape::gradient_of(const Value& value) {
   return sum;
 }
 
+Tape::Destination Tape::destination_for(const Value& input) {
+  Temporary& sum = input.node_->gradient;
+  if (sum) return {sum, true};
+  Temporary first = device_.activation(input.shape());
+  if (input.needs_gradient()) sum = first;
+  return {first};
+}
+
 void Tape::backward(const std::function<void()>& after_parameters) {
   while (!entries_.empty()) {
     const Entry& entry = entries_.back();

@@ -1,7 +1,6 @@
 #include "limn/nn/transformer_block.h"
 
 #include "limn/nn/pointwise.h"
-#include "limn/nn/shaping.h"
 
 namespace limn::nn {
 namespace {
@@ -12,72 +11,60 @@ std::optional<Layer> if_named(const std::string& name, const Arguments&... argum
   return Layer(arguments...);
 }
 
-Linear::Options expansion(const TransformerBlock::Options& o) {
-  return {.inputs = o.width,
-          .outputs = o.feedforward_size,
-          .activation = o.activation ? Activation::kNone : Activation::kRelu,
-          .has_bias = o.has_bias};
+Linear expansion(const Scope& scope, const TransformerBlock::Names& n,
+                 const TransformerBlock::Options& o) {
+  const Linear::Options options{
+      .inputs = o.width,
+      .outputs = o.feedforward_size,
+      .activation = o.activation || !n.gate.empty() ? Activation::kNone : Activation::kRelu,
+      .has_bias = o.has_bias};
+  if (n.gate.empty()) return {scope, n.expand, options};
+  return Linear(scope, n.gate, options).stack(scope, n.expand, options);
+}
+
+Parameter* layer_scale(const Scope& scope, const std::string& name, int64_t width) {
+  return name.empty() ? nullptr : &scope.add_fp32({name, {width}, constant(1)});
 }
 
 }  // namespace
 
 TransformerBlock::TransformerBlock(const Scope& scope, const Names& n, const Options& o)
     : options_(o),
+      is_gated_(!n.gate.empty()),
       self_norm_(scope, n.self_norm, o.width, o.epsilon, o.rms_norm),
       self_attention_(scope, n.self_attention, {o.width, o.heads, o.kv_heads, o.has_bias}),
       cross_norm_(
           if_named<LayerNorm>(n.cross_norm, scope, n.cross_norm, o.width, o.epsilon, o.rms_norm)),
-      cross_attention_(if_named<MultiHeadAttention>(
-          n.cross_norm, scope, n.cross_attention,
-          MultiHeadAttention::Options{o.width, o.heads, o.kv_heads, o.has_bias,
-                                      /*returns_weights=*/true})),
+      cross_attention_(
+          if_named<CrossAttention>(n.cross_norm, scope, n.cross_attention,
+                                   AttentionSizes{o.width, o.heads, o.kv_heads, o.has_bias})),
       feedforward_norm_(scope, n.feedforward_norm, o.width, o.epsilon, o.rms_norm),
-      gate_(if_named<Linear>(n.gate, scope, n.gate, expansion(o))),
-      expand_(scope, n.expand, expansion(o)),
+      expand_(expansion(scope, n, o)),
       contract_(scope, n.contract,
                 {.inputs = o.feedforward_size, .outputs = o.width, .has_bias = o.has_bias}),
-      attention_scale_(if_named<LayerScale>(n.attention_scale, scope, n.attention_scale, o.width)),
-      feedforward_scale_(
-          if_named<LayerScale>(n.feedforward_scale, scope, n.feedforward_scale, o.width)) {}
+      attention_scale_(layer_scale(scope, n.attention_scale, o.width)),
+      feedforward_scale_(layer_scale(scope, n.feedforward_scale, o.width)) {}
 
-Attended TransformerBlock::operator()(Tape& tape, Value x, const Context& context) const {
+void TransformerBlock::operator()(Tape& tape, ResidualStream& stream,
+                                  const Context& context) const {
   uint32_t site = options_.dropout_site;
-  const auto add_branch = [&](const Value& branch, const std::optional<LayerScale>& scale) {
-    const Value kept = dropout(tape, branch, options_.dropout, site++, context.row_ids);
-    x = scale ? (*scale)(tape, kept, x) : add(tape, x, kept);
+  const auto add_branch = [&](const Value& branch, Parameter* gain) {
+    stream.branch = dropout(tape, branch, options_.dropout, site++, context.row_ids);
+    stream.gain = gain;
   };
-
-  Value branch = self_norm_(tape, x);
-  branch = self_attention_(tape, branch, own_keys_and_values(tape, branch, context), context.mask,
-                           context.angles)
-               .result;
-  add_branch(branch, attention_scale_);
-
-  Attended cross;
-  if (cross_attention_) {
-    cross = (*cross_attention_)(tape, (*cross_norm_)(tape, x), context.source, context.source_mask);
-    add_branch(cross.result, std::nullopt);
-  }
-
-  branch = feedforward(tape, feedforward_norm_(tape, x));
-  add_branch(branch, feedforward_scale_);
-  return {x, cross.weights};
+  add_branch(self_attention_(tape, self_norm_(tape, stream), context.self), attention_scale_);
+  if (cross_attention_)
+    add_branch((*cross_attention_)(tape, (*cross_norm_)(tape, stream), context.self.sequences,
+                                   context.source),
+               nullptr);
+  add_branch(feedforward(tape, feedforward_norm_(tape, stream)), feedforward_scale_);
 }
 
 Value TransformerBlock::feedforward(Tape& tape, const Value& x) const {
-  Value hidden = (gate_ ? *gate_ : expand_)(tape, x);
+  Value hidden = expand_(tape, x);
+  if (is_gated_) hidden = swiglu(tape, hidden);
   if (options_.activation) hidden = activate(tape, hidden, *options_.activation);
-  if (gate_) hidden = multiply(tape, hidden, expand_(tape, x));
   return contract_(tape, hidden);
-}
-
-KeyValues TransformerBlock::own_keys_and_values(Tape& tape, const Value& x,
-                                                const Context& context) const {
-  KeyValues own = self_attention_.project_keys_and_values(tape, x, context.length, context.angles);
-  if (context.cache != nullptr) return context.cache->append(context.cache_layer, own);
-  if (!context.sequence_rows) return own;
-  return {gather_rows(tape, own.keys, context.sequence_rows),
-          gather_rows(tape, own.values, context.sequence_rows), context.length};
 }
 
 }  // namespace limn::nn

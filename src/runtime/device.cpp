@@ -14,10 +14,13 @@ Fields DeviceSettings::fields() {
   return {
       {"gpuid", &gpuid, "Which GPU; -1 is the CPU (default: a GPU if usable, else the CPU)", kCpu},
       Field{"backend", &backend, "Ignored: a GPU always uses cuDNN"}.one_of({"cudnn", "nn"}),
-      Field{"precision", &precision, "auto is bf16 on a GPU that has it, else fp32"}.one_of(
-          {"auto", "fp32", "bf16"}),
+      Field{"precision", &precision,
+            "fp32 is exact. auto is bf16 on a GPU, or fp16 on an older one; on a CPU it is int8 "
+            "for the frozen "
+            "weights of SmolVLM and SigLIP, and else fp32"}
+          .one_of({"auto", "fp32", "bf16", "fp16", "int8"}),
       {"threads", &threads, "CPU threads; 0 is all cores", 0, 1024},
-      {"cuda_graphs", &cuda_graphs, "On a GPU, replay each training step as one CUDA graph"},
+      {"cuda_graphs", &cuda_graphs, "On a GPU, replay training steps and searches as CUDA graphs"},
       {"autotune", &autotune,
        "On a GPU, time the libraries' first few kernels and keep the fastest; runs then differ in "
        "rounding, so resuming is no longer exact"},
@@ -47,19 +50,32 @@ std::unique_ptr<nn::Device> open_gpu(const DeviceSettings& settings, GpuOptions 
   options.autotune = settings.autotune;
   options.debug_sync = settings.debug_sync;
   std::unique_ptr<Backend> backend = open_cuda_backend(find_cuda_module(), options, facts);
-  const bool in_bf16 = backend->info().has_bfloat16 && settings.precision != "fp32";
-  return std::make_unique<nn::Device>(std::move(backend),
-                                      in_bf16 ? DType::kBFloat16 : DType::kFloat32);
+  const DType type = backend->info().has_bfloat16 && settings.precision != "fp32" ? DType::kBFloat16
+                                                                                  : DType::kFloat32;
+  return std::make_unique<nn::Device>(std::move(backend), type);
 }
 
 std::unique_ptr<nn::Device> open_cpu(const DeviceSettings& settings) {
+  std::optional<ops::ProductPrecision> frozen;
+  if (settings.precision != "auto") {
+    frozen = settings.precision == "int8"   ? ops::ProductPrecision::kInt8
+             : settings.precision == "bf16" ? ops::ProductPrecision::kBFloat16
+                                            : ops::ProductPrecision::kExact;
+  }
   return std::make_unique<nn::Device>(open_cpu_backend(static_cast<int>(settings.threads)),
-                                      DType::kFloat32);
+                                      DType::kFloat32, frozen);
 }
 
 void require_precision(const nn::Device& device, const DeviceSettings& settings) {
-  if (settings.precision != "bf16" || device.precision() == DType::kBFloat16) return;
-  throw Error(fmt::format("{} has no bf16; use ``precision`` auto or fp32", device.info().name));
+  const DeviceInfo& info = device.info();
+  const std::string& asked = settings.precision;
+  if (asked == "int8" && info.is_gpu)
+    throw Error("``precision`` int8 is for a CPU; leave it out, or add ``gpuid`` -1");
+  if ((asked == "bf16" && !info.has_bfloat16 && !info.has_bfloat16_products) ||
+      (asked == "fp16" && !info.is_gpu)) {
+    throw Error(fmt::format("{} has no {}; use ``precision`` auto, {} or fp32", info.name, asked,
+                            info.is_gpu ? "fp16" : "int8"));
+  }
 }
 
 std::string gpu_refusal(const std::string& which, const std::string& reason) {

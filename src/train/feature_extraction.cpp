@@ -23,8 +23,8 @@ FeatureCache::Origin origin_of(Model& model) {
   for (const nn::Parameter* parameter : encoder_of(model).parameters()) parameter->hash(weights);
   for (const std::string& option : layout.options) weights.add(option);
   return {.weights = weights.result(),
-          .preprocessing =
-              hash_text(layout.preprocessing + " " + to_string(model.device().precision()))};
+          .preprocessing = hash_text(layout.preprocessing + " " +
+                                     model.parameters().precision_name(layout.prefix))};
 }
 
 /// A feature's last bits can depend on its batch's size. So batches are always cut the same way and

@@ -50,7 +50,7 @@ class Planner {
     work.step.micro_batch = images_at_once;
     auto backend = std::make_unique<SizingBackend>(device_.backend(), with_workspaces);
     const SizingBackend& sizes = *backend;
-    nn::Device sizing(std::move(backend), device_.precision());
+    nn::Device sizing(std::move(backend), device_.precision(), device_.frozen_precision());
     sizing.arena().reserve(kEndlessBlock);
     const std::unique_ptr<Model> model = builder_.build_blank(sizing, group_rules(work.rules));
 

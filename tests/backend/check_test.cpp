@@ -41,6 +41,7 @@ TEST(OpCheck, RefusesWhatTheHeaderRulesOut) {
       {Gemm{f32({8, 2}), bf16({8, 2}), {}, f32({2, 2}), true}, "b should be fp32[8, 2]"},
       {Gemm{rows, f32({8, 2}), {}, bf16({2, 2})}, "out should be fp32[2, 2]"},
       {Gemm{bf16({2, 8}), bf16({8, 3}), bf16({3}), f32({2, 3})}, "bias should be fp32[3]"},
+      {Copy{rows.slice_columns(0, 2), f32({2, 2})}, "in must be contiguous"},
       {ColumnSum{rows, bf16({8})}, "out should be fp32[8]"},
       {Relu{int32({2})}, "values should be fp32[2]"},
       {ReluBackward{rows, f32({16})}, "gradient should be fp32[2, 8]"},

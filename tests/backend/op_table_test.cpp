@@ -5,7 +5,8 @@ namespace limn::test {
 namespace {
 
 std::vector<Target> targets() {
-  std::vector<Target> all{{"emulated", kF32}, {"emulated", kBf16}, {"gpu", kF32}, {"gpu", kBf16}};
+  std::vector<Target> all{{"emulated", kF32}, {"emulated", kBf16}, {"emulated", kF16},
+                          {"gpu", kF32},      {"gpu", kBf16},      {"gpu", kF16}};
   for (const std::string& name : cpu_targets()) all.push_back({name, kF32});
   return all;
 }

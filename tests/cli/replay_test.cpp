@@ -39,6 +39,7 @@ TEST_P(ReplayOnGpu, EqualsEagerStepsForEveryArchitecture) {
     const Outcome replayed = run(train_command(settings));
     ASSERT_EQ(replayed.status, 0) << replayed.err;
     EXPECT_THAT(replayed.err, Not(HasSubstr("--cuda_graphs 0")));
+    EXPECT_THAT(replayed.err, Not(HasSubstr("slower kernel")));
     train(settings + Words{"--cuda_graphs=0", "--id=other"});
     EXPECT_TRUE(read_tensors(kLast) == read_tensors(kOther));
   }

@@ -46,8 +46,8 @@ class TableDecoder final : public DecoderState {
 
   void reorder(const Tensor& parents) override { own = reorder_rows(device, own, parents); }
 
-  Step step(const Tensor& words) override {
-    const Words read = device.backend().download<int32_t>(words);
+  Step step(const NextTokens& next) override {
+    const Words read = device.backend().download<int32_t>(next.tokens);
     std::vector<float> rows = device.backend().download<float>(own.tensor());
     std::vector<float> logits;
     for (size_t i = 0; i < read.size(); ++i) {

@@ -30,6 +30,10 @@ add_library(limn_emulator_doubles OBJECT ${doubles})
 limn_unity(limn_emulator_doubles)
 target_link_libraries(limn_emulator_doubles PUBLIC limn_emulator_options
                                             PRIVATE nlohmann_json::nlohmann_json)
+add_library(limn_emulated_driver MODULE ${CMAKE_CURRENT_LIST_DIR}/driver/driver.c)
+target_link_options(limn_emulated_driver PRIVATE LINKER:-soname,libcuda.so.1)
+set_target_properties(limn_emulated_driver PROPERTIES OUTPUT_NAME limn-driver-emulated)
+
 add_library(limn_emulated_kernels OBJECT ${instrumented})
 target_link_libraries(limn_emulated_kernels PUBLIC limn_emulator_options)
 
@@ -52,3 +56,6 @@ endif()
 add_dependencies(limn_test_support limn_cuda limn_cuda_emulated)
 
 limn_test(emulator LINKS ${emulated_parts})
+foreach(user limn_cuda_emulated limn_cuda_sanitized emulator_tests)
+  add_dependencies(${user} limn_emulated_driver)
+endforeach()

@@ -28,8 +28,10 @@ class EveryOp {
     const ops::RandomSource source{indices({2}), indices({3})};
     const ops::Pooling pooling{2, {2, 0}};
     const Shape memory{2, 4, 16};
-    const ops::AttentionInputs attention{x(rows),      x(memory),    x(memory),
-                                         indices({3}), indices({3}), f({16})};
+    const ops::AttentionInputs attention{x(rows), x(memory),    x(memory),
+                                         2,       indices({3}), indices({3})};
+    const ops::AdditiveAttentionInputs additive{x(rows), x(memory), x(memory), indices({3}),
+                                                f({16})};
     rate_ = f({1});
     ops_ = {
         ops::Fill{x(rows), 2},
@@ -60,15 +62,22 @@ class EveryOp {
         ops::Activation{x(rows), x(rows)},
         ops::ActivationBackward{x(rows), x(rows)},
         ops::Multiply{x(rows), x(rows), x(rows)},
-        ops::Rotate{x(rows), f({3, 8}), x(rows)},
+        ops::Rotate{x(rows), f({3, 8})},
+        ops::SwiGlu{x(rows), x({3, 8})},
+        ops::SwiGluBackward{x(rows), x({3, 8}), x(rows)},
+        ops::CutPatches{x(image), x({2, 2, 2, 32}), 2},
         ops::ScaleColumns{.in = x(rows), .gain = f({16}), .out = x(rows)},
         ops::LayerNorm{x(rows), f({16}), f({16}), x(rows)},
         ops::LayerNormBackward{x(rows), f({16}), x(rows), x(rows), x(rows)},
         ops::AveragePool{x(image), x({2, 3, 3, 8})},
         ops::AveragePoolBackward{x({2, 3, 3, 8}), x(image)},
-        ops::Attention{attention, f({3, 1, 4}), x(rows)},
-        ops::AttentionBackward{attention, f({3, 1, 4}), x(rows), f({3, 1, 4}), x(rows), x(memory),
-                               x(memory), f(rows)},
+        ops::Attention{attention, x(rows), f({3, 2})},
+        ops::AttentionBackward{attention, x(rows), f({3, 2}), x(rows), x(rows), x(memory),
+                               x(memory)},
+        ops::AdditiveAttention{additive, f({3, 4}), x(rows)},
+        ops::AdditiveAttentionBackward{additive, f({3, 4}), x(rows), f({3, 4}), x(rows)},
+        ops::AdditiveAttentionBackwardKeys{additive, f({3, 4}), x(rows), f({3, 4}), x(memory),
+                                           x(memory), f(memory)},
         ops::MixLogProbs{x(rows), f(rows), 11},
         ops::BanWords{f(rows), indices({3, 4}), 2},
         ops::TopKTopPFilter{f(rows), 11, 5, 0.5F},
@@ -220,14 +229,13 @@ TEST_F(CudaBackend, VggGetsFusedPlansOnTensorCoresOnlyInBf16) {
   }
 }
 
-TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
+TEST_F(CudaBackend, ResNetsHavePlansForEveryKindOfConvolution) {
   using Pass = cuda::ConvolutionProblem::Pass;
   struct Layer {
     int64_t side, in, out, window;
     ops::ConvParams params;
   };
-  std::vector<Layer> layers{
-      {224, 8, 64, 7, {2, 3}}, {224, 8, 384, 14, {14, 0}}, {224, 8, 768, 16, {16, 0}}};
+  std::vector<Layer> layers{{224, 8, 64, 7, {2, 3}}};
   for (const int64_t scale : {1, 2, 4}) {
     const int64_t side = 56 / scale;
     layers.insert(layers.end(), {{side, 256 * scale, 128 * scale, 1, {1, 0}},
@@ -247,8 +255,6 @@ TEST_F(CudaBackend, ResNetsAndVitsHavePlansForEveryKindOfConvolution) {
         const auto& plans = convolutions.find_plans(
             {pass, type, {16, side, side, in}, {out, window, window, in}, params});
         ASSERT_EQ(plans.size(), 1U);
-        // cuDNN offers a ViT's patches none for their gradient, which is a small part of a step.
-        if (window > 7 && pass == Pass::kBackwardFilter) continue;
         EXPECT_EQ(plans[0].uses_tensor_cores(), type == kBf16);
       }
     }

@@ -42,12 +42,11 @@ class Transformer : public ::testing::TestWithParam<std::string> {
 TEST_P(Transformer, ValuesLearnThoughTheQueriesAreFrozen) {
   const auto gradient_of_values = [&](const std::string& pattern) {
     nn::Parameters parameters(*device);
-    const nn::MultiHeadAttention attention({parameters, ""}, {"q.", "k.", "v.", "o."}, {kWidth, 2});
+    const nn::SelfAttention attention({parameters, ""}, {"q.", "k.", "v.", "o."}, {kWidth, 2});
     train_only(parameters, pattern);
     nn::Tape tape(*device, key);
     const nn::Value x(draw({6, kWidth}, 1));
-    tape.add_gradient(attention(tape, x, attention.project_keys_and_values(tape, x, 3)).result,
-                      draw({6, kWidth}, 2));
+    tape.add_gradient(attention(tape, x, {{3}}), draw({6, kWidth}, 2));
     tape.backward();
     return read(nn::Scope(parameters, "v.weight").parameters().at(0)->gradient);
   };
@@ -56,19 +55,39 @@ TEST_P(Transformer, ValuesLearnThoughTheQueriesAreFrozen) {
   EXPECT_EQ(alone, gradient_of_values("*"));
 }
 
+TEST_P(Transformer, AGpuProjectsQueriesKeysAndValuesInOneProductAndKeepsNoWeights) {
+  constexpr int64_t kLength = 512;
+  nn::Parameters parameters(*device);
+  const nn::SelfAttention attention({parameters, ""}, {"q.", "k.", "v.", "o."}, {kWidth, 1});
+  train_only(parameters, "*");
+  const nn::Value x(draw({kLength, kWidth}, 1));
+  const Temporary gradient = draw({kLength, kWidth}, 2);
+  const std::vector<TimedOp> timed = device->backend().time_ops([&] {
+    nn::Tape tape(*device, key);
+    tape.add_gradient(attention(tape, x, {{kLength}}), gradient);
+    tape.backward();
+  });
+  const auto is_product = [](const TimedOp& each) {
+    return std::holds_alternative<ops::Gemm>(each.op);
+  };
+  // Each projection has a product and a gradient, and the output's passes a gradient back.
+  EXPECT_EQ(std::ranges::count_if(timed, is_product), device->info().is_gpu ? 5 : 9);
+  EXPECT_LT(device->arena().take_high_water(), kLength * kLength * sizeof(float) / 2);
+}
+
 TEST_P(Transformer, TheCacheTakesATokenInPlaceAndAllocatesNothing) {
   constexpr int64_t kLength = 40;
   nn::KeyValueCache cache(*device,
                           {.layers = 1, .width = kWidth, .hypotheses = 2, .length = kLength});
-  const nn::Value token(draw({2, kWidth}, 1));
+  const Temporary token = draw({2, 2 * kWidth}, 1);
   cache.begin_token(2);
-  const void* place = cache.append(0, {token, token}).keys.tensor().data;
+  const void* place = cache.append(0, token).both.tensor().data;
   const size_t bytes = device->arena().bytes_in_use();
   for (int64_t length = 2; length <= kLength; ++length) {
     cache.begin_token(2);
-    const nn::KeyValues all = cache.append(0, {token, token});
-    EXPECT_EQ(all.keys.tensor().data, place);
-    EXPECT_EQ(all.kv_length, length);
+    const nn::KeyValues all = cache.append(0, token);
+    EXPECT_EQ(all.both.tensor().data, place);
+    EXPECT_EQ(all.length, length);
     EXPECT_EQ(device->arena().bytes_in_use(), bytes);
   }
 }

@@ -64,8 +64,8 @@ class Bigram final : public Model {
                                                const DecodeLimits& /*limits*/) const override {
     return std::make_unique<RecurrentState>(
         device(), std::vector{encoded.pooled},
-        [this](nn::Tape& tape, const Tensor& tokens, std::vector<nn::Value>& state) {
-          return DecoderState::Step{output_(tape, hidden(tape, state[0], tokens))};
+        [this](nn::Tape& tape, const NextTokens& next, std::vector<nn::Value>& state) {
+          return DecoderState::Step{output_(tape, hidden(tape, state[0], next.tokens))};
         });
   }
 

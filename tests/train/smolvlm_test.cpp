@@ -59,7 +59,8 @@ std::vector<std::vector<float>> greedy_logits(Model& model, const std::vector<Ex
   std::vector tokens(examples.size(), pipeline.tokenizer().special_tokens().bos);
   std::vector<std::vector<float>> all(examples.size());
   for (int64_t step = 0; step < steps; ++step) {
-    const nn::Value found = state->step(device.upload(tokens)).logits;
+    const nn::Value found =
+        state->step({device.upload(tokens), upload_range(device, std::ssize(tokens))}).logits;
     const Temporary exact = device.temporary(DType::kFloat32, found.shape());
     device.run(ops::Copy{.in = found.tensor(), .out = exact});
     const std::vector<float> logits = device.backend().download<float>(exact);

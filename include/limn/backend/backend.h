@@ -18,6 +18,8 @@ struct DeviceInfo {
   std::string name;  ///< "cpu", or "cuda:0 NVIDIA H100 80GB HBM3".
   bool is_gpu = false;
   bool has_bfloat16 = false;
+  /// Whether a CPU multiplies bf16 faster than fp32, though its activations stay in fp32.
+  bool has_bfloat16_products = false;
   /// Images and first filters are padded with zeros to this many channels.
   int image_channels = 3;
   /// The output layer's classes and live rows are padded to a multiple of this.
@@ -86,12 +88,14 @@ struct TimedOp {
   /// The multiplications and additions of a product or a convolution, by the method that was used.
   /// Only a device with a Peak counts them.
   double operations = 0;
+  bool in_integers = false;
 };
 
 /// A device's measured peak arithmetic rate and memory bandwidth.
 struct Peak {
   std::string processor;
   double operations_per_second = 0;
+  double integer_operations_per_second = 0;  ///< In the form that int8 products use.
   double bytes_per_second = 0;
   size_t cache_bytes = 0;
 };

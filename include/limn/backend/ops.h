@@ -1,10 +1,12 @@
 // Every operation that a back end provides, as a struct of named arguments. These structs and
 // core/tensor.h are all that the kernels know of the rest of limn.
 //
-// - "real" means fp32 or bf16. The real arguments of one op share a type unless it says otherwise.
-//   Arithmetic and sums are always fp32 or wider. The CPU back end has bf16 only where an op says
-//   so.
+// - "real" means fp32, bf16 or fp16. The real arguments of one op share a type unless it says
+// otherwise.
+//   Arithmetic and sums are always fp32 or wider. The CPU back end has no fp16, and bf16 only
+//   where an op says so.
 // - Outputs are overwritten unless `add` is set, and overlap no input unless the op allows it.
+// - Tensors are contiguous, except that one marked "strided" may be some columns of a wider one.
 // - A tensor is only sure to be aligned to its element size, except in convolutions (16 bytes).
 // - Results repeat bit for bit: no op sums in an order that depends on timing.
 // - A value that changes from step to step is a tensor, never a scalar field, because a captured
@@ -34,13 +36,13 @@ struct Fill {
 
 struct Copy {
   Tensor in;   ///< real
-  Tensor out;  ///< real of either type, as many elements
+  Tensor out;  ///< real, as many elements; of another type only if one is fp32
   bool add = false;
 };
 
 /// Copies `count` columns of each row, and leaves the rest of `out` alone.
 struct CopyColumns {
-  Tensor in;   ///< real or int32 [rows, any]
+  Tensor in;   ///< real or int32 [rows, any]; strided
   Tensor out;  ///< of the same type [rows, any]
   int64_t in_first = 0;
   int64_t out_first = 0;
@@ -52,20 +54,31 @@ struct Transpose {
   Tensor out;  ///< real [matrices, columns, rows]
 };
 
-/// out = a b + bias. On a CPU, `b` may be bf16 beside an fp32 `a` that is not transposed. It is
-/// widened exactly, so frozen weights can stay as their file has them.
+/// How a CPU may round a product's factors, to multiply them faster. A GPU takes only kExact.
+enum class ProductPrecision : uint8_t {
+  kExact,
+  /// Each run of up to 512 terms is scaled to integers: of 8 bits for `b`, and 16 bits for `a`.
+  kInt8,
+  kBFloat16  ///< This needs a device that `has_bfloat16_products`.
+};
+
+/// out = scale a b + bias. On a CPU, `b` may be bf16 beside an fp32 `a`. It is widened exactly, so
+/// frozen weights can stay as their file has them. With that, or with a `precision`, `a` may not be
+/// transposed nor `b` strided.
 struct Gemm {
-  Tensor a;     ///< real [m, k], or [k, m] when transposed
-  Tensor b;     ///< real [k, n], or [n, k] when transposed
+  Tensor a;     ///< real [m, k], or [k, m] when transposed; strided
+  Tensor b;     ///< real [k, n], or [n, k] when transposed; strided
   Tensor bias;  ///< optional [n], of out's type
-  Tensor out;   ///< real or fp32 [m, n]
+  Tensor out;   ///< real or fp32 [m, n]; strided
   bool transpose_a = false;
   bool transpose_b = false;
   bool add = false;
+  float scale = 1;
+  ProductPrecision precision = ProductPrecision::kExact;
 };
 
 struct ColumnSum {
-  Tensor in;   ///< real [..., columns]
+  Tensor in;   ///< real [..., columns]; strided
   Tensor out;  ///< fp32 [columns]
   bool add = false;
   Tensor factors;  ///< optional real, of in's shape: each element is first multiplied by its own
@@ -85,8 +98,7 @@ enum class ActivationFunction : uint8_t {
   kGelu,  ///< The exact GELU: x times the normal distribution's cumulative function of x.
   kSigmoid,
   kTanh,
-  kTanhGelu,  ///< The approximation of the GELU by tanh.
-  kSilu       ///< x times the sigmoid of x.
+  kTanhGelu  ///< The approximation of the GELU by tanh.
 };
 
 /// out = function(in), element by element. A NaN stays a NaN.
@@ -103,6 +115,18 @@ struct ActivationBackward {
   ActivationFunction function = ActivationFunction::kGelu;
 };
 
+/// out = x sigmoid(x) y (Shazeer, 2020), where x and y are the two halves of a row.
+struct SwiGlu {
+  Tensor in;   ///< real [rows, 2 n]
+  Tensor out;  ///< real [rows, n]
+};
+
+struct SwiGluBackward {
+  Tensor input;        ///< real [rows, 2 n]
+  Tensor grad_output;  ///< real [rows, n]
+  Tensor grad_input;   ///< real [rows, 2 n]
+};
+
 /// out = a * b, element by element. The same op computes the gradient of either factor.
 struct Multiply {
   Tensor a;    ///< real
@@ -113,9 +137,8 @@ struct Multiply {
 /// Rotary position embedding (Su et al., 2021). In each head of n columns, it turns the pair of
 /// columns (i, i + n / 2) by its row's angle i. The inverse is also the gradient.
 struct Rotate {
-  Tensor in;      ///< real [rows, heads x n]
+  Tensor values;  ///< real [rows, heads x n], changed in place; strided
   Tensor angles;  ///< fp32 [rows, n]: the cosines, and then the sines
-  Tensor out;     ///< real, of in's shape; may be `in`
   bool inverse = false;
 };
 
@@ -161,6 +184,10 @@ struct LayerNorm {
   Tensor out;   ///< real [rows, columns]
   float epsilon = 0;
   bool rms = false;  ///< RMSNorm takes the mean to be 0.
+  /// With a residual branch, `sum` receives in + branch_gain * branch, and is what is normalised.
+  Tensor branch;       ///< optional real [rows, columns], as is `sum`
+  Tensor branch_gain;  ///< optional fp32 [columns]
+  Tensor sum;
 };
 
 struct LayerNormBackward {
@@ -168,9 +195,10 @@ struct LayerNormBackward {
   Tensor gain;   ///< fp32 [columns]
   Tensor grad_output;
   Tensor grad_input;
-  Tensor normalized;  ///< receives the rows before their gain, for the gain's gradient
+  Tensor normalized;  ///< optional: receives the rows before their gain, for the gain's gradient
   float epsilon = 0;
   bool rms = false;
+  bool add = false;  ///< To `grad_input`.
 };
 
 // ---- Rows ----
@@ -179,7 +207,7 @@ struct LayerNormBackward {
 struct GatherRows {
   Tensor table;       ///< real or int32 [entries, columns]
   Tensor indices;     ///< int32 [rows]
-  Tensor out;         ///< real of either type, or int32 like the table [rows, columns]
+  Tensor out;         ///< [rows, columns], of a type that Copy could make of the table's
   int64_t count = 0;  ///< If set, only this many columns are copied, and the rest left alone.
 
   int64_t copied_columns() const { return count > 0 ? count : out.columns(); }
@@ -202,6 +230,14 @@ struct PrepareImages {
   Tensor out;      ///< real [images, crop, crop, channels]; channels past the third are zeroed
   std::array<float, 3> mean{};
   std::array<float, 3> deviation{};
+};
+
+/// Makes a row of each square patch, so that a ViT's first layer is a product. Pixels past the last
+/// whole patch are left out.
+struct CutPatches {
+  Tensor input;  ///< real [n, h, w, c]
+  Tensor out;    ///< real [n, h / side, w / side, side x side x c]
+  int64_t side = 0;
 };
 
 /// The stride and the padding, which are the same along the height and the width.
@@ -280,18 +316,22 @@ struct AveragePoolBackward {
 
 /// Each query attends to the keys of one group, such as an image's grid or a caption's words. Each
 /// head has an equal share of the columns, and its scores are query . key / sqrt(its columns).
+/// The weights are never all in memory, and may be rounded to the real type before they are used.
 struct AttentionInputs {
-  Tensor queries;  ///< real [rows, width]
-  /// real [groups, kv_length, kv_width]. In grouped-query attention they have fewer heads than the
-  /// queries, and each serves an equal run of the queries' heads.
+  Tensor queries;  ///< real [rows, width]; strided
+  /// real [groups, kv_length, kv_width]; strided. In grouped-query attention they have fewer heads
+  /// than the queries, and each serves an equal run of the queries' heads.
   Tensor keys;
-  Tensor values;  ///< real, of the keys' shape
+  Tensor values;  ///< real, of the keys' shape and stride
+  int64_t heads = 1;
+
   /// Optional int32 [rows], in any order; a kNone row gives zeros. If absent, the groups take equal
-  /// runs of the rows.
+  /// runs of the rows, which is the layout that cuDNN can run.
   Tensor groups;
   Tensor causal_positions;  ///< optional int32 [rows]: keys after this position are masked
-  Tensor scorer;  ///< optional fp32 [width], for one head: scores are scorer . tanh(query + key)
-  int64_t heads = 1;
+  bool causal = false;      ///< For equal runs: a row's position is its place in its run.
+  Tensor lengths;           ///< optional int32 [groups], each at least 1: later keys are masked
+
   /// For a key-value cache, optional int32 [groups, capacity]. The keys and values are then
   /// [slots, kv_width], and this has the slot of each position, so groups can share slots. kNone
   /// masks a position. The backward op does not take it.
@@ -299,28 +339,71 @@ struct AttentionInputs {
   int64_t filled = 0;  ///< How many of those positions are in use. The rest are never read.
 
   int64_t group_count() const { return (slots ? slots : keys).shape[0]; }
+  int64_t rows_per_group() const { return queries.shape[0] / group_count(); }
   int64_t kv_length() const { return slots ? filled : keys.shape[1]; }
   int64_t head_size() const { return queries.columns() / heads; }
   int64_t kv_heads() const { return keys.columns() / head_size(); }
+  bool is_masked() const { return groups || causal_positions || causal || lengths || slots; }
 };
 
 struct Attention {
   AttentionInputs in;
-  Tensor weights;  ///< optional fp32 [rows, heads, kv_length]: receives the softmax of the scores
-  Tensor out;      ///< real [rows, width]: the weighted sum of the values
+  Tensor out;  ///< real [rows, width]: the weighted sum of the values
+  /// Optional fp32 [rows, heads], in an order that only the backward op need know. It receives the
+  /// logarithm of each softmax's sum.
+  Tensor statistics;
+  Tensor weights;  ///< optional fp32 [rows, heads, kv_length]: receives the softmax, to be shown
+  /// Lets a CPU round both products' factors to integers of 11 bits or more.
+  bool may_quantize = false;
 
   Shape weights_shape() const { return {in.queries.shape[0], in.heads, in.kv_length()}; }
 };
 
 struct AttentionBackward {
   AttentionInputs in;
-  Tensor weights;       ///< as Attention left them
+  Tensor output;  ///< These two are as Attention left them.
+  Tensor statistics;
   Tensor grad_output;   ///< real [rows, width]
-  Tensor grad_scores;   ///< fp32 [rows, heads, kv_length]: scratch memory
-  Tensor grad_queries;  ///< real; these three have the shapes of their inputs
+  Tensor grad_queries;  ///< real; these three have the shapes and strides of their inputs
   Tensor grad_keys;
   Tensor grad_values;
-  Tensor grad_scorer;  ///< with a scorer, fp32 [rows, width]: each row's term of the gradient
+};
+
+/// In additive attention (Bahdanau et al., 2015) a score is scorer . tanh(query + key).
+struct AdditiveAttentionInputs {
+  Tensor queries;  ///< real [rows, width]
+  Tensor keys;     ///< real [groups, cells, width]
+  Tensor values;   ///< real [groups, cells, width]
+  Tensor groups;   ///< int32 [rows], in any order; a kNone row gives zeros
+  Tensor scorer;   ///< fp32 [width]
+
+  int64_t cells() const { return keys.shape[1]; }
+};
+
+struct AdditiveAttention {
+  AdditiveAttentionInputs in;
+  Tensor weights;  ///< fp32 [rows, cells]: receives the softmax of the scores
+  Tensor out;      ///< real [rows, width]; strided
+};
+
+/// The part of the gradient that a recurrence needs at each step.
+struct AdditiveAttentionBackward {
+  AdditiveAttentionInputs in;
+  Tensor weights;       ///< as AdditiveAttention left them
+  Tensor grad_output;   ///< real [rows, width]; strided
+  Tensor grad_scores;   ///< fp32 [rows, cells]
+  Tensor grad_queries;  ///< real [rows, width]
+};
+
+/// The rest of the gradient, which can be taken once for the rows of all steps.
+struct AdditiveAttentionBackwardKeys {
+  AdditiveAttentionInputs in;
+  Tensor weights;  ///< These three are as AdditiveAttentionBackward had or left them.
+  Tensor grad_output;
+  Tensor grad_scores;
+  Tensor grad_keys;    ///< real [groups, cells, width]
+  Tensor grad_values;  ///< real [groups, cells, width]
+  Tensor grad_scorer;  ///< fp32 [groups, cells, width]: each cell's term of the gradient
 };
 
 // ---- Decoder ----
@@ -331,14 +414,14 @@ struct LstmCell {
   Tensor bias;           ///< fp32 [4 h], added before the activations
   Tensor previous_cell;  ///< optional fp32 [rows, h]; zeros if absent
   Tensor cell;           ///< fp32 [rows, h]
-  Tensor hidden;         ///< real [rows, h]
+  Tensor hidden;         ///< real [rows, h]; strided
 };
 
 struct LstmCellBackward {
   Tensor gates;          ///< fp32 [rows, 4 h], as LstmCell left them
   Tensor previous_cell;  ///< optional fp32 [rows, h]
   Tensor cell;           ///< fp32 [rows, h]
-  Tensor grad_hidden;    ///< real [rows, h]
+  Tensor grad_hidden;    ///< real [rows, h]; strided
   Tensor grad_cell;      ///< fp32 [rows, h]: of `cell` on entry, of `previous_cell` on return
   Tensor grad_gates;     ///< real [rows, 4 h], before the activations
 };
@@ -482,13 +565,14 @@ struct OptimizerStep {
   Tensor plain_rate;  ///< for AdamW, fp32 [1]: without the bias correction
 };
 
-using Op = std::variant<Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward,
-                        Activation, ActivationBackward, Multiply, Rotate, Dropout, ScaleColumns,
-                        LayerNorm, LayerNormBackward, GatherRows, SegmentSumRows, PrepareImages,
-                        Conv2d, Conv2dBackwardData, Conv2dBackwardFilter, Pool2d, Pool2dBackward,
-                        AveragePool, AveragePoolBackward, Attention, AttentionBackward, LstmCell,
-                        LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs, BanWords,
-                        TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
+using Op = std::variant<
+    Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward, Activation,
+    ActivationBackward, SwiGlu, SwiGluBackward, Multiply, Rotate, Dropout, ScaleColumns, LayerNorm,
+    LayerNormBackward, GatherRows, SegmentSumRows, PrepareImages, CutPatches, Conv2d,
+    Conv2dBackwardData, Conv2dBackwardFilter, Pool2d, Pool2dBackward, AveragePool,
+    AveragePoolBackward, Attention, AttentionBackward, AdditiveAttention, AdditiveAttentionBackward,
+    AdditiveAttentionBackwardKeys, LstmCell, LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs,
+    BanWords, TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
 
 /// Throws unless the shapes and types are as declared above and no tensor is empty.
 void check(const Op& op);
@@ -496,5 +580,7 @@ void check(const Op& op);
 std::string describe(const Op& op);
 /// The total size of the tensors that the op reads or writes in full.
 size_t bytes_touched(const Op& op);
+/// Hashes the op's kind and its tensors' places and shapes, but not its other fields.
+uint64_t hash_tensors(const Op& op, uint64_t seed);
 
 }  // namespace limn::ops

@@ -44,6 +44,7 @@ struct JobResult {
   double seconds = 0;
   std::vector<OpTotal> ops;             ///< Of one more step, the costliest first.
   std::optional<double> floor_seconds;  ///< Of that step.
+  size_t bytes = 0;                     ///< Of the tensors that its ops read or wrote.
 };
 
 struct TimedModel {
@@ -51,6 +52,7 @@ struct TimedModel {
   std::string decoder;
   ParameterCounts parameters;
   int64_t micro_batch = 0;  ///< As it was used.
+  std::string precision;
 };
 
 /// Reports each job as it ends. Returns nothing if no job needed weights.

@@ -10,7 +10,7 @@
 
 namespace limn {
 
-enum class DType : uint8_t { kFloat32, kBFloat16, kInt32, kUInt8 };
+enum class DType : uint8_t { kFloat32, kBFloat16, kInt32, kUInt8, kFloat16 };
 
 size_t size_of(DType type);
 std::string to_string(DType type);
@@ -20,8 +20,8 @@ class Shape {
   static constexpr int kMaxRank = 4;
 
   Shape() = default;
-  Shape(std::initializer_list<int64_t> dims);
-  explicit Shape(const std::vector<int64_t>& dims);
+  Shape(std::initializer_list<int64_t> dims) { assign(dims.begin(), dims.size()); }
+  explicit Shape(const std::vector<int64_t>& dims) { assign(dims.data(), dims.size()); }
 
   int rank() const { return rank_; }
   int64_t operator[](int axis) const { return dims_[axis]; }
@@ -36,18 +36,23 @@ class Shape {
   bool operator!=(const Shape& other) const { return !(*this == other); }
 
  private:
+  void assign(const int64_t* dims, size_t rank);
+
   std::array<int64_t, kMaxRank> dims_{};
   int rank_ = 0;
 };
 
 std::string to_string(const Shape& shape);
 
-/// A view of contiguous, row-major elements in some device's memory. It owns nothing.
+/// A view of row-major elements in some device's memory. It owns nothing.
 /// A default Tensor is "absent", which is how ops leave out an optional argument.
 struct Tensor {
   void* data = nullptr;
   DType type = DType::kFloat32;
   Shape shape;
+  /// In a view of some columns of a wider matrix, the elements from one row to the next. It is 0
+  /// when the rows are contiguous, which an op requires unless it says "strided".
+  int64_t stride = 0;
 
   explicit operator bool() const { return data != nullptr; }
   template <class T>
@@ -60,9 +65,15 @@ struct Tensor {
   /// Any tensor is also a matrix whose columns are its last dimension.
   int64_t columns() const { return shape[shape.rank() - 1]; }
   int64_t rows() const { return elements() / columns(); }
+  int64_t row_stride() const { return stride != 0 ? stride : columns(); }
+  /// From the first element to the end of the last, with any gaps between the rows.
+  size_t span_bytes() const { return ((rows() - 1) * row_stride() + columns()) * size_of(type); }
 
   /// `count` entries along the first dimension, starting at `first`.
   Tensor slice(int64_t first, int64_t count) const;
+  /// A strided view of `count` columns, starting at `first`.
+  Tensor slice_columns(int64_t first, int64_t count) const;
+  /// A strided view must keep its columns.
   Tensor reshape(const Shape& new_shape) const;
 };
 

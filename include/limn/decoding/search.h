@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "limn/decoding/decoder_state.h"
+#include "limn/nn/graph_cache.h"
 
 namespace limn {
 
@@ -47,6 +48,8 @@ struct SearchProblem {
   int32_t classes = 0;
   int32_t bos = 0;
   int32_t eos = 0;
+  /// If set, keeps the steps of one search for the next. It must not outlive the models.
+  nn::GraphCache* graphs = nullptr;
 };
 
 /// For each source, a beam's sequences with the best first, or samples in the order drawn.
@@ -56,6 +59,7 @@ using Hypotheses = std::vector<std::vector<Hypothesis>>;
 /// Log-probabilities are the model's own, whatever was banned or filtered out.
 ///
 /// The hypotheses stay on the device, and the host reads back only their tokens and parents.
+/// On a CPU, a source's hypotheses leave the batch once its search has ended.
 Hypotheses search(nn::Device& device, const SearchProblem& problem, const SearchOptions& options,
                   const SampleSeed& seed = {});
 

@@ -21,6 +21,7 @@ struct CaptionRows {
   std::vector<int64_t> step_rows;  ///< How many input rows each step has. It never grows.
   Column images;                   ///< For each of step 0's rows, its image's row in the batch.
   Column words;                    ///< For each later row, the token that it reads.
+  Column word_images;              ///< And its image's row in the batch.
   Column row_ids;                  ///< For every input row, the id that seeds its dropout.
 
   Column output_rows;  ///< Which input row each output row is.
@@ -32,7 +33,9 @@ struct CaptionRows {
   Column output_images;
   Column output_captions;
   Column output_positions;
-  Column caption_rows;  ///< [captions, steps after the first]: the output row at each position.
+  Column caption_rows;     ///< [captions, steps after the first]: the output row at each position.
+  Column output_places;    ///< Each output row's place in `caption_rows`.
+  Column caption_lengths;  ///< How many output rows each caption has.
 };
 
 struct PackedCaptions : CaptionRows<std::vector<int32_t>> {

@@ -54,12 +54,12 @@ class RecurrentState final : public DecoderState {
  public:
   /// Reads a token for each hypothesis, and replaces the matrices with the next ones.
   using Advance =
-      std::function<Step(nn::Tape& tape, const Tensor& tokens, std::vector<nn::Value>& matrices)>;
+      std::function<Step(nn::Tape& tape, const NextTokens& next, std::vector<nn::Value>& matrices)>;
 
   RecurrentState(nn::Device& device, std::vector<nn::Value> matrices, Advance advance)
       : tape_(device), matrices_(std::move(matrices)), advance_(std::move(advance)) {}
 
-  Step step(const Tensor& tokens) override { return advance_(tape_, tokens, matrices_); }
+  Step step(const NextTokens& next) override { return advance_(tape_, next, matrices_); }
   void reorder(const Tensor& parents) override;
 
  private:

@@ -90,6 +90,9 @@ class Model {
   virtual std::unique_ptr<DecoderState> start_decoding(const Encoded& encoded,
                                                        const DecodeLimits& limits) const = 0;
 
+  /// The CUDA graphs of its searches, which hold its weights' addresses.
+  nn::GraphCache& search_graphs() { return search_graphs_; }
+
   /// Null for a model that has nothing to cache.
   virtual const FeatureExtractor* feature_extractor() const { return nullptr; }
   /// Runs only that part, and returns fp32 rows on the host.
@@ -103,6 +106,7 @@ class Model {
 
   std::shared_ptr<const ModelConfig> config_;
   nn::Parameters parameters_;
+  nn::GraphCache search_graphs_{parameters_.device(), discard_log};
 };
 
 /// Counted as NeuralTalk2 does, with the projection as part of the CNN.

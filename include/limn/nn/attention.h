@@ -1,90 +1,94 @@
+// Multi-head attention (Vaswani et al., 2017).
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "limn/nn/layers.h"
-#include "limn/nn/rotary.h"
+#include "limn/nn/key_value_cache.h"
+#include "limn/nn/linear.h"
 
 namespace limn::nn {
 
-/// What queries attend to. Both hold [groups, kv_length, kv_width], as rows of `kv_width`.
-struct KeyValues {
-  Value keys;
-  Value values;
-  int64_t kv_length = 0;
-  /// For a key-value cache: the row at each position of each group, as `ops::AttentionInputs` has
-  /// it.
-  Tensor slots;
+/// Says how rows form sequences. Unless they are packed, each `length` rows in a row are one
+/// sequence, and see all of it. The tensors are int32.
+struct Sequences {
+  int64_t length = 1;
+
+  // Packed rows see their sequence up to their own position.
+  Tensor of_rows;    ///< [rows]: each row's sequence, or kNone.
+  Tensor positions;  ///< [rows]
+  Tensor rows;       ///< [sequences x length]: the row at each position of each, or kNone.
+
+  // With these too, attention runs on the padded sequences, as cuDNN needs.
+  Tensor places;   ///< [rows]: sequence x length + position, or kNone.
+  Tensor lengths;  ///< [sequences]
 };
 
-/// Which keys each query may attend to. Both are optional: see `ops::AttentionInputs`.
-struct AttentionMask {
-  Tensor groups;
-  Tensor causal_positions;
-};
-
-struct Attended {
-  Value result;
-  Temporary weights;  ///< fp32 [rows, heads, kv_length], if they were asked for
-};
-
-/// Scaled dot-product attention, without any projection.
+/// Scaled dot-product attention, without any projection. The groups take equal runs of the queries.
 Value attend(Tape& tape, const Value& queries, const KeyValues& memory, int64_t heads);
 
-/// Vaswani et al., 2017.
-class MultiHeadAttention {
- public:
-  /// The prefixes of its four linear layers.
-  struct Names {
-    std::string query;
-    std::string key;
-    std::string value;
-    std::string output;
-  };
-
-  struct Options {
-    int64_t width = 0;
-    int64_t heads = 0;
-    int64_t kv_heads = heads;  ///< Fewer give grouped-query attention.
-    bool has_bias = true;
-    bool returns_weights = false;
-  };
-
-  MultiHeadAttention(const Scope& scope, const Names& names, const Options& options);
-
-  /// In both, `angles` are those of rotary position embedding, if the model has that.
-  KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length,
-                                    const Tensor& angles = {}) const {
-    return {rotate(tape, key_(tape, input), angles), value_(tape, input), kv_length};
-  }
-  Attended operator()(Tape& tape, const Value& input, const KeyValues& memory,
-                      const AttentionMask& mask = {}, const Tensor& angles = {}) const;
-
- private:
-  Linear query_;
-  Linear key_;
-  Linear value_;
-  Linear output_;
-  Options options_;
+/// The prefixes of an attention's four linear layers.
+struct AttentionNames {
+  std::string query;
+  std::string key;
+  std::string value;
+  std::string output;
 };
 
-/// Bahdanau et al., 2015. The values are the input rows themselves, without a projection.
-class AdditiveAttention {
- public:
-  AdditiveAttention(const Scope& scope, const std::string& name, int64_t query_width,
-                    int64_t width);
+struct AttentionSizes {
+  int64_t width = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = heads;  ///< Fewer give grouped-query attention.
+  bool has_bias = true;
 
-  KeyValues project_keys_and_values(Tape& tape, const Value& input, int64_t kv_length) const {
-    return {key_(tape, input), input, kv_length};
-  }
-  Attended operator()(Tape& tape, const Value& input, const KeyValues& memory,
-                      const AttentionMask& mask = {}) const;
+  int64_t kv_width() const { return width / heads * kv_heads; }
+};
+
+class SelfAttention {
+ public:
+  struct Context {
+    Sequences sequences;
+    Tensor angles;  ///< For rotary position embedding.
+    /// For decoding: the earlier tokens' keys and values. Of `sequences`, only `of_rows` and
+    /// `positions` are then read.
+    KeyValueCache* cache = nullptr;
+    int64_t cache_layer = 0;
+  };
+
+  SelfAttention(const Scope& scope, const AttentionNames& names, const AttentionSizes& sizes);
+  Value operator()(Tape& tape, const Value& input, const Context& context) const;
 
  private:
+  Value attend_within(Tape& tape, const Value& projected, const Context& context) const;
+
+  AttentionSizes sizes_;
+  Linear projection_;  ///< Of the queries, the keys and the values.
+  Linear output_;
+};
+
+class CrossAttention {
+ public:
+  struct Source {
+    KeyValues memory;     ///< What `project` gave.
+    Tensor of_rows;       ///< int32: the source of each row of the queries.
+    Tensor of_sequences;  ///< int32: the source of each sequence, where those have `places`.
+    Temporary* weights = nullptr;  ///< If set, receives fp32 [rows, heads, source positions].
+  };
+
+  CrossAttention(const Scope& scope, const AttentionNames& names, const AttentionSizes& sizes);
+
+  /// Projects an encoder's rows, `length` for each source.
+  KeyValues project(Tape& tape, const Value& rows, int64_t length) const {
+    return {memory_(tape, rows), length};
+  }
+  Value operator()(Tape& tape, const Value& input, const Sequences& sequences,
+                   const Source& source) const;
+
+ private:
+  int64_t heads_;
   Linear query_;
-  Linear key_;
-  Parameter& scorer_;
+  Linear memory_;  ///< The projection of the keys and the values.
+  Linear output_;
 };
 
 }  // namespace limn::nn

@@ -29,6 +29,10 @@ class GraphCache {
 
   /// Work with equal keys must issue the same ops on the same tensors, and have no other effect.
   void run(std::vector<int64_t> key, const std::function<void()>& work);
+  /// For work that has effects on the host too, such as a search's steps. It always runs, but its
+  /// ops are deferred, and replayed as a graph if they have come twice before. `seed` must cover
+  /// all that they depend on besides their tensors.
+  void replay_ops_of(uint64_t seed, const std::function<void()>& work);
   void set_enabled(bool enabled) { enabled_ = enabled; }
 
  private:
@@ -46,6 +50,7 @@ class GraphCache {
   bool reported_full_ = false;
   int64_t calls_ = 0;
   LruCache<std::vector<int64_t>, Entry> graphs_;
+  LruCache<uint64_t, bool> seen_;  ///< The hashes of lists of ops that have run without a graph.
 };
 
 }  // namespace limn::nn

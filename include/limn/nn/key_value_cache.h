@@ -2,9 +2,17 @@
 
 #include <vector>
 
-#include "limn/nn/attention.h"
+#include "limn/nn/tape.h"
 
 namespace limn::nn {
+
+/// What queries attend to.
+struct KeyValues {
+  Value both;          ///< Each row is a key and then its value.
+  int64_t length = 0;  ///< The rows of each group.
+  /// For a cache: the row at each position of each group, as `ops::AttentionInputs` has it.
+  Tensor slots;
+};
 
 /// The self-attention keys and values of the tokens that have been read so far. Its memory is
 /// allocated once, and a token is written to a slot of its own and never moved. A table lists each
@@ -30,10 +38,11 @@ class KeyValueCache {
   /// The pass reads one token for each hypothesis.
   void begin_token(int64_t hypotheses);
 
-  /// Stores the pass's keys and values for a layer. Returns all of that layer's.
-  KeyValues append(int64_t layer, const KeyValues& newest);
+  /// Stores the pass's keys and values for a layer, which may be strided. Returns all of that
+  /// layer's.
+  KeyValues append(int64_t layer, const Tensor& newest);
 
-  /// For beam search: hypothesis i continues hypothesis `parents[i]`.
+  /// Hypothesis i continues hypothesis `parents[i]`.
   void reorder(const Tensor& parents);
 
  private:
@@ -41,7 +50,7 @@ class KeyValueCache {
 
   Device* device_;
   Sizes sizes_;
-  Temporary memory_;   ///< [2 x layers, slots x width]
+  Temporary memory_;   ///< [layers, slots x 2 x width]
   Temporary numbers_;  ///< int32: each slot's own number.
   Temporary table_;    ///< int32 [hypotheses, longest_prompt + length]
   Temporary spare_table_;

@@ -4,51 +4,10 @@
 #include <cstdint>
 #include <string>
 
+#include "limn/nn/linear.h"
 #include "limn/nn/tape.h"
 
 namespace limn::nn {
-
-enum class Activation : uint8_t { kNone, kRelu };
-
-/// Uniform within 1 / sqrt(fan_in), as in Torch. PyTorch's recurrent cells pass their hidden size.
-Initializer torch_uniform(int64_t fan_in);
-/// He et al.'s, which keeps the scale of activations through a deep stack of ReLUs.
-Initializer he_normal(int64_t fan_in);
-
-/// If its scope gives it an adapter, it has PEFT's two matrices too, and computes W x + s B A x.
-class Linear {
- public:
-  struct Options {
-    int64_t inputs = 0;
-    int64_t outputs = 0;
-    Activation activation = Activation::kNone;
-    Initializer weight = torch_uniform(inputs);
-    Initializer bias = torch_uniform(inputs);
-    int64_t output_multiple = 1;  ///< The output's columns are padded to this.
-    std::string
-        suffix;  ///< Follows "weight" and "bias" in their names, as "_ih_l0" does in a GRU's.
-    bool has_bias = true;
-  };
-
-  /// `name` is a prefix, and so ends in a dot.
-  Linear(const Scope& scope, const std::string& name, const Options& options);
-  /// Takes any shape as rows of `inputs`, and gives [rows, outputs].
-  Value operator()(Tape& tape, const Value& input) const;
-  /// With the padding.
-  int64_t outputs() const { return weight_.device_shape[0]; }
-
- private:
-  /// `hidden` is s A x.
-  void adapter_backward(Tape& tape, const Tensor& x, const Tensor& hidden, const Tensor& gradient,
-                        const Tensor& grad_input) const;
-
-  Parameter& weight_;
-  Parameter* bias_ = nullptr;
-  Activation activation_;
-  Parameter* lora_a_ = nullptr;
-  Parameter* lora_b_ = nullptr;
-  float lora_scale_;
-};
 
 class Conv2d {
  public:
@@ -76,6 +35,19 @@ class Conv2d {
   Parameter* bias_;
   ops::ConvParams params_;
   Activation activation_;
+};
+
+/// A ViT's first layer: a convolution whose stride is its window. It is run as a product, so that
+/// its gradient gets tensor cores too. The pixels get no gradient.
+class PatchEmbedding {
+ public:
+  PatchEmbedding(const Scope& scope, const std::string& name, int64_t side, int64_t width);
+  /// From [n, h, w, channels] to [n, h / side, w / side, width].
+  Value operator()(Tape& tape, const Value& images) const;
+
+ private:
+  Parameter& weight_;
+  Parameter& bias_;
 };
 
 class Embedding {

@@ -8,12 +8,22 @@
 
 namespace limn::nn {
 
+/// A Transformer's residual stream, which is x + gain * branch. The last branch is left for the
+/// next normalisation to add, in the same pass.
+struct ResidualStream {
+  Value x;
+  Value branch;               ///< May be absent.
+  Parameter* gain = nullptr;  ///< For LayerScale (Touvron et al., 2021).
+};
+
 class LayerNorm {
  public:
   /// With `rms` it is RMSNorm (Zhang and Sennrich, 2019), which has no mean and no bias.
   LayerNorm(const Scope& scope, const std::string& name, int64_t width, float epsilon = 1e-5F,
             bool rms = false);
   Value operator()(Tape& tape, const Value& input) const;
+  /// Adds the stream's branch to it, and returns the sum normalised.
+  Value operator()(Tape& tape, ResidualStream& stream) const;
 
  private:
   Parameter& gain_;
@@ -36,16 +46,6 @@ class FrozenBatchNorm {
   Parameter& bias_;
   Parameter& mean_;
   Parameter& variance_;
-};
-
-/// residual + gain * input (Touvron et al., 2021).
-class LayerScale {
- public:
-  LayerScale(const Scope& scope, const std::string& name, int64_t width);
-  Value operator()(Tape& tape, const Value& input, const Value& residual) const;
-
- private:
-  Parameter& gain_;
 };
 
 }  // namespace limn::nn

@@ -40,6 +40,8 @@ struct ParameterSpec {
   /// Whether its ops take it in bf16 on a CPU too, as a product takes its weights.
   bool may_be_widened = false;
   bool is_adapter = false;
+  bool is_matrix =
+      false;  ///< Whether it is a linear layer's, and so may have a `product_precision`.
 
   bool laid_out_as_in_file() const { return positions == 1 && device_shape == file_shape; }
 };
@@ -61,6 +63,11 @@ class Parameter : public ParameterSpec {
   /// Set this before allocation if bf16 holds its values exactly. Unless it is trained, a CPU then
   /// keeps it so.
   bool fits_bf16 = false;
+  /// Set this before allocation to lay it out right after another, so that one op can read both.
+  const Parameter* follows = nullptr;
+  /// How a CPU rounds its products. A model may set its default before allocation. The device's
+  /// choice replaces that, and what will ever train is exact.
+  ops::ProductPrecision product_precision = ops::ProductPrecision::kExact;
 
   /// The weights in fp32. A parameter that is kept in bf16 and never trains has none.
   Tensor master;

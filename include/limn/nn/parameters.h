@@ -47,7 +47,7 @@ class ParameterGroup {
   // These span the trainable parameters, which come first in the flat buffers.
   Tensor weights() const { return weights_.tensor().slice(0, trainable_size_); }
   const Tensor& gradients() const { return gradients_.tensor(); }
-  /// The bf16 copy of the weights; absent in fp32.
+  /// The 16-bit copy of the weights; absent in fp32.
   Tensor rounded_weights() const;
   /// A new fp32 buffer of zeros, such as an optimiser's state.
   Buffer zeros() const { return zeros(DType::kFloat32, trainable_size_); }
@@ -86,6 +86,9 @@ class Parameters {
   /// matches none never trains, so inference passes no rules.
   void allocate(std::span<const GroupRule> rules);
 
+  /// The precision that the parameters with this prefix are used in, as `precision` names it.
+  std::string precision_name(std::string_view prefix = "") const;
+
   Device& device() const { return device_; }
   std::deque<Parameter>& all() { return all_; }
   const std::deque<Parameter>& all() const { return all_; }
@@ -119,6 +122,10 @@ class Scope {
   std::vector<Parameter*> parameters() const;
   /// Whether any of its parameters is being trained now.
   bool has_gradients() const;
+
+  /// Makes int8 a CPU's default for the large matrices that have been declared so far. That is for
+  /// a model whose scores have been shown to bear it.
+  void prefer_int8() const;
 
   /// These do to each parameter what Parameter's methods do.
   void initialize(uint64_t seed) const;

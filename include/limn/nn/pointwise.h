@@ -16,5 +16,7 @@ Value activate(Tape& tape, const Value& input, ops::ActivationFunction function)
 Value gelu(Tape& tape, const Value& input);
 Value sigmoid(Tape& tape, const Value& input);
 Value tanh(Tape& tape, const Value& input);
+/// From [rows, 2 n] to [rows, n]: the SiLU of each row's first half, times its second half.
+Value swiglu(Tape& tape, const Value& input);
 
 }  // namespace limn::nn

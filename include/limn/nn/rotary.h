@@ -21,7 +21,8 @@ class RotaryAngles {
   std::vector<double> frequencies_;
 };
 
-/// Without `angles`, it returns the input.
-Value rotate(Tape& tape, const Value& input, const Tensor& angles);
+/// Turns the first `columns` of each row in place, so nothing else may use `input`. Without
+/// `angles`, it returns the input.
+Value rotate(Tape& tape, const Value& input, int64_t columns, const Tensor& angles);
 
 }  // namespace limn::nn

@@ -65,6 +65,12 @@ class Tape {
   void add_copy_of_gradient(const Value& input, const Tensor& gradient);
   /// The gradient of `value` so far, for a layer that adds to only a part of it. It starts at zero.
   const Temporary& gradient_of(const Value& value);
+  /// For an op that can either write a gradient or add to it, which saves a pass.
+  struct Destination {
+    Temporary tensor;
+    bool add = false;
+  };
+  Destination destination_for(const Value& input);
 
   /// Runs the recorded steps in reverse, letting go of each one's activations as it passes.
   /// `after_parameters` is called after each step that has any.

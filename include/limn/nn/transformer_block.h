@@ -5,7 +5,7 @@
 #include <string>
 
 #include "limn/nn/attention.h"
-#include "limn/nn/key_value_cache.h"
+
 #include "limn/nn/norms.h"
 
 namespace limn::nn {
@@ -18,11 +18,11 @@ class TransformerBlock {
   /// out of the block.
   struct Names {
     std::string self_norm;
-    MultiHeadAttention::Names self_attention;
+    AttentionNames self_attention;
     std::string cross_norm;
-    MultiHeadAttention::Names cross_attention;
+    AttentionNames cross_attention;
     std::string feedforward_norm;
-    std::string gate;  ///< Its activated output multiplies `expand`'s, as in SwiGLU.
+    std::string gate;  ///< With it, the activation is SwiGLU.
     std::string expand;
     std::string contract;
     /// The whole names of two LayerScale gains.
@@ -34,7 +34,7 @@ class TransformerBlock {
     int64_t width = 0;
     int64_t heads = 0;
     int64_t feedforward_size = 0;
-    std::optional<ops::ActivationFunction> activation;  ///< ReLU, unless this is set.
+    std::optional<ops::ActivationFunction> activation;  ///< ReLU, unless this or a gate is set.
     int64_t kv_heads = heads;
     bool has_bias = true;
     bool rms_norm = false;
@@ -44,19 +44,9 @@ class TransformerBlock {
   };
   static constexpr uint32_t kDropoutSites = 3;
 
-  /// Says how the input's rows form sequences. Unless `sequence_rows` or `cache` is set, each
-  /// `length` rows in a row are one sequence.
   struct Context {
-    int64_t length = 1;
-    /// For packed sequences, int32 [sequences x length]: the row at each position of each.
-    Tensor sequence_rows;
-    AttentionMask mask;
-    Tensor angles;  ///< For rotary position embedding.
-    /// For decoding: the earlier tokens' keys and values.
-    KeyValueCache* cache = nullptr;
-    int64_t cache_layer = 0;
-    KeyValues source;  ///< What `project_source` gave, for cross-attention.
-    AttentionMask source_mask;
+    SelfAttention::Context self;
+    CrossAttention::Source source;
     Tensor row_ids;  ///< For dropout.
   };
 
@@ -64,27 +54,24 @@ class TransformerBlock {
 
   /// The cross-attention's keys and values, from an encoder's rows, `length` for each source.
   KeyValues project_source(Tape& tape, const Value& rows, int64_t length) const {
-    return cross_attention_.value().project_keys_and_values(tape, rows, length);
+    return cross_attention_.value().project(tape, rows, length);
   }
-  /// The result comes with the cross-attention's weights, if there are any.
-  Attended operator()(Tape& tape, Value x, const Context& context) const;
+  void operator()(Tape& tape, ResidualStream& stream, const Context& context) const;
 
  private:
-  KeyValues own_keys_and_values(Tape& tape, const Value& x, const Context& context) const;
-
   Value feedforward(Tape& tape, const Value& x) const;
 
   Options options_;
+  bool is_gated_;
   LayerNorm self_norm_;
-  MultiHeadAttention self_attention_;
+  SelfAttention self_attention_;
   std::optional<LayerNorm> cross_norm_;
-  std::optional<MultiHeadAttention> cross_attention_;
+  std::optional<CrossAttention> cross_attention_;
   LayerNorm feedforward_norm_;
-  std::optional<Linear> gate_;
-  Linear expand_;
+  Linear expand_;  ///< After the gate, if there is one.
   Linear contract_;
-  std::optional<LayerScale> attention_scale_;
-  std::optional<LayerScale> feedforward_scale_;
+  Parameter* attention_scale_;
+  Parameter* feedforward_scale_;
 };
 
 }  // namespace limn::nn

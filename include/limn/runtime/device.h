@@ -37,7 +37,7 @@ std::unique_ptr<nn::Device> open_device(const DeviceSettings& settings,
 std::unique_ptr<nn::Device> open_gpu(const DeviceSettings& settings, GpuOptions options,
                                      GpuFacts* facts = nullptr);
 std::unique_ptr<nn::Device> open_cpu(const DeviceSettings& settings);
-/// Throws if bf16 was asked for and the device lacks it.
+/// Throws if the device lacks the precision that was asked for.
 void require_precision(const nn::Device& device, const DeviceSettings& settings);
 /// The message for when `which` GPU is needed and cannot be used.
 std::string gpu_refusal(const std::string& which, const std::string& reason);

@@ -9,6 +9,7 @@ struct Cost {
   double operations = 0;
   int64_t scratch_floats = 0;
   int64_t packed_floats = 0;  ///< The packed weights, which are cached if they are used again.
+  bool in_integers = false;
 };
 
 }  // namespace limn::cpu

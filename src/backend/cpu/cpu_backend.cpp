@@ -11,6 +11,7 @@
 
 #include <thread>
 #include "convolutions.h"
+#include "cpu/attention_head.h"
 #include "cpu/kernels.h"
 #include "limn/backend/cpu.h"
 #include "limn/core/container.h"
@@ -92,7 +93,8 @@ class CpuBackend final : public Backend {
     const auto began = std::chrono::steady_clock::now();
     dispatch(op);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
-    timed_->push_back({op, taken.count(), cost_of(op).operations});
+    const Cost cost = cost_of(op);
+    timed_->push_back({op, taken.count(), cost.operations, cost.in_integers});
   }
 
   void dispatch(const ops::Op& op) {
@@ -119,6 +121,12 @@ class CpuBackend final : public Backend {
   }
 
   Cost cost_of(const ops::Op& op) const {
+    // How much a mask saves depends on its values, so masked attention is not counted.
+    if (const auto* attention = std::get_if<ops::Attention>(&op);
+        attention != nullptr && !attention->in.is_masked()) {
+      return {.operations = 4.0 * attention->out.elements() * attention->in.kv_length(),
+              .in_integers = runs_in_integers(*attention)};
+    }
     return std::visit(
         [&](const auto& arguments) -> Cost {
           if constexpr (requires { Products::cost(arguments); }) {
@@ -131,7 +139,8 @@ class CpuBackend final : public Backend {
         op);
   }
 
-  DeviceInfo info_{.name = "cpu", .fuses_max_pool = true};
+  DeviceInfo info_{
+      .name = "cpu", .has_bfloat16_products = has_bfloat16_products(), .fuses_max_pool = true};
   std::thread::id opened_on_ = std::this_thread::get_id();
   int threads_ = omp_get_max_threads();
   PackedWeights weights_;

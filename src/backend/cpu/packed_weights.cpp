@@ -12,7 +12,7 @@ uintptr_t address_of(const void* memory) { return std::bit_cast<uintptr_t>(memor
 }  // namespace
 
 void PackedWeights::declare(const Tensor& weights) {
-  declared_[address_of(weights.data)] = address_of(weights.data) + weights.bytes();
+  declared_[address_of(weights.data)] = address_of(weights.data) + weights.span_bytes();
 }
 
 void PackedWeights::forget(const void* memory) noexcept {
@@ -37,7 +37,7 @@ const float* PackedWeights::get(const Tensor& weights, int layout, int64_t float
   float* packed = spare;
   if (is_declared(weights)) {
     Copy& copy = copies_[{address_of(weights.data), weights.shape[0], layout, floats}];
-    copy.source_bytes = weights.bytes();
+    copy.source_bytes = weights.span_bytes();
     const bool reused = std::exchange(copy.unchanged_since_use, true);
     const bool kept = !copy.packed.empty();
     if (reused || kept) packed = copy.packed.take(floats);
@@ -50,7 +50,7 @@ const float* PackedWeights::get(const Tensor& weights, int layout, int64_t float
 bool PackedWeights::is_declared(const Tensor& weights) const {
   const auto after = declared_.upper_bound(address_of(weights.data));
   return after != declared_.begin() &&
-         address_of(weights.data) + weights.bytes() <= std::prev(after)->second;
+         address_of(weights.data) + weights.span_bytes() <= std::prev(after)->second;
 }
 
 }  // namespace limn::cpu

@@ -28,10 +28,10 @@ double best_rate(int tries, const std::function<double()>& work) {
   return best;
 }
 
-double spin_every_thread() {
+double spin_every_thread(double (*spin)()) {
   double operations = 0;
 #pragma omp parallel reduction(+ : operations)
-  operations += spin_multipliers();
+  operations += spin();
   return operations;
 }
 
@@ -58,11 +58,14 @@ Peak measure_peak() {
     run(ops::SumSquares{.in = array, .out = {&sum, DType::kFloat32, {1}}});
     return static_cast<double>(array.bytes());
   };
-  return {.processor = fmt::format("{}, {} x {}", processor_name(), omp_get_max_threads(),
-                                   instruction_set().name),
-          .operations_per_second = best_rate(200, spin_every_thread),
-          .bytes_per_second = best_rate(20, read),
-          .cache_bytes = cache};
+  return {
+      .processor = fmt::format("{}, {} x {}", processor_name(), omp_get_max_threads(),
+                               instruction_set().name),
+      .operations_per_second = best_rate(200, std::bind_front(spin_every_thread, spin_multipliers)),
+      .integer_operations_per_second =
+          best_rate(100, std::bind_front(spin_every_thread, spin_integer_multipliers)),
+      .bytes_per_second = best_rate(20, read),
+      .cache_bytes = cache};
 }
 
 }  // namespace limn::cpu

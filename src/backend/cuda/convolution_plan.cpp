@@ -6,15 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "limn/core/error.h"
-
 namespace limn::cuda {
 namespace {
 
 using Pass = ConvolutionProblem::Pass;
-
-/// Declaring a smaller alignment would rule out every tensor-core engine.
-constexpr int64_t kAlignment = 16;
 
 /// The tensors after kBias are virtual: they exist only inside a fused kernel.
 enum TensorId : int64_t { kInput = 1, kFilter, kOutput, kBias, kProduct, kBiased };
@@ -25,13 +20,12 @@ Descriptor describe_tensor(TensorId id, DType type, const Shape& nhwc) {
   const int64_t width = nhwc[2];
   const int64_t channels = nhwc[3];
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-           type == DType::kBFloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(type))
       .set_integers(CUDNN_ATTR_TENSOR_DIMENSIONS, {nhwc[0], channels, height, width})
       .set_integers(CUDNN_ATTR_TENSOR_STRIDES,
                     {height * width * channels, 1, width * channels, channels})
       .set_integers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-      .set_integers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignment})
+      .set_integers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kCudnnAlignment})
       .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, id > kBias)
       .finalize();
 }
@@ -121,15 +115,6 @@ std::vector<Descriptor> describe_operations(const ConvolutionProblem& problem) {
   return operations;
 }
 
-/// Returns the engine configurations that cuDNN's heuristic proposes, best first.
-std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristic.set_parts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
-      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-  if (!heuristic.try_finalize()) return {};
-  return heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-}
-
 bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool autotune) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
@@ -185,12 +170,10 @@ std::vector<ConvolutionPlan> ConvolutionPlan::find(cudnnHandle_t handle,
           })) {
         continue;
       }
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
-          .set_parts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});
-      if (!plan.try_finalize()) continue;
+      const std::optional<Descriptor> plan = try_plan(handle, configuration);
+      if (!plan) continue;
       const ConvolutionPlan found(
-          plan, std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0, denied);
+          *plan, std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0, denied);
       if (found.workspace_bytes() > search.workspace_limit) {
         if (denied == 0) denied = found.workspace_bytes();
       } else if (++suitable > search.skipped) {
@@ -204,20 +187,12 @@ std::vector<ConvolutionPlan> ConvolutionPlan::find(cudnnHandle_t handle,
 
 cudnnStatus_t ConvolutionPlan::execute(cudnnHandle_t handle, const ConvolutionData& data,
                                        void* workspace) const {
-  const std::array<int64_t, 4> ids{kInput, kFilter, kOutput, kBias};
-  const std::array<void*, 4> pointers{data.input, data.filter, data.output, data.bias};
-  for (const void* pointer : pointers) {
-    if (reinterpret_cast<uintptr_t>(pointer) % kAlignment != 0) {
-      throw Error("a convolution's tensors must be aligned to 16 bytes");
-    }
-  }
-  const int64_t count = data.bias != nullptr ? 4 : 3;
-  Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  arguments.set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids.data())
-      .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, pointers.data())
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
-      .finalize();
-  return cudnnBackendExecute(handle, plan_.get(), arguments.get());
+  PlanArguments arguments;
+  arguments.add(kInput, data.input);
+  arguments.add(kFilter, data.filter);
+  arguments.add(kOutput, data.output);
+  if (data.bias != nullptr) arguments.add(kBias, data.bias);
+  return arguments.execute(handle, plan_, workspace);
 }
 
 }  // namespace limn::cuda

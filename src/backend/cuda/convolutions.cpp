@@ -158,7 +158,7 @@ const Convolutions::Plans& Convolutions::require_plans(const ConvolutionProblem&
       "images at once, {}or another version of cuDNN 9 (CUDNN_LOGLEVEL_DBG=2 "
       "CUDNN_LOGDEST_DBG=stderr shows its reasons)",
       cudnnGetVersion(), describe_bytes(first_search_.workspace_limit),
-      problem.type == DType::kBFloat16 ? "``precision`` fp32, " : ""));
+      problem.type != DType::kFloat32 ? "``precision`` fp32, " : ""));
 }
 
 /// Returns false if the plans failed and were replaced, in which case the op must start again.

@@ -41,6 +41,7 @@ class Convolutions {
   /// cuDNN's JSON description of the card, from which it can plan on a machine without that card.
   /// It is empty before cuDNN 9.8.
   std::string device_profile() const;
+  cudnnHandle_t handle() const { return handle_.get(); }
   size_t cached_problems() const { return choices_.size(); }
 
  private:

@@ -81,8 +81,9 @@ std::unique_ptr<CudaBackend> CudaBackend::open(GpuOptions options, GpuFacts& fac
   Failures failures(options, info.name);
   return failures.guard(called("starting"), [&] {
     facts.free_with_context = failures.free_bytes();
-    std::unique_ptr<CudaBackend> backend(new CudaBackend(
-        options, info, workspace_limit(*facts.free_with_context, facts.total_bytes)));
+    std::unique_ptr<CudaBackend> backend(
+        new CudaBackend(options, info, facts.capability,
+                        workspace_limit(*facts.free_with_context, facts.total_bytes)));
     facts.free_with_handles = backend->free_bytes();
     Stream& stream = backend->stream();
     cuda::run(stream, ops::Fill{.out = {stream.scratch<float>(1), DType::kFloat32, {1}}});
@@ -93,10 +94,12 @@ std::unique_ptr<CudaBackend> CudaBackend::open(GpuOptions options, GpuFacts& fac
   });
 }
 
-CudaBackend::CudaBackend(const GpuOptions& options, DeviceInfo info, size_t workspace_limit)
+CudaBackend::CudaBackend(const GpuOptions& options, DeviceInfo info, int capability,
+                         size_t workspace_limit)
     : options_(options),
       info_(std::move(info)),
-      convolutions_(stream_, options_, workspace_limit) {}
+      convolutions_(stream_, options_, workspace_limit),
+      attentions_(stream_, convolutions_.handle(), options_, capability, workspace_limit) {}
 
 // Queued work may still use the members' memory. A destructor cannot report a failure.
 CudaBackend::~CudaBackend() { cudaStreamSynchronize(stream_.get()); }
@@ -174,12 +177,12 @@ size_t CudaBackend::free_bytes() {
 }
 
 size_t CudaBackend::workspace_bytes(const ops::Op& op) {
-  if (const auto* attention = std::get_if<ops::Attention>(&op))
-    return attention->weights ? 0 : attention->weights_shape().elements() * sizeof(float);
   const auto ask = [&](const auto& arguments) -> size_t {
     // Our other kernels and cuBLASLt need no more than the stream's initial scratch memory.
     if constexpr (requires { convolutions_.workspace_bytes(arguments); }) {
       return convolutions_.workspace_bytes(arguments);
+    } else if constexpr (requires { attentions_.workspace_bytes(arguments); }) {
+      return attentions_.workspace_bytes(arguments);
     }
     return 0;
   };
@@ -217,6 +220,8 @@ void CudaBackend::dispatch(const ops::Op& op) {
           products_.run(arguments);
         } else if constexpr (requires { convolutions_.run(arguments); }) {
           convolutions_.run(arguments);
+        } else if constexpr (requires { attentions_.run(arguments); }) {
+          attentions_.run(arguments);
         } else {
           cuda::run(stream_, arguments);
         }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "backend/cuda/attentions.h"
 #include "backend/cuda/convolutions.h"
 #include "backend/cuda/failures.h"
 #include "backend/cuda/products.h"
@@ -40,9 +41,10 @@ class CudaBackend final : public Backend {
   void reserve(const Demands& demands) override;
 
   Stream& stream() { return stream_; }
+  Attentions& attentions() { return attentions_; }
 
  private:
-  CudaBackend(const GpuOptions& options, DeviceInfo info, size_t workspace_limit);
+  CudaBackend(const GpuOptions& options, DeviceInfo info, int capability, size_t workspace_limit);
   void execute(const ops::Op& op) override;
   void dispatch(const ops::Op& op);
 
@@ -52,6 +54,7 @@ class CudaBackend final : public Backend {
   Stream stream_;
   Products products_{stream_, options_};
   Convolutions convolutions_;
+  Attentions attentions_;
   Uploader uploader_{stream_};
   std::optional<std::vector<std::pair<ops::Op, Stopwatch>>> timed_;
 };

@@ -1,4 +1,5 @@
 #include "backend/cuda/cudnn_descriptor.h"
+#include "limn/core/error.h"
 
 #include <fmt/format.h>
 
@@ -52,6 +53,11 @@ std::vector<cudnnBackendDescriptor_t> handles(const std::vector<Descriptor>& des
 
 void check(cudnnStatus_t status, std::string_view action) {
   if (status != CUDNN_STATUS_SUCCESS) fail(action, describe(status), likely_cause(status));
+}
+
+cudnnDataType_t cudnn_type(DType real) {
+  if (real == DType::kFloat32) return CUDNN_DATA_FLOAT;
+  return real == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
 }
 
 bool lacks_resources(cudnnStatus_t status) {
@@ -115,6 +121,39 @@ std::vector<Descriptor> Descriptor::parts(Attribute name, cudnnBackendDescriptor
   const int64_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, handles(found).data());
   found.erase(found.begin() + std::min(count, most), found.end());
   return found;
+}
+
+std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristic.set_parts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+  if (!heuristic.try_finalize()) return {};
+  return heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+}
+
+std::optional<Descriptor> try_plan(cudnnHandle_t handle, const Descriptor& configuration) {
+  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
+      .set_parts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});
+  return plan.try_finalize() ? std::optional(plan) : std::nullopt;
+}
+
+void PlanArguments::add(int64_t id, const void* address) {
+  if (reinterpret_cast<uintptr_t>(address) % kCudnnAlignment != 0)
+    throw Error("cuDNN's tensors must be aligned to 16 bytes");
+  ids_.push_back(id);
+  addresses_.push_back(address);
+}
+
+cudnnStatus_t PlanArguments::execute(cudnnHandle_t handle, const Descriptor& plan,
+                                     void* workspace) const {
+  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  pack.set_integers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_)
+      .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(addresses_),
+                 addresses_.data())
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
+      .finalize();
+  return cudnnBackendExecute(handle, plan.get(), pack.get());
 }
 
 std::vector<cudnnBackendNumericalNote_t> numerical_notes(cudnnBackendDescriptor_t configuration) {

@@ -5,12 +5,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
+
+#include "limn/core/tensor.h"
 
 namespace limn::cuda {
 
 void check(cudnnStatus_t status, std::string_view action);
+
+/// Declaring a smaller alignment would rule out every tensor-core engine.
+constexpr int64_t kCudnnAlignment = 16;
+
+cudnnDataType_t cudnn_type(DType real);
 
 /// Whether memory or a part of cuDNN is missing. Falling back to a slower engine would hide that,
 /// and make the choice differ from run to run.
@@ -47,6 +55,23 @@ class Descriptor {
  private:
   std::vector<Descriptor> referents_;
   std::shared_ptr<void> handle_;
+};
+
+/// Returns the engine configurations that cuDNN's heuristic proposes, best first.
+std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode);
+/// Returns nothing if the engine cannot run the graph.
+std::optional<Descriptor> try_plan(cudnnHandle_t handle, const Descriptor& configuration);
+
+/// The addresses of a plan's tensors, which cuDNN calls a variant pack.
+class PlanArguments {
+ public:
+  void add(int64_t id, const void* address);
+  [[nodiscard]] cudnnStatus_t execute(cudnnHandle_t handle, const Descriptor& plan,
+                                      void* workspace) const;
+
+ private:
+  std::vector<int64_t> ids_;
+  std::vector<const void*> addresses_;
 };
 
 /// What cuDNN says about the arithmetic of an engine configuration.

@@ -51,7 +51,8 @@ bool is_refusal(cublasStatus_t status) {
 /// The alignment is capped at kFullAlignment, so that the choice of algorithm, and with it the
 /// rounding, does not depend on where a tensor happens to lie.
 uint32_t alignment_of(const Tensor& tensor) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) | kFullAlignment;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) |
+                            tensor.stride * size_of(tensor.type) | kFullAlignment;
   return address & -address;
 }
 
@@ -69,11 +70,13 @@ void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttribut
 }
 
 auto make_layout(const Tensor& matrix) {
-  const cudaDataType type = matrix.type == DType::kBFloat16 ? CUDA_R_16BF : CUDA_R_32F;
+  const cudaDataType type = matrix.type == DType::kBFloat16  ? CUDA_R_16BF
+                            : matrix.type == DType::kFloat16 ? CUDA_R_16F
+                                                             : CUDA_R_32F;
   cublasLtMatrixLayout_t layout = nullptr;
-  check(
-      cublasLtMatrixLayoutCreate(&layout, type, matrix.columns(), matrix.rows(), matrix.columns()),
-      "cublasLtMatrixLayoutCreate");
+  check(cublasLtMatrixLayoutCreate(&layout, type, matrix.columns(), matrix.rows(),
+                                   matrix.row_stride()),
+        "cublasLtMatrixLayoutCreate");
   return Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>(layout);
 }
 
@@ -119,7 +122,8 @@ Products::Products(Stream& stream, const GpuOptions& options, size_t capacity)
 }
 
 void Products::run(const ops::Gemm& op) {
-  if (op.a.type != op.b.type) throw std::logic_error("only a CPU widens a product's weights");
+  if (op.a.type != op.b.type || op.precision != ops::ProductPrecision::kExact)
+    throw std::logic_error("only a CPU widens or rounds a product's weights");
   if (op.bias && alignment_of(op.bias) == kFullAlignment && try_run(op, true)) return;
   if (try_run(op, false)) {
     if (op.bias) run_epilogue(stream_, op.out, op.bias, false);
@@ -162,8 +166,8 @@ void Products::run_first(Plan& plan, const ops::Gemm& op) {
 void Products::keep_fastest(Plan& plan, const ops::Gemm& op) {
   // Timing runs must not accumulate into the real output, so they get a spare one. If that would be
   // large, the heuristic's choice is kept.
-  if (op.add && op.out.bytes() > kWorkspaceBytes) return;
-  const DeviceMemory spare = op.add ? allocate_device_memory(op.out.bytes()) : nullptr;
+  if (op.add && op.out.span_bytes() > kWorkspaceBytes) return;
+  const DeviceMemory spare = op.add ? allocate_device_memory(op.out.span_bytes()) : nullptr;
   void* out = spare ? spare.get() : op.out.data;
   for (size_t i = plan.algorithms.size(); i-- > 0;) {
     if (is_refusal(multiply(plan, i, op, out))) plan.algorithms.erase(plan.algorithms.begin() + i);
@@ -177,9 +181,8 @@ void Products::keep_fastest(Plan& plan, const ops::Gemm& op) {
 
 cublasStatus_t Products::multiply(const Plan& plan, size_t algorithm, const ops::Gemm& op,
                                   void* out) {
-  const float alpha = 1;
   const float beta = op.add ? 1 : 0;
-  return cublasLtMatmul(handle_.get(), plan.description.get(), &alpha, op.b.data, plan.b.get(),
+  return cublasLtMatmul(handle_.get(), plan.description.get(), &op.scale, op.b.data, plan.b.get(),
                         op.a.data, plan.a.get(), &beta, op.out.data, plan.out.get(), out,
                         plan.out.get(), &plan.algorithms[algorithm],
                         stream_.scratch(kWorkspaceBytes), kWorkspaceBytes, stream_.get());
@@ -196,7 +199,10 @@ Products::Plan& Products::plan_for(const ops::Gemm& op, bool fuse_bias) {
                 alignment_of(op.a),
                 alignment_of(op.b),
                 alignment_of(op.out),
-                fuse_bias};
+                fuse_bias,
+                op.a.stride,
+                op.b.stride,
+                op.out.stride};
   if (Plan* known = plans_.find(key)) return *known;
   Plan plan = make_plan(op, fuse_bias);
   plan.key = key;

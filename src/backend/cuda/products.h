@@ -29,7 +29,7 @@ class Products {
   size_t cached_plans() const { return plans_.size(); }
 
  private:
-  using Key = std::array<int64_t, 11>;
+  using Key = std::array<int64_t, 14>;
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
   using Description = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
 

@@ -11,6 +11,7 @@ namespace {
 void for_each_column(auto& rows, const auto& visit) {
   visit("images", rows.images);
   visit("words", rows.words);
+  visit("word_images", rows.word_images);
   visit("row_ids", rows.row_ids);
   visit("output_rows", rows.output_rows);
   visit("output_ids", rows.output_ids);
@@ -20,6 +21,8 @@ void for_each_column(auto& rows, const auto& visit) {
   visit("output_captions", rows.output_captions);
   visit("output_positions", rows.output_positions);
   visit("caption_rows", rows.caption_rows);
+  visit("output_places", rows.output_places);
+  visit("caption_lengths", rows.caption_lengths);
 }
 
 }  // namespace
@@ -37,6 +40,7 @@ PackedCaptions pack_captions(std::span<const TargetRow> targets, const SpecialTo
   packed.step_rows.push_back(count);
   for (const TargetRow& caption : captions) {
     packed.images.push_back(caption.source);
+    packed.caption_lengths.push_back(length_of(caption) + 1);
     packed.row_ids.push_back(ops::kNone - 1 - caption.id);
   }
 
@@ -49,6 +53,8 @@ PackedCaptions pack_captions(std::span<const TargetRow> targets, const SpecialTo
       const TargetRow& caption = captions[rows];
       const int32_t end = caption.ended ? special.eos : ops::kNone;
       packed.caption_rows[rows * (last + 1) + position] = std::ssize(packed.targets);
+      packed.output_places.push_back(rows * (last + 1) + position);
+      packed.word_images.push_back(caption.source);
       packed.output_rows.push_back(std::ssize(packed.row_ids));
       packed.row_ids.push_back(int64_t{caption.id} * (max_length + 1) + position);
       packed.words.push_back(position > 0 ? caption.tokens[position - 1] : special.bos);
@@ -61,15 +67,16 @@ PackedCaptions pack_captions(std::span<const TargetRow> targets, const SpecialTo
       packed.weights.push_back(caption.weight);
     }
     if (device.pads_sequences) packed.words.insert(packed.words.end(), count - rows, ops::kNone);
+    packed.word_images.resize(packed.words.size(), ops::kNone);
     packed.row_ids.resize(count + packed.words.size(), ops::kNone);
     packed.step_rows.push_back(device.pads_sequences ? count : rows);
   }
 
   packed.tokens = std::ssize(packed.targets);
   packed.weights.resize(round_up(packed.tokens, device.tile));
-  for (auto* column :
-       {&packed.output_rows, &packed.output_ids, &packed.output_words, &packed.output_images,
-        &packed.output_captions, &packed.output_positions, &packed.targets}) {
+  for (auto* column : {&packed.output_rows, &packed.output_ids, &packed.output_words,
+                       &packed.output_images, &packed.output_captions, &packed.output_positions,
+                       &packed.output_places, &packed.targets}) {
     column->resize(packed.weights.size(), ops::kNone);
   }
   return packed;

@@ -37,7 +37,7 @@ Llama::Llama(const nn::Scope& scope, const std::string& root, const LlamaSizes& 
   const Block::Options options{.width = s.width,
                                .heads = s.heads,
                                .feedforward_size = s.hidden,
-                               .activation = ops::ActivationFunction::kSilu,
+
                                .kv_heads = s.kv_heads,
                                .has_bias = false,
                                .rms_norm = true,
@@ -61,12 +61,15 @@ nn::Value Llama::embed(nn::Tape& tape, const Tensor& tokens, const nn::Value& im
   return nn::add(tape, embedding_(tape, tokens), nn::gather_rows(tape, image, image_rows));
 }
 
-nn::Value Llama::run_blocks(nn::Tape& tape, nn::Value x, Block::Context context) const {
+nn::ResidualStream Llama::run_blocks(nn::Tape& tape, nn::Value x,
+                                     const nn::SelfAttention::Context& self) const {
+  nn::ResidualStream stream{std::move(x)};
+  Block::Context context{self};
   for (const Block& block : blocks_) {
-    x = block(tape, std::move(x), context).result;
-    ++context.cache_layer;
+    block(tape, stream, context);
+    ++context.self.cache_layer;
   }
-  return x;
+  return stream;
 }
 
 Batch Llama::to_batch(const PackedAnswers& packed) const {
@@ -76,6 +79,8 @@ Batch Llama::to_batch(const PackedAnswers& packed) const {
   batch.add("positions", packed.positions);
   batch.add("sequences", packed.sequences);
   batch.add("sequence_rows", packed.sequence_rows);
+  batch.add("places", packed.places);
+  batch.add("lengths", packed.lengths);
   batch.add("output_rows", packed.output_rows);
   batch.add("targets", packed.targets);
   rotary_.fill(packed.positions,
@@ -88,12 +93,16 @@ Batch Llama::to_batch(const PackedAnswers& packed) const {
 
 Temporary Llama::loss(nn::Tape& tape, const nn::Value& image_rows, const DeviceBatch& answers,
                       int64_t classes, float label_smoothing) const {
-  nn::Value x = run_blocks(tape, embed(tape, answers["tokens"], image_rows, answers["image_rows"]),
-                           {.length = answers.host_values().at(0),
-                            .sequence_rows = answers["sequence_rows"],
-                            .mask = {answers["sequences"], answers["positions"]},
-                            .angles = answers["angles"]});
-  x = last_norm_(tape, nn::gather_rows(tape, x, answers["output_rows"]));
+  nn::Sequences sequences{.length = answers.host_values().at(0),
+                          .of_rows = answers["sequences"],
+                          .positions = answers["positions"],
+                          .rows = answers["sequence_rows"],
+                          .lengths = answers["lengths"]};
+  if (tape.device().info().pads_sequences) sequences.places = answers["places"];
+  nn::ResidualStream stream =
+      run_blocks(tape, embed(tape, answers["tokens"], image_rows, answers["image_rows"]),
+                 {sequences, answers["angles"]});
+  const nn::Value x = nn::gather_rows(tape, last_norm_(tape, stream), answers["output_rows"]);
   return nn::linear_cross_entropy(
       tape, output_, x, {answers["targets"], answers.loss_weights(), classes, label_smoothing});
 }
@@ -109,32 +118,36 @@ class Llama::State final : public DecoderState {
                         .hypotheses = limits.hypotheses,
                         .length = limits.steps,
                         .prompt_tokens = std::ssize(prompts.tokens),
-                        .longest_prompt = prompts.length}) {
-    for (const auto& prompt : encoded.prompts)
-      next_positions_.push_back(static_cast<int32_t>(prompt.size()) - 1);
+                        .longest_prompt = prompts.length}),
+        sources_(encoded.count) {
+    std::vector<int32_t> positions;
+    for (int32_t step = 0; step < limits.steps; ++step) {
+      for (const auto& prompt : encoded.prompts)
+        positions.push_back(static_cast<int32_t>(prompt.size()) - 1 + step);
+    }
+    angles_ = model.rotary_.upload(device, positions);
     // The cache aligns the prompts at their ends, so a token's place there is not its position.
     std::vector<int32_t> places = prompts.positions;
     for (size_t row = 0; row < places.size(); ++row)
-      places[row] += static_cast<int32_t>(prompts.length) - next_positions_[prompts.sequences[row]];
+      places[row] += static_cast<int32_t>(prompts.length) - positions[prompts.sequences[row]];
 
     cache_.begin_prompts(prompts.sequence_rows);
     model.run_blocks(tape_,
                      model.embed(tape_, device.upload(prompts.tokens), encoded.sequence,
                                  device.upload(prompts.image_rows)),
-                     {.mask = {device.upload(prompts.sequences), device.upload(places)},
+                     {.sequences = {.of_rows = device.upload(prompts.sequences),
+                                    .positions = device.upload(places)},
                       .angles = model.rotary_.upload(device, prompts.positions),
                       .cache = &cache_});
   }
 
-  Step step(const Tensor& tokens) override {
-    std::vector<int32_t> positions;
-    for (int32_t& next : next_positions_)
-      positions.insert(positions.end(), tokens.elements() / next_positions_.size(), next++);
-    cache_.begin_token(tokens.elements());
-    const Temporary angles = model_.rotary_.upload(tape_.device(), positions);
-    const nn::Value x = model_.run_blocks(tape_, model_.embedding_(tape_, tokens),
-                                          {.angles = angles, .cache = &cache_});
-    return {model_.output_(tape_, model_.last_norm_(tape_, x))};
+  Step step(const NextTokens& next) override {
+    cache_.begin_token(next.tokens.elements());
+    const nn::Value of_sources({angles_.slice(sources_ * steps_taken_++, sources_)});
+    const nn::Value angles = reorder_rows(tape_.device(), of_sources, next.sources);
+    nn::ResidualStream stream = model_.run_blocks(tape_, model_.embedding_(tape_, next.tokens),
+                                                  {.angles = angles.tensor(), .cache = &cache_});
+    return {model_.output_(tape_, model_.last_norm_(tape_, stream))};
   }
 
   void reorder(const Tensor& parents) override { cache_.reorder(parents); }
@@ -143,7 +156,9 @@ class Llama::State final : public DecoderState {
   const Llama& model_;
   nn::Tape tape_;
   nn::KeyValueCache cache_;
-  std::vector<int32_t> next_positions_;  ///< For each source.
+  int64_t sources_;
+  Temporary angles_;  ///< For each step, a row for each source.
+  int64_t steps_taken_ = 0;
 };
 
 std::unique_ptr<DecoderState> Llama::start(nn::Device& device, const Encoded& encoded,

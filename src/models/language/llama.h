@@ -2,6 +2,7 @@
 // grouped-query attention and SwiGLU. Some rows of its input come from an encoder.
 #pragma once
 
+#include "limn/nn/rotary.h"
 #include "limn/nn/transformer_block.h"
 #include "prompt_packing.h"
 
@@ -41,7 +42,8 @@ class Llama {
 
   nn::Value embed(nn::Tape& tape, const Tensor& tokens, const nn::Value& image,
                   const Tensor& image_rows) const;
-  nn::Value run_blocks(nn::Tape& tape, nn::Value x, nn::TransformerBlock::Context context) const;
+  nn::ResidualStream run_blocks(nn::Tape& tape, nn::Value x,
+                                const nn::SelfAttention::Context& self) const;
 
   LlamaSizes sizes_;
   nn::RotaryAngles rotary_;

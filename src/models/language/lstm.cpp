@@ -45,8 +45,8 @@ class LstmDecoder final : public Decoder {
     advance(inference, images.pooled, first);
     return std::make_unique<RecurrentState>(
         device, std::move(first),
-        [this](nn::Tape& tape, const Tensor& tokens, std::vector<nn::Value>& state) {
-          return DecoderState::Step{logits(tape, advance(tape, embed(tape, tokens), state))};
+        [this](nn::Tape& tape, const NextTokens& next, std::vector<nn::Value>& state) {
+          return DecoderState::Step{logits(tape, advance(tape, embed(tape, next.tokens), state))};
         });
   }
 
@@ -54,7 +54,8 @@ class LstmDecoder final : public Decoder {
   /// `state` has each layer's hidden state and then its cell.
   nn::Value advance(nn::Tape& tape, nn::Value x, std::vector<nn::Value>& state) const {
     for (size_t i = 0; i < layers_.size(); ++i) {
-      const nn::Lstm::State next = layers_[i].step(tape, x, {state[2 * i], state[2 * i + 1]});
+      const nn::Lstm::State next =
+          layers_[i].step(tape.device(), x, {state[2 * i], state[2 * i + 1]});
       x = state[2 * i] = next.hidden;
       state[2 * i + 1] = next.cell;
     }

@@ -19,7 +19,7 @@ int32_t add_row(TokenRows& rows, int32_t token, int32_t image_row, int64_t posit
 /// A GPU replays a graph for each shape, so it gains from having only a few.
 void pad(PackedAnswers& packed, const DeviceInfo& device) {
   const int64_t rows = round_up(std::ssize(packed.tokens), device.tile);
-  for (auto* column : {&packed.tokens, &packed.image_rows, &packed.sequences})
+  for (auto* column : {&packed.tokens, &packed.image_rows, &packed.sequences, &packed.places})
     column->resize(rows, ops::kNone);
   packed.positions.resize(rows);
   packed.weights.resize(round_up(packed.target_count, device.tile));
@@ -68,7 +68,11 @@ PackedAnswers pack_answers(std::span<const Answer> answers, int64_t rows_per_sou
       ++position;
     }
     if (target.ended) predict(eos);
+    packed.lengths.push_back(static_cast<int32_t>(position));
   }
+  for (size_t row = 0; row < packed.tokens.size(); ++row)
+    packed.places.push_back(
+        static_cast<int32_t>(packed.sequences[row] * packed.length + packed.positions[row]));
   packed.target_count = std::ssize(packed.targets);
   pad(packed, device);
   return packed;

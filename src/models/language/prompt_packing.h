@@ -24,6 +24,8 @@ struct Answer {
 };
 
 struct PackedAnswers : TokenRows {
+  std::vector<int32_t> places;       ///< Each row's place in `sequence_rows`, in its own sequence.
+  std::vector<int32_t> lengths;      ///< Of each sequence.
   std::vector<int32_t> output_rows;  ///< The rows that predict a token.
   std::vector<int32_t> targets;
   std::vector<float> weights;

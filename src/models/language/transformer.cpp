@@ -17,8 +17,8 @@ using Block = nn::TransformerBlock;
 
 Block::Names names_in(const std::string& in) {
   const auto attention = [](const std::string& prefix) {
-    return nn::MultiHeadAttention::Names{prefix + "query.", prefix + "key.", prefix + "value.",
-                                         prefix + "output."};
+    return nn::AttentionNames{prefix + "query.", prefix + "key.", prefix + "value.",
+                              prefix + "output."};
   };
   return {.self_norm = in + "self_norm.",
           .self_attention = attention(in + "self_attention."),
@@ -52,17 +52,21 @@ class TransformerDecoder final : public Decoder {
     nn::Value x = embed(tape, captions.output_words, captions.output_ids);
     x = nn::add(tape, x, positions_(tape, captions.output_positions));
     x = nn::add(tape, x, nn::gather_rows(tape, images.pooled, captions.output_images));
+    nn::Sequences sequences{.length = std::ssize(captions.step_rows) - 1,
+                            .of_rows = captions.output_captions,
+                            .positions = captions.output_positions,
+                            .rows = captions.caption_rows,
+                            .lengths = captions.caption_lengths};
+    if (tape.device().info().pads_sequences) sequences.places = captions.output_places;
+    nn::ResidualStream stream{x};
     for (const Block& block : blocks_) {
-      const Block::Context context{
-          .length = std::ssize(captions.step_rows) - 1,
-          .sequence_rows = captions.caption_rows,
-          .mask = {captions.output_captions, captions.output_positions},
-          .source = block.project_source(tape, images.sequence, images.length),
-          .source_mask = {captions.output_images},
-          .row_ids = captions.output_ids};
-      x = block(tape, std::move(x), context).result;
+      const nn::KeyValues grid = block.project_source(tape, images.sequence, images.length);
+      block(tape, stream,
+            {.self = {sequences},
+             .source = {grid, captions.output_images, captions.images},
+             .row_ids = captions.output_ids});
     }
-    return last_norm_(tape, x);
+    return last_norm_(tape, stream);
   }
 
   std::unique_ptr<DecoderState> start(nn::Device& device, const Encoded& images,
@@ -84,27 +88,30 @@ class TransformerDecoder final : public Decoder {
         grids_.push_back(block.project_source(tape_, images.sequence, images.length));
     }
 
-    Step step(const Tensor& tokens) override {
+    Step step(const NextTokens& next) override {
       const nn::Value words =
-          decoder_.positions_.add_entry(tape_, decoder_.embed(tape_, tokens), position_++);
-      cache_.begin_token(tokens.elements());
-      nn::Attended x{nn::add(tape_, words, images_)};
-      for (int64_t i = 0; i < std::ssize(grids_); ++i)
-        x = decoder_.blocks_[i](tape_, x.result,
-                                {.cache = &cache_, .cache_layer = i, .source = grids_[i]});
-      return {decoder_.logits(tape_, decoder_.last_norm_(tape_, x.result)), x.weights};
+          decoder_.positions_.add_entry(tape_, decoder_.embed(tape_, next.tokens), position_++);
+      cache_.begin_token(next.tokens.elements());
+      nn::ResidualStream stream{words, nn::gather_rows(tape_, images_, next.sources)};
+      Temporary weights;
+      for (int64_t i = 0; i < std::ssize(grids_); ++i) {
+        const nn::CrossAttention::Source grid{
+            .memory = grids_[i],
+            .of_rows = next.sources,
+            .weights = i + 1 == std::ssize(grids_) ? &weights : nullptr};
+        decoder_.blocks_[i](tape_, stream,
+                            {.self = {.cache = &cache_, .cache_layer = i}, .source = grid});
+      }
+      return {decoder_.logits(tape_, decoder_.last_norm_(tape_, stream)), weights};
     }
 
-    void reorder(const Tensor& parents) override {
-      cache_.reorder(parents);
-      images_ = reorder_rows(tape_.device(), images_, parents);
-    }
+    void reorder(const Tensor& parents) override { cache_.reorder(parents); }
 
    private:
     const TransformerDecoder& decoder_;
     nn::Tape tape_;
     nn::KeyValueCache cache_;
-    nn::Value images_;                  ///< Each hypothesis's image vector.
+    nn::Value images_;                  ///< Each image's vector.
     std::vector<nn::KeyValues> grids_;  ///< For each block. An image's hypotheses share its rows.
     int64_t position_ = 0;
   };

@@ -45,7 +45,9 @@ class SmolVlm final : public Model, FeatureExtractor {
                                         adapted_encoder_scale())},
                 .preprocessing =
                     fmt::format("{} {} {}", config.image_size, fmt::join(sizes_.pixels.mean, " "),
-                                fmt::join(sizes_.pixels.deviation, " "))} {}
+                                fmt::join(sizes_.pixels.deviation, " "))} {
+    nn::Scope(parameters(), "").prefer_int8();
+  }
 
   Batch collate_sources(std::span<const Example> examples,
                         const Augmentation& augmentation) const override {

@@ -47,17 +47,13 @@ class AttentionPool {
     nn::Device& device = tape.device();
     const int64_t cells = sizes_.side * sizes_.side;
     const int64_t width = sizes_.width;
-    // One matrix stacks the projections of the queries, the keys and the values.
-    const auto part = [&](const nn::Value& all, int64_t index) {
-      return nn::slice_columns(tape, all, index * width, width);
-    };
     const nn::Value probes = probe_(
         tape, nn::Value(device.zeros(device.precision(), {tokens.shape()[0] / cells, width})));
-    const nn::Value queries = part(stacked_(tape, probes), 0);
-    const nn::Value projected = stacked_(tape, tokens);
-    const nn::Value pooled = output_(
-        tape,
-        nn::attend(tape, queries, {part(projected, 1), part(projected, 2), cells}, sizes_.heads));
+    // One matrix stacks the projections of the queries, the keys and the values.
+    const nn::Value queries = nn::slice_columns(tape, stacked_(tape, probes), 0, width);
+    const nn::Value memory = nn::slice_columns(tape, stacked_(tape, tokens), width, 2 * width);
+    const nn::Value pooled =
+        output_(tape, nn::attend(tape, queries, {memory, cells}, sizes_.heads));
     const nn::Value hidden = nn::activate(tape, expand_(tape, norm_(tape, pooled)), kActivation);
     return nn::add(tape, pooled, contract_(tape, hidden));
   }
@@ -78,7 +74,9 @@ class SiglipEncoder final : public Encoder {
       : scope_(scope),
         sizes_(sizes),
         tower_(scope, root, sizes),
-        pool_(scope, root + "head.", sizes) {}
+        pool_(scope, root + "head.", sizes) {
+    scope.prefer_int8();
+  }
 
   Sizes sizes() const override { return {sizes_.width, sizes_.side, sizes_.width}; }
 
@@ -169,12 +167,8 @@ EncoderSpec make_random(const std::string& /*name*/, double width, int crop_size
 
 SiglipTower::SiglipTower(const nn::Scope& scope, const std::string& root, const SiglipSizes& s)
     : cells_(s.side * s.side),
-      patches_(scope, root + kPatches,
-               {.inputs = 3,
-                .outputs = s.width,
-                .window = s.patch,
-                .params = {static_cast<int>(s.patch)},
-                .padded_inputs = scope.device().info().image_channels}),
+      width_(s.width),
+      patches_(scope, root + kPatches, s.patch, s.width),
       positions_(scope, root + kPositions, {cells_, s.width}),
       last_norm_(scope, root + "post_layernorm.", s.width, s.epsilon) {
   const nn::TransformerBlock::Options options{.width = s.width,
@@ -187,11 +181,10 @@ SiglipTower::SiglipTower(const nn::Scope& scope, const std::string& root, const 
 }
 
 nn::Value SiglipTower::operator()(nn::Tape& tape, const nn::Value& images) const {
-  nn::Value x = positions_(tape, patches_(tape, images));
-  x = nn::reshape(tape, x, {x.tensor().rows(), x.tensor().columns()});
-  for (const nn::TransformerBlock& block : blocks_)
-    x = block(tape, std::move(x), {.length = cells_}).result;
-  return last_norm_(tape, x);
+  const Shape rows{images.shape()[0] * cells_, width_};
+  nn::ResidualStream stream{nn::reshape(tape, positions_(tape, patches_(tape, images)), rows)};
+  for (const nn::TransformerBlock& block : blocks_) block(tape, stream, {.self = {{cells_}}});
+  return last_norm_(tape, stream);
 }
 
 EncoderFamily siglip_family() {

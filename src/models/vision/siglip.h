@@ -25,7 +25,8 @@ class SiglipTower {
 
  private:
   int64_t cells_;
-  nn::Conv2d patches_;
+  int64_t width_;
+  nn::PatchEmbedding patches_;
   nn::Offset positions_;
   std::vector<nn::TransformerBlock> blocks_;
   nn::LayerNorm last_norm_;

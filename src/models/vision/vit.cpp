@@ -68,12 +68,7 @@ class VisionTransformer final : public Encoder {
       : scope_(scope),
         side_(side),
         width_(plan.width),
-        patches_(scope, plan.patches(),
-                 {.inputs = 3,
-                  .outputs = plan.width,
-                  .window = plan.patch,
-                  .params = {static_cast<int>(plan.patch)},
-                  .padded_inputs = scope.device().info().image_channels}),
+        patches_(scope, plan.patches(), plan.patch, plan.width),
         positions_(scope, plan.token(), plan.positions(), {plan.width, plan.learnt_side, side}),
         last_norm_(scope, plan.root + "layernorm.", plan.width, epsilon) {
     const nn::TransformerBlock::Options options{.width = plan.width,
@@ -93,10 +88,10 @@ class VisionTransformer final : public Encoder {
     const int64_t cells = side_ * side_;
     const nn::Value tokens =
         nn::in_slices(tape, scope_, images, kImagesInASlice, [&](const nn::Value& some) {
-          nn::Value x = positions_(tape, patches_(tape, some));
+          nn::ResidualStream stream{positions_(tape, patches_(tape, some))};
           for (const nn::TransformerBlock& layer : layers_)
-            x = layer(tape, std::move(x), {.length = 1 + cells}).result;
-          return nn::reshape(tape, last_norm_(tape, x), {some.shape()[0], 1 + cells, width_});
+            layer(tape, stream, {.self = {{1 + cells}}});
+          return nn::reshape(tape, last_norm_(tape, stream), {some.shape()[0], 1 + cells, width_});
         });
     const nn::Value grid = nn::slice_columns(tape, tokens, width_, cells * width_);
     return {nn::slice_columns(tape, tokens, 0, width_),
@@ -107,7 +102,7 @@ class VisionTransformer final : public Encoder {
   nn::Scope scope_;
   int64_t side_;
   int64_t width_;
-  nn::Conv2d patches_;
+  nn::PatchEmbedding patches_;
   nn::PatchPositions positions_;
   nn::LayerNorm last_norm_;
   std::vector<nn::TransformerBlock> layers_;

@@ -203,7 +203,7 @@ def load(
     *,
     base_model: PathLike | None = None,
     gpuid: int | None = None,
-    precision: Literal["auto", "fp32", "bf16"] | None = None,
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] | None = None,
     threads: int | None = None,
 ) -> Model:
     """Loads a model, which may be downloaded first.

@@ -1,7 +1,6 @@
 #include <numbers>
 
 #include "backend/ops/op_test.h"
-#include "support/backends.h"
 
 namespace limn::test {
 namespace {
@@ -85,7 +84,7 @@ TEST_P(OpTest, ReluBackwardPassesOnlyWherePositive) {
 double reference_activation(ops::ActivationFunction function, double x) {
   if (function == ops::ActivationFunction::kSigmoid) return 1 / (1 + std::exp(-x));
   if (function == ops::ActivationFunction::kTanh) return std::tanh(x);
-  if (function == ops::ActivationFunction::kSilu) return x / (1 + std::exp(-x));
+
   if (function == ops::ActivationFunction::kTanhGelu)
     return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
   return x * std::erfc(-x / std::numbers::sqrt2) / 2;
@@ -93,7 +92,7 @@ double reference_activation(ops::ActivationFunction function, double x) {
 
 TEST_P(OpTest, ActivationAndItsBackward) {
   using enum ops::ActivationFunction;
-  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh, kTanhGelu, kSilu}) {
+  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh, kTanhGelu}) {
     const auto f = [&](double x) { return reference_activation(function, x); };
     for (const int64_t count : kCounts) {
       at_every_alignment([&] {
@@ -122,6 +121,35 @@ TEST_P(OpTest, ActivationAndItsBackward) {
   }
 }
 
+TEST_P(OpTest, SwiGluAndItsBackward) {
+  const auto silu = [](double x) { return x / (1 + std::exp(-x)); };
+  for (const int64_t half : {1, 16, 37}) {
+    at_every_alignment([&] {
+      Values values = draw({3, 2 * half}, -6, 6);
+      values[0] = 300;
+      values[2 * half] = -300;
+      const Array x = input(real(), {3, 2 * half}, values);
+      const Array y = output(real(), {3, half});
+      const Array dy = input(real(), {3, half});
+      const Array dx = output(real(), x.shape);
+      run(ops::SwiGlu{x, y});
+      run(ops::SwiGluBackward{x, dy, dx});
+      Expectations outputs, gradients(x.elements());
+      for (int64_t i = 0; i < y.elements(); ++i) {
+        constexpr double kStep = 0x1p-16;
+        const int64_t gate = i + i / half * half;
+        const double other = x[gate + half];
+        const double slope = (silu(x[gate] + kStep) - silu(x[gate] - kStep)) / (2 * kStep);
+        outputs.push_back(Expected::within(silu(x[gate]) * other, x[gate] * other));
+        gradients[gate] = Expected::within(dy[i] * other * slope, dy[i] * other);
+        gradients[gate + half] = Expected::within(dy[i] * silu(x[gate]), dy[i] * x[gate]);
+      }
+      expect_close(y, outputs);
+      expect_close(dx, gradients);
+    });
+  }
+}
+
 TEST_P(OpTest, MultiplyMayOverwriteItsFirstFactor) {
   for (const int64_t count : kCounts) {
     for (const bool in_place : {false, true}) {
@@ -143,10 +171,9 @@ TEST_P(OpTest, RotateTurnsEachHeadsPairsEitherWay) {
     for (const bool inverse : {false, true}) {
       at_every_alignment([&, heads = heads, size = size] {
         const Shape shape{3, heads * size};
-        const Array x = inverse ? variable(real(), shape) : input(real(), shape);
+        const Array x = inverse ? variable(real(), shape) : strided(input(real(), shape), true);
         const Array angles = input(kF32, {3, size});
-        const Array out = inverse ? x : output(real(), shape);
-        run(ops::Rotate{x, angles, out, inverse});
+        run(ops::Rotate{x, angles, inverse});
         Expectations expected;
         for (int64_t i = 0; i < shape.elements(); ++i) {
           const int64_t half = size / 2;
@@ -155,7 +182,7 @@ TEST_P(OpTest, RotateTurnsEachHeadsPairsEitherWay) {
           expected.push_back(Expected::within(
               x[i] * angles[cosine] + (inverse ? -1 : 1) * partner * angles[cosine + half], 2));
         }
-        expect_close(out, expected);
+        expect_close(x, expected);
       });
     }
   }
@@ -211,96 +238,13 @@ TEST_P(OpTest, ColumnSumWithFactors) {
       const Array in = input(real(), shape);
       const Array factors = input(real(), shape);
       const Array out = output(kF32, {shape[1]}, true);
-      run(ops::ColumnSum{.in = in, .out = out, .add = true, .factors = factors});
+      run(ops::ColumnSum{.in = strided(in), .out = out, .add = true, .factors = factors});
       Expectations sums = start_sums(out, true);
       for (int64_t i = 0; i < shape.elements(); ++i) sums[i % shape[1]].add(in[i] * factors[i]);
       expect_close(out, sums);
     });
   }
 }
-
-struct Product {
-  int64_t m, n, k;
-  bool transpose_a = false;
-  bool transpose_b = false;
-  bool bias = false;
-  bool add = false;
-};
-
-Expectations reference_product(const Product& p, const Array& a, const Array& b, const Array& bias,
-                               Expectations sums, DType out_type) {
-  for (int64_t i = 0; i < p.m; ++i) {
-    for (int64_t j = 0; j < p.n; ++j) {
-      Expected& sum = sums[i * p.n + j];
-      for (int64_t l = 0; l < p.k; ++l) {
-        sum.add(a[p.transpose_a ? l * p.m + i : i * p.k + l] *
-                b[p.transpose_b ? j * p.k + l : l * p.n + j]);
-      }
-      if (!p.bias) continue;
-      sum.may_round_to(out_type);  // The bias may be added by a second kernel.
-      sum.add(bias[j]);
-    }
-  }
-  return sums;
-}
-
-TEST_P(OpTest, Gemm) {
-  std::vector<Product> cases{{1, 1, 1},
-                             {1, 9, 300, false, true, true},
-                             {19, 1, 4, true, false, false, true},
-                             {16, 24, 32, false, true, true},
-                             {33, 17, 1, true, true},
-                             {9, 67, 19, false, false, true, true},
-                             {197, 3, 2, false, true, true, true}};
-  for (int flags = 0; flags < 16; ++flags) {
-    cases.push_back({5, 11, 7, (flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0, flags >= 8});
-  }
-  for (const Product& p : cases) {
-    for (const DType out_type : real_and_f32()) {
-      at_every_alignment([&] {
-        const Array a = input(real(), p.transpose_a ? Shape{p.k, p.m} : Shape{p.m, p.k});
-        const Array b = input(real(), p.transpose_b ? Shape{p.n, p.k} : Shape{p.k, p.n});
-        const Array bias = p.bias ? input(out_type, {p.n}) : Array();
-        const Array out = output(out_type, {p.m, p.n}, p.add);
-        run(ops::Gemm{a, b, bias, out, p.transpose_a, p.transpose_b, p.add});
-        expect_close(out, reference_product(p, a, b, bias, start_sums(out, p.add), out_type));
-      });
-    }
-  }
-}
-
-class WideningOpTest : public OpTest {};
-
-TEST_P(WideningOpTest, GemmTakesBf16WeightsBesideFp32Rows) {
-  // These reach the dot products, whole and partial panels, several slabs of depth, and oneDNN.
-  for (const Product& sizes : std::vector<Product>{{1, 2, 32},
-                                                   {7, 67, 64},
-                                                   {5, 1, 32},
-                                                   {3, 9, 21},
-                                                   {13, 131, 27},
-                                                   {14, 70, 800},
-                                                   {193, 5, 9}}) {
-    for (int flags = 0; flags < 8; flags += flags == 1 ? 5 : 1) {
-      const Product p{sizes.m,          sizes.n,          sizes.k,         false,
-                      (flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0};
-      const Array a = input(kF32, {p.m, p.k});
-      const Array b = input(kBf16, p.transpose_b ? Shape{p.n, p.k} : Shape{p.k, p.n});
-      const Array bias = p.bias ? input(kF32, {p.n}) : Array();
-      const Array out = output(kF32, {p.m, p.n}, p.add);
-      run(ops::Gemm{a, b, bias, out, false, p.transpose_b, p.add});
-      expect_close(out, reference_product(p, a, b, bias, start_sums(out, p.add), kF32));
-    }
-  }
-}
-
-std::vector<Target> cpus_in_fp32() {
-  std::vector<Target> targets;
-  for (const std::string& name : cpu_targets()) targets.push_back({name, kF32});
-  return targets;
-}
-
-INSTANTIATE_TEST_SUITE_P(On, WideningOpTest, ::testing::ValuesIn(cpus_in_fp32()),
-                         [](const auto& instance) { return instance.param.backend; });
 
 }  // namespace
 }  // namespace limn::test

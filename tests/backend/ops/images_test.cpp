@@ -3,6 +3,24 @@
 namespace limn::test {
 namespace {
 
+TEST_P(OpTest, CutPatchesLeavesOutThePixelsPastTheLastOne) {
+  for (const int64_t channels : {3, 8}) {
+    at_every_alignment([&] {
+      const Array images = input(real(), {2, 7, 10, channels});
+      const Array out = output(real(), {2, 2, 3, 9 * channels});
+      run(ops::CutPatches{images, out, 3});
+      Values expected;
+      for (int64_t patch = 0; patch < 12; ++patch) {
+        for (int64_t y = 0; y < 3; ++y) {
+          const int64_t pixel = (patch / 6 * 7 + patch % 6 / 3 * 3 + y) * 10 + patch % 3 * 3;
+          std::copy_n(&images.values[pixel * channels], 3 * channels, std::back_inserter(expected));
+        }
+      }
+      expect_equal(out, expected);
+    });
+  }
+}
+
 TEST_P(OpTest, PrepareImagesCropsAndPadsChannels) {
   constexpr int64_t kSize = 9;
   constexpr int64_t kCrop = 5;

@@ -54,7 +54,7 @@ TEST_P(OpTest, LstmCell) {
       const Array bias = input(kF32, {4 * c.units});
       const Array previous = c.has_previous ? input(kF32, c.shape()) : Array();
       const Array cell = output(kF32, c.shape());
-      const Array hidden = output(real(), c.shape());
+      const Array hidden = strided(output(real(), c.shape()), true);
       run(ops::LstmCell{gates, bias, previous, cell, hidden});
 
       for (int64_t i = 0; i < gates.elements(); ++i)
@@ -95,7 +95,7 @@ TEST_P(OpTest, LstmCellBackward) {
         for (int g = 0; g < 4; ++g) activations[c.gate(i, g)] = unit.gates[g].real();
         cells.push_back(unit.cell.real());
       }
-      const Array grad_hidden = input(real(), c.shape());
+      const Array grad_hidden = strided(input(real(), c.shape()));
       const Array grad_cell = variable(kF32, c.shape());
       const Array grad_gates = output(real(), c.gates());
       run(ops::LstmCellBackward{input(kF32, c.gates(), activations), previous,

@@ -86,6 +86,51 @@ TEST_P(OpTest, LayerNormAndItsBackward) {
   }
 }
 
+TEST_P(OpTest, LayerNormAddsABranchFirstAndItsBackwardMayAdd) {
+  for (const Shape& shape : {Shape{3, 7}, Shape{9, 24}}) {
+    for (const bool scaled : {false, true}) {
+      at_every_alignment([&] {
+        const Array x = input(real(), shape);
+        const Array branch = input(real(), shape);
+        const Array scale = scaled ? input(kF32, {shape[1]}) : Array();
+        const Array gain = input(kF32, {shape[1]});
+        const Array sum = output(real(), shape);
+        const Array fused = output(real(), shape);
+        run(ops::LayerNorm{x, gain, {}, fused, kEpsilon, false, branch, scale, sum});
+        Expectations sums;
+        for (int64_t i = 0; i < shape.elements(); ++i)
+          sums.push_back(
+              Expected::within(x[i] + (scaled ? scale[i % shape[1]] : 1) * branch[i], 2));
+        expect_close(sum, sums);
+        // The plain forms are held to a reference above.
+        const Array plain = output(real(), shape);
+        run(ops::LayerNorm{sum, gain, {}, plain, kEpsilon});
+        const auto close_to = [&](const Array& computed, const Array& start) {
+          Expectations expected;
+          for (const double value : read(computed)) {
+            expected.emplace_back(Expected::within(value, 3)).may_round_to(real());
+            if (start) expected.back().add(start[std::ssize(expected) - 1]);
+          }
+          return expected;
+        };
+        expect_close(fused, close_to(plain, {}));
+
+        const Array added = output(real(), shape, true);
+        run(ops::LayerNormBackward{x, gain, branch, plain, {}, kEpsilon});
+        run(ops::LayerNormBackward{x, gain, branch, added, {}, kEpsilon, false, true});
+        expect_close(added, close_to(plain, added));
+      });
+    }
+  }
+}
+
+TEST_P(OpTest, RmsNormTakesResidualsWhoseSquaresOverflowFp16) {
+  const Array x = input(real(), {1, 2}, {24576, -24576});
+  const Array y = output(real(), {1, 2});
+  run(ops::LayerNorm{x, input(kF32, {2}, {1, 1}), {}, y, 0, true});
+  expect_close(y, {Expected::within(1, 1), Expected::within(-1, 1)});
+}
+
 TEST_P(OpTest, LayerNormKeepsASmallSpreadAroundALargeMean) {
   // In fp32, the mean of the squares has lost this spread.
   const double spread = real() == kF32 ? 1 : 256;

@@ -1,4 +1,5 @@
 #include "backend/ops/op_test.h"
+#include "limn/core/half.h"
 
 #include <fmt/format.h>
 
@@ -21,12 +22,14 @@ constexpr uint8_t kGuardByte = 0xFF;
 
 uint32_t encode(DType type, double value) {
   if (type == DType::kInt32 || type == DType::kUInt8) return static_cast<int32_t>(value);
+  if (type == kF16) return to_half(static_cast<float>(value));
   const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
   return type == kF32 ? bits : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
 double decode(DType type, uint32_t bits) {
   if (type == DType::kInt32 || type == DType::kUInt8) return static_cast<int32_t>(bits);
+  if (type == kF16) return from_half(bits);
   return std::bit_cast<float>(type == kF32 ? bits : bits << 16);
 }
 
@@ -57,7 +60,8 @@ void Expected::add(double term) {
 }
 
 void Expected::may_round_to(DType type) {
-  error += (std::abs(value) + error) * (type == kBf16 ? 0x1p-8 : 0x1p-24);
+  error += (std::abs(value) + error) * (type == kBf16 ? 0x1p-8 : type == kF16 ? 0x1p-11 : 0x1p-24);
+  if (type == kF16) error += 0x1p-25;  // Its smallest numbers are evenly spaced.
 }
 
 std::ostream& operator<<(std::ostream& out, const Target& target) {
@@ -77,6 +81,12 @@ double reference_uniform(const Array& key, uint32_t site, double row_id, int64_t
   return (static_cast<double>(split_mix(stream + column * kGamma) >> 41) + 0.5) / (1 << 23);
 }
 
+std::vector<Target> cpus_in_fp32() {
+  std::vector<Target> targets;
+  for (const std::string& name : cpu_targets()) targets.push_back({name, kF32});
+  return targets;
+}
+
 void OpTest::SetUp() {
   const std::string reason = why_absent(GetParam().backend);
   if (!reason.empty()) GTEST_SKIP() << reason;
@@ -85,7 +95,7 @@ void OpTest::SetUp() {
 }
 
 std::vector<DType> OpTest::real_and_f32() {
-  return real() == kF32 ? std::vector{kF32} : std::vector{kBf16, kF32};
+  return real() == kF32 ? std::vector{kF32} : std::vector{real(), kF32};
 }
 
 Values OpTest::draw(const Shape& shape, double low, double high) {
@@ -105,6 +115,15 @@ Array OpTest::variable(DType type, const Shape& shape, const Values& values) {
 Array OpTest::output(DType type, const Shape& shape, bool add) {
   const double unwritten = type == DType::kInt32 ? -12345 : kNan;
   return variable(type, shape, add ? draw(shape) : Values(shape.elements(), unwritten));
+}
+
+Array OpTest::strided(const Array& array, bool writable) {
+  constexpr int64_t kGap = 8;
+  const int64_t columns = array.columns();
+  Values wide(array.rows() * (columns + kGap), kNan);
+  for (int64_t i = 0; i < array.elements(); ++i) wide[i + i / columns * kGap] = array[i];
+  const Shape shape = array.shape.with(array.shape.rank() - 1, columns + kGap);
+  return {place(array.type, shape, wide, writable).slice_columns(0, columns), array.values};
 }
 
 Array OpTest::place(DType type, const Shape& shape, const Values& values, bool writable) {
@@ -154,14 +173,20 @@ void OpTest::run(const ops::Op& op) {
 }
 
 Values OpTest::read(const Tensor& tensor) {
-  std::vector<uint8_t> bytes(tensor.bytes());
+  std::vector<uint8_t> bytes(tensor.span_bytes());
   backend_->copy_to_host(tensor.data, bytes.data(), bytes.size());
   const size_t size = size_of(tensor.type);
-  Values values(tensor.elements());
-  for (size_t i = 0; i < values.size(); ++i) {
+  const int64_t stride = tensor.row_stride();
+  const int64_t columns = tensor.columns();
+  Values values;
+  for (int64_t i = 0; i * size < bytes.size(); ++i) {
     uint32_t bits = 0;
     std::memcpy(&bits, &bytes[i * size], size);
-    values[i] = decode(tensor.type, bits);
+    if (i % stride < columns) {
+      values.push_back(decode(tensor.type, bits));
+    } else if (!std::isnan(decode(tensor.type, bits))) {
+      ADD_FAILURE() << last_op_ << " wrote between the rows of " << to_string(tensor);
+    }
   }
   return values;
 }

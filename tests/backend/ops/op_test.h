@@ -18,6 +18,7 @@ namespace limn::test {
 
 constexpr DType kF32 = DType::kFloat32;
 constexpr DType kBf16 = DType::kBFloat16;
+constexpr DType kF16 = DType::kFloat16;
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -53,6 +54,9 @@ std::ostream& operator<<(std::ostream& out, const Target& target);
 /// What `ops::RandomSource` promises, written a second time so that a change is noticed.
 double reference_uniform(const Array& key, uint32_t site, double row_id, int64_t column);
 
+/// The CPU's instruction sets, for what only a CPU does.
+std::vector<Target> cpus_in_fp32();
+
 /// Every tensor lies between guard bytes, and `run` fails if they, or any input, change.
 class OpTest : public ::testing::TestWithParam<Target> {
  protected:
@@ -75,12 +79,16 @@ class OpTest : public ::testing::TestWithParam<Target> {
   /// Random if the op adds to it, else full of what no op would write.
   Array output(DType type, const Shape& shape, bool add = false);
 
+  /// A copy that is some columns of a wider tensor. Reading it fails if the others have changed.
+  Array strided(const Array& array, bool writable = false);
+
   /// Runs `body` with every tensor aligned, then again for each of its tensors, with that one alone
   /// moved by an element.
   void at_every_alignment(const std::function<void()>& body);
 
   void run(const ops::Op& op);
   Values read(const Tensor& tensor);
+  const DeviceInfo& device() const { return backend_->info(); }
   /// Both allow for the rounding to the tensor's type. A NaN is matched by any NaN.
   void expect_close(const Tensor& tensor, Expectations expected);
   void expect_equal(const Tensor& tensor, const Values& expected);

@@ -141,12 +141,13 @@ TEST_P(OpTest, SegmentSumRowsOfNothingIsZero) {
 }
 
 TEST_P(OpTest, SegmentSumRowsAddsInOrder) {
-  // A one that is added between the two large values is lost.
-  constexpr double kLarge = 0x1p70;
-  const Array in = input(real(), {6, 1}, {kLarge, 5, 1, -kLarge, 1, 1});
+  // A small value that is added between the two large values is lost.
+  constexpr double kLarge = 0x1p15;
+  constexpr double kSmall = 0x1p-12;
+  const Array in = input(real(), {6, 1}, {kLarge, 5, kSmall, -kLarge, kSmall, kSmall});
   const Array out = output(kF32, {2, 1});
   run(ops::SegmentSumRows{.in = in, .indices = integers({1, 0, 1, 1, 1, 1}), .out = out});
-  expect_equal(out, {5, 2});
+  expect_equal(out, {5, 2 * kSmall});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "emulator/doubles/arithmetic.h"
 
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <algorithm>
 #include <array>
@@ -42,12 +43,15 @@ std::array<TileRow, kTileRows> multiply_tile(const MatrixView& a, int64_t first_
 std::vector<float> read_floats(const Tensor& from) {
   const int64_t count = from.elements();
   if (from.type == DType::kFloat32) return {from.as<float>(), from.as<float>() + count};
+  if (from.type == DType::kFloat16) return {from.as<__half>(), from.as<__half>() + count};
   return {from.as<__nv_bfloat16>(), from.as<__nv_bfloat16>() + count};
 }
 
 void write_floats(std::span<const float> values, const Tensor& to) {
   if (to.type == DType::kFloat32) {
     std::ranges::copy(values, to.as<float>());
+  } else if (to.type == DType::kFloat16) {
+    std::ranges::transform(values, to.as<__half>(), __float2half);
   } else {
     std::ranges::transform(values, to.as<__nv_bfloat16>(), __float2bfloat16);
   }

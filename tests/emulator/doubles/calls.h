@@ -12,7 +12,7 @@
 //   LIMN_EMULATED_BROKEN      Which engines and algorithms are offered and then fail to run: first,
 //                             fused or all.
 //   LIMN_EMULATED_PROFILE     A file from `limn doctor --cudnn_profile`, for cuDNN to plan with
-//                             [an H100's].
+//                             [that of a card with the capability].
 //   LIMN_EMULATED_FASTEST     Which of cuBLASLt's three algorithms is fastest [0].
 //   LIMN_EMULATED_LIBRARY     Another version for cudart, cublasLt or cudnn, as in cudnn:90100.
 //   LIMN_EMULATED_TROUBLE     hang or crash (when starting), cache (a bad JIT cache) or arithmetic

@@ -52,13 +52,15 @@ struct Layout {
 Layout read_layout(cublasLtMatrixLayout_t layout) {
   constexpr auto kGet = cublasLtMatrixLayoutGetAttribute;
   const auto type = get<uint32_t>(kGet, layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
-  require(type == CUDA_R_32F || type == CUDA_R_16BF, kUnsupported,
-          "only fp32 and bf16 are emulated");
-  require(type == CUDA_R_32F || compute_capability() >= 80, kUnsupported, "bf16 needs Ampere");
+  require(type == CUDA_R_32F || type == CUDA_R_16BF || type == CUDA_R_16F, kUnsupported,
+          "only fp32, bf16 and fp16 are emulated");
+  require(type != CUDA_R_16BF || compute_capability() >= 80, kUnsupported, "bf16 needs Ampere");
   require(get<int32_t>(kGet, layout, CUBLASLT_MATRIX_LAYOUT_ORDER) == CUBLASLT_ORDER_COL &&
               get<int32_t>(kGet, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) == 1,
           kUnsupported, "only single column-major matrices are emulated");
-  const Layout result{type == CUDA_R_32F ? DType::kFloat32 : DType::kBFloat16,
+  const Layout result{type == CUDA_R_32F   ? DType::kFloat32
+                      : type == CUDA_R_16F ? DType::kFloat16
+                                           : DType::kBFloat16,
                       get<int64_t>(kGet, layout, CUBLASLT_MATRIX_LAYOUT_ROWS),
                       get<int64_t>(kGet, layout, CUBLASLT_MATRIX_LAYOUT_COLS),
                       get<int64_t>(kGet, layout, CUBLASLT_MATRIX_LAYOUT_LD)};

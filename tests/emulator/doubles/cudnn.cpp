@@ -1,18 +1,20 @@
-// The real cuDNN checks every graph and builds real plans, for a description of an H100 in place of
+// The real cuDNN checks every graph and builds real plans, for a description of a card in place of
 // a handle. Only the handle and the execution are doubles.
 #include <cudnn.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "backend/cuda/cudnn_descriptor.h"
+#include "emulator/doubles/attention_graph.h"
 #include "emulator/doubles/calls.h"
-#include "emulator/doubles/cudnn_graph.h"
+#include "emulator/doubles/convolution_graph.h"
 #include "emulator/doubles/memory.h"
 #include "emulator/doubles/streams.h"
 #include "limn/core/file.h"
@@ -30,15 +32,32 @@ extern "C" decltype(cudnnGetVersion) __real_cudnnGetVersion, __wrap_cudnnGetVers
 namespace limn::emulator {
 namespace {
 
-/// Written from the card's published figures, not read from one.
-constexpr std::string_view kH100 = R"("deviceName": "NVIDIA H100 80GB HBM3", "driverVer": 13000,
+/// What the cards share. All of it is from their published figures, and was not read from one.
+constexpr std::string_view kEveryCard = R"("driverVer": 13000,
   "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1,
-  "multiProcessorCount": 132, "smClockRateKHz": 1980000, "warpSize": 32, "maxCtasPerSM": 32,
+  "smClockRateKHz": 1980000, "warpSize": 32, "maxCtasPerSM": 32,
   "maxThreadsPerSM": 2048, "maxThreadsPerBlock": 1024, "maxBlockSize": [1024, 1024, 64],
   "maxGridSize": [2147483647, 65535, 65535], "maxRegistersPerSM": 65536, "regsPerBlock": 65536,
-  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
-  "reservedSharedMemoryPerBlock": 1024, "l2CacheSize": 52428800,
+  "maxSharedMemoryPerBlock": 49152, "reservedSharedMemoryPerBlock": 1024,
   "totalGlobalMem": 85017493504, "memClockRateKHz": 2619000)";
+
+struct Card {
+  int capability;
+  std::string_view name;
+  int multiprocessors;
+  int shared_kib;
+  int cache_mib;
+};
+
+/// A capability that is not listed gets the first card's other figures.
+constexpr std::array kCards{Card{90, "H100 80GB HBM3", 132, 227, 50},
+                            Card{70, "V100", 80, 96, 6},
+                            Card{75, "T4", 40, 64, 4},
+                            Card{80, "A100", 108, 163, 40},
+                            Card{86, "RTX 3090", 82, 99, 6},
+                            Card{89, "RTX 4090", 128, 99, 72},
+                            Card{100, "B200", 148, 227, 126},
+                            Card{120, "RTX 5090", 170, 99, 96}};
 
 /// With less free, making a handle fails, as it does on a full card.
 constexpr size_t kHandleBytes = size_t{8} << 20;
@@ -68,7 +87,12 @@ auto& notes() { return lasting<std::map<cudnnBackendDescriptor_t, Notes>>(); }
 std::string device_profile() {
   const std::string_view file = setting("LIMN_EMULATED_PROFILE");
   if (!file.empty()) return read_file(file);
-  return fmt::format(R"({{"deviceVer": {}, {}}})", compute_capability() * 10, kH100);
+  const auto* listed = std::ranges::find(kCards, compute_capability(), &Card::capability);
+  const Card& card = listed != kCards.end() ? *listed : kCards.front();
+  return fmt::format(R"({{"deviceVer": {}, "deviceName": "NVIDIA {}", "multiProcessorCount": {}, )"
+                     R"("maxSharedMemoryPerBlockOptin": {}, "l2CacheSize": {}, {}}})",
+                     compute_capability() * 10, card.name, card.multiprocessors,
+                     card.shared_kib << 10, card.cache_mib << 20, kEveryCard);
 }
 
 cudnnStatus_t set_device_profile(cudnnBackendDescriptor_t descriptor,
@@ -92,6 +116,14 @@ void keep_nvrtc_loaded() {
   dlopen(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000).c_str(), RTLD_LAZY);
 }
 
+/// Loads the driver's double, which lies beside this module. It comes only with the first
+/// attention, so that the other tests see a machine without a driver.
+void load_driver() {
+  Dl_info module{};
+  dladdr(&kHandleBytes, &module);
+  dlopen(Path(module.dli_fname).replace_filename("liblimn-driver-emulated.so").c_str(), RTLD_LAZY);
+}
+
 void take_note(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name, int64_t count,
                const void* values) {
   const auto* integers = static_cast<const int64_t*>(values);
@@ -102,6 +134,8 @@ void take_note(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t 
     notes()[descriptor].pointers.assign(pointers, pointers + count);
   } else if (name == CUDNN_ATTR_VARIANT_PACK_WORKSPACE) {
     notes()[descriptor].workspace = *pointers;
+  } else if (name == CUDNN_ATTR_OPERATION_MATMUL_DESC) {
+    load_driver();
   } else if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS) {
     lasting<Search>() = {.fused = count > 1};
   } else if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
@@ -126,7 +160,13 @@ std::shared_ptr<const PlannedGraph> graph_of(cudnnBackendDescriptor_t plan) {
     constexpr auto kJson = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
     std::vector<char> json(read(plan, kJson, CUDNN_TYPE_CHAR, 0, nullptr) + 1);
     read(plan, kJson, CUDNN_TYPE_CHAR, std::ssize(json), json.data());
-    known.graph = std::make_shared<PlannedGraph>(json.data(), known.uses_tensor_cores);
+    const nlohmann::json graph = nlohmann::json::parse(json.data()).at("operationGraph");
+    if (std::ranges::any_of(graph.at("nodes"),
+                            [](const auto& node) { return node.contains("matC"); })) {
+      known.graph = std::make_shared<AttentionGraph>(graph);
+    } else {
+      known.graph = std::make_shared<ConvolutionGraph>(graph, known.uses_tensor_cores);
+    }
   }
   return known.graph;
 }
@@ -139,7 +179,7 @@ void execute(const Handle& handle, cudnnBackendDescriptor_t plan, const Notes& a
     addresses[arguments.ids[i]] = arguments.pointers[i];
   }
   const auto graph = graph_of(plan);
-  graph->check(addresses);
+  const std::function<void()> run = graph->bind(addresses);
 
   int64_t bytes = 0;
   read(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
@@ -153,7 +193,7 @@ void execute(const Handle& handle, cudnnBackendDescriptor_t plan, const Notes& a
     const auto kernel = owned_by_plan.lock();
     require(kernel != nullptr, cudaErrorIllegalInstruction,
             "a cuDNN plan was destroyed before its kernel ran");
-    kernel->run(addresses);
+    run();
     poison(workspace, bytes);
   });
 }
@@ -177,8 +217,10 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(cudnnBackendDescriptor_t descripto
   if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) {
     return set_device_profile(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
   }
-  if (name == CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH) {
-    const cudnnStatus_t status = set_device_profile(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+  if (name == CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH || name == CUDNN_ATTR_ENGINE_OPERATION_GRAPH) {
+    const cudnnStatus_t status = set_device_profile(
+        descriptor, name == CUDNN_ATTR_ENGINE_OPERATION_GRAPH ? CUDNN_ATTR_ENGINE_DEVICEPROP
+                                                              : CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
     if (status != CUDNN_STATUS_SUCCESS) return status;
   }
   // A graph with no operations cannot be finalized, which is what having no engine comes to.

@@ -1,4 +1,4 @@
-#include "emulator/doubles/cudnn_graph.h"
+#include "emulator/doubles/convolution_graph.h"
 
 #include <cudnn.h>
 
@@ -7,34 +7,21 @@
 
 #include "emulator/doubles/arithmetic.h"
 #include "emulator/doubles/calls.h"
-#include "emulator/doubles/memory.h"
 
 namespace limn::emulator {
-namespace {
 
 using Json = nlohmann::json;
-using Operand = PlannedGraph::Operand;
-using Pair = std::array<int64_t, 2>;
 
-void require_emulated(bool holds, const std::string& what) {
-  require(holds, CUDNN_STATUS_NOT_SUPPORTED, "only " + what + " are emulated");
-}
-
-Operand parse_operand(const Json& tensor) {
+ConvolutionGraph::Operand ConvolutionGraph::parse_operand(const Json& tensor) {
   const auto [n, c, h, w] = tensor.at("dim").get<std::array<int64_t, 4>>();
   require_emulated(tensor.at("stride") == Json{h * w * c, 1, w * c, c}, "dense NHWC tensors");
-  const bool is_float = tensor.at("dataType") == "CUDNN_DATA_FLOAT";
-  require_emulated(is_float || tensor.at("dataType") == "CUDNN_DATA_BFLOAT16", "fp32 and bf16");
-  return {std::stoll(tensor.at("name").get<std::string>()),
-          is_float ? DType::kFloat32 : DType::kBFloat16, Shape{n, h, w, c},
-          tensor.at("ptrAlignment").get<int64_t>()};
+  return {std::stoll(tensor.at("name").get<std::string>()), real_type(tensor.at("dataType")),
+          Shape{n, h, w, c}, tensor.at("ptrAlignment").get<int64_t>()};
 }
 
-}  // namespace
-
-PlannedGraph::PlannedGraph(const std::string& plan_json, bool uses_tensor_cores)
+ConvolutionGraph::ConvolutionGraph(const Json& graph, bool uses_tensor_cores)
     : uses_tensor_cores_(uses_tensor_cores) {
-  const Json graph = Json::parse(plan_json).at("operationGraph");
+  using Pair = std::array<int64_t, 2>;
   std::map<std::string, Operand> tensors;
   for (const Json& tensor : graph.at("tensors")) tensors[tensor.at("name")] = parse_operand(tensor);
   const auto operand = [&](const Json& node, const char* role) {
@@ -73,24 +60,21 @@ PlannedGraph::PlannedGraph(const std::string& plan_json, bool uses_tensor_cores)
   }
 }
 
-std::vector<Operand> PlannedGraph::operands() const {
+std::vector<ConvolutionGraph::Operand> ConvolutionGraph::operands() const {
   std::vector<Operand> all{first_, second_, result_};
   if (bias_) all.push_back(*bias_);
   return all;
 }
 
-void PlannedGraph::check(const VariantPack& addresses) const {
+std::function<void()> ConvolutionGraph::bind(const VariantPack& addresses) const {
   for (const Operand& operand : operands()) {
     require(addresses.contains(operand.id), CUDNN_STATUS_BAD_PARAM, "a tensor has no address");
-    const Tensor tensor = operand.in(addresses);
-    require(reinterpret_cast<uintptr_t>(tensor.data) % operand.alignment == 0,
-            CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER, "a tensor is less aligned than declared");
-    require(is_device(tensor.data, tensor.bytes()), CUDNN_STATUS_BAD_PARAM,
-            "a convolution's tensor is not within device memory");
+    require_on_device(operand.in(addresses), operand.alignment);
   }
+  return [this, addresses] { run(addresses); };
 }
 
-void PlannedGraph::run(const VariantPack& addresses) const {
+void ConvolutionGraph::run(const VariantPack& addresses) const {
   std::vector<float> first = read_floats(first_.in(addresses));
   std::vector<float> second = read_floats(second_.in(addresses));
   if (uses_tensor_cores_) {

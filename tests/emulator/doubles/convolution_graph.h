@@ -1,29 +1,23 @@
-// Carries out the graph of a real cuDNN plan, as cuDNN itself describes it.
 #pragma once
 
-#include <cstdint>
-#include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "emulator/doubles/convolution.h"
+#include "emulator/doubles/planned_graph.h"
 
 namespace limn::emulator {
 
-/// Addresses by tensor id.
-using VariantPack = std::map<int64_t, void*>;
-
 /// One convolution, and after a forward one perhaps a bias and a ReLU.
-class PlannedGraph {
+class ConvolutionGraph final : public PlannedGraph {
  public:
   /// Refuses a graph that holds anything else.
-  PlannedGraph(const std::string& plan_json, bool uses_tensor_cores);
+  ConvolutionGraph(const nlohmann::json& graph, bool uses_tensor_cores);
 
-  /// Refuses unless each tensor is in device memory, aligned as the graph declared.
-  void check(const VariantPack& addresses) const;
-  void run(const VariantPack& addresses) const;
+  std::function<void()> bind(const VariantPack& addresses) const override;
 
+ private:
   struct Operand {
     int64_t id;
     DType type;
@@ -33,8 +27,9 @@ class PlannedGraph {
     Tensor in(const VariantPack& addresses) const { return {addresses.at(id), type, shape}; }
   };
 
- private:
+  static Operand parse_operand(const nlohmann::json& tensor);
   std::vector<Operand> operands() const;
+  void run(const VariantPack& addresses) const;
 
   Convolution convolution_{};
   Convolution::Values (Convolution::*pass_)(const Convolution::Values&,
