@@ -269,7 +269,12 @@ HWY_EXPORT(relu);
 void run(const ops::Relu& op) { HWY_DYNAMIC_DISPATCH(relu)(op); }
 
 HWY_EXPORT(relu_backward);
-void run(const ops::ReluBackward& op) { HWY_DYNAMIC_DISPATCH(relu_backward)(op); }
+void run(const ops::ReluBackward& op) {
+  if (op.grad_pooled)
+    run(ops::Pool2dBackward{op.output, op.grad_pooled, op.gradient, ops::kMaxPool2x2});
+  HWY_DYNAMIC_DISPATCH(relu_backward)(op);
+  if (op.grad_bias) run(ops::ColumnSum{.in = op.gradient, .out = op.grad_bias, .add = op.add});
+}
 
 HWY_EXPORT(dropout);
 void run(const ops::Dropout& op) { HWY_DYNAMIC_DISPATCH(dropout)(op); }

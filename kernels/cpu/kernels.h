@@ -23,6 +23,8 @@ void run(const ops::Rotate& op);
 void run(const ops::Dropout& op);
 
 void run(const ops::ScaleColumns& op);
+void run(const ops::BatchNormBackward& op);
+void run(const ops::FoldBatchNorm& op);
 void run(const ops::LayerNorm& op);
 void run(const ops::LayerNormBackward& op);
 
@@ -55,6 +57,7 @@ void run(const ops::ExtendBeams& op);
 
 void run(const ops::SumSquares& op);
 void run(const ops::OptimizerStep& op);
+void run(const ops::UpdateLossScale& op);
 
 /// Row `index` of a tensor seen as a matrix.
 inline float* row_of(const Tensor& tensor, int64_t index) {

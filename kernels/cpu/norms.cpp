@@ -126,6 +126,39 @@ namespace limn::cpu {
 HWY_EXPORT(scale_columns);
 void run(const ops::ScaleColumns& op) { HWY_DYNAMIC_DISPATCH(scale_columns)(op); }
 
+void run(const ops::BatchNormBackward& op) {
+  const auto& [mean, variance, gain, epsilon] = op.norm;
+  if (op.output) run(ops::ReluBackward{.output = op.output, .gradient = op.gradient});
+  if (op.grad_gain) {
+    // The input's gradient holds the normalised input for a moment.
+    run(ops::ScaleColumns{.in = op.input,
+                          .mean = mean,
+                          .variance = variance,
+                          .out = op.grad_input,
+                          .epsilon = epsilon});
+    run(ops::ColumnSum{
+        .in = op.gradient, .out = op.grad_gain, .add = op.add, .factors = op.grad_input});
+  }
+  if (op.grad_bias) run(ops::ColumnSum{.in = op.gradient, .out = op.grad_bias, .add = op.add});
+  run(ops::ScaleColumns{.in = op.gradient,
+                        .variance = variance,
+                        .gain = gain,
+                        .out = op.grad_input,
+                        .epsilon = epsilon});
+}
+
+void run(const ops::FoldBatchNorm& op) {
+  const ops::BatchNorm& norm = op.norm;
+  const int64_t each = op.filter.elements() / op.bias.elements();
+  for (int64_t k = 0; k < op.bias.elements(); ++k) {
+    const float scale =
+        norm.gain.as<float>()[k] / std::sqrt(norm.variance.as<float>()[k] + norm.epsilon);
+    op.folded_bias.as<float>()[k] = op.bias.as<float>()[k] - scale * norm.mean.as<float>()[k];
+    for (int64_t i = k * each; i < (k + 1) * each; ++i)
+      op.folded_filter.as<float>()[i] = scale * op.filter.as<float>()[i];
+  }
+}
+
 HWY_EXPORT(layer_norm);
 void run(const ops::LayerNorm& op) { HWY_DYNAMIC_DISPATCH(layer_norm)(op); }
 

@@ -23,8 +23,9 @@ void update(const ops::OptimizerStep& op) {
     constexpr ops::UpdateRule kUses{.optimizer = kOptimizer};
     ops::UpdateRule rule = op.rule;
     rule.optimizer = kOptimizer;
-    const math::StepFactors step = math::step_factors(
-        rule, *op.rate.as<float>(), op.plain_rate.as<float>(), *op.guard.as<float>());
+    const math::StepFactors step =
+        math::step_factors(rule, *op.rate.as<float>(), op.plain_rate.as<float>(),
+                           *op.guard.as<float>(), op.loss_scale.as<float>());
     const auto* gradient = op.gradient.as<float>();
     auto* weights = op.weights.as<float>();
     auto* momentum = op.momentum.as<float>();
@@ -88,6 +89,10 @@ void run(const ops::SumSquares& op) { HWY_DYNAMIC_DISPATCH(sum_squares)(op); }
 
 HWY_EXPORT(optimizer_step);
 void run(const ops::OptimizerStep& op) { HWY_DYNAMIC_DISPATCH(optimizer_step)(op); }
+
+void run(const ops::UpdateLossScale& op) {
+  math::update_loss_scale(op.state.as<float>(), std::isfinite(*op.guard.as<float>()), op.interval);
+}
 
 }  // namespace limn::cpu
 #endif

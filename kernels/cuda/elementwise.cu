@@ -53,20 +53,6 @@ struct EpilogueBody {
   }
 };
 
-template <class T>
-struct ReluBackwardBody {
-  const T* output;
-  T* gradient;
-
-  template <int N>
-  __device__ void operator()(Width<N>, int64_t i) const {
-    const Floats<N> y = load<N>(output + i);
-    Floats<N> g = load<N>(gradient + i);
-    for (int lane = 0; lane < N; ++lane) g[lane] = y[lane] > 0 ? g[lane] : 0.0F;
-    store(gradient + i, g);
-  }
-};
-
 __device__ float normal_cumulative(float x) { return 0.5F * erfcf(-0.70710678F * x); }
 
 struct Gelu {
@@ -256,14 +242,6 @@ void run_epilogue(LaunchContext& context, const Tensor& values, const Tensor& bi
 
 void run(LaunchContext& context, const ops::Relu& op) {
   run_epilogue(context, op.values, {}, true);
-}
-
-void run(LaunchContext& context, const ops::ReluBackward& op) {
-  with_real(op.gradient, [&](auto* gradient) {
-    using T = ElementOf<decltype(gradient)>;
-    const ReluBackwardBody<T> body{op.output.as<T>(), gradient};
-    for_each_pack(context, op.gradient.elements(), kFlat, body, body.output, gradient);
-  });
 }
 
 void run(LaunchContext& context, const ops::Activation& op) {

@@ -24,6 +24,8 @@ void run(LaunchContext& context, const ops::Rotate& op);
 void run(LaunchContext& context, const ops::Dropout& op);
 
 void run(LaunchContext& context, const ops::ScaleColumns& op);
+void run(LaunchContext& context, const ops::BatchNormBackward& op);
+void run(LaunchContext& context, const ops::FoldBatchNorm& op);
 void run(LaunchContext& context, const ops::LayerNorm& op);
 void run(LaunchContext& context, const ops::LayerNormBackward& op);
 
@@ -58,6 +60,7 @@ void run(LaunchContext& context, const ops::Sample& op);
 void run(LaunchContext& context, const ops::ExtendBeams& op);
 
 void run(LaunchContext& context, const ops::OptimizerStep& op);
+void run(LaunchContext& context, const ops::UpdateLossScale& op);
 
 /// Adds `bias`, if present, to each row, then applies the ReLU. It runs where a library could not
 /// fuse them.

@@ -39,6 +39,29 @@ struct ScaleBody {
   }
 };
 
+template <class T>
+struct FoldBody {
+  const T* filter;
+  const float* mean;
+  const float* variance;
+  const float* gain;
+  const float* bias;
+  T* folded_filter;
+  T* folded_bias;
+  int64_t each;  ///< The weights of one channel.
+  float epsilon;
+
+  template <int N>
+  __device__ void operator()(Width<N>, int64_t i) const {
+    const int64_t k = i / each;
+    const float scale = gain[k] / sqrtf(variance[k] + epsilon);
+    Floats<N> w = load<N>(filter + i);
+    for (int lane = 0; lane < N; ++lane) w[lane] *= scale;
+    store(folded_filter + i, w);
+    if (i % each == 0) folded_bias[k] = T(bias[k] - scale * mean[k]);
+  }
+};
+
 /// This warp's row. It is read twice for its moments, since a Transformer's rows can have a mean
 /// far above their spread.
 template <int N, class T>
@@ -158,6 +181,22 @@ void run(LaunchContext& context, const ops::ScaleColumns& op) {
                             op.scale};
     for_each_pack(context, op.out.elements(), body.columns, body, body.in, body.mean, body.variance,
                   body.gain, body.bias, body.residual, out);
+  });
+}
+
+void run(LaunchContext& context, const ops::FoldBatchNorm& op) {
+  with_real(op.filter, [&](auto* filter) {
+    using T = ElementOf<decltype(filter)>;
+    const FoldBody<T> body{filter,
+                           op.norm.mean.as<float>(),
+                           op.norm.variance.as<float>(),
+                           op.norm.gain.as<float>(),
+                           op.bias.as<float>(),
+                           op.folded_filter.as<T>(),
+                           op.folded_bias.as<T>(),
+                           op.filter.elements() / op.bias.elements(),
+                           op.norm.epsilon};
+    for_each_pack(context, op.filter.elements(), body.each, body, filter, body.folded_filter);
   });
 }
 

@@ -21,11 +21,13 @@ struct StepFactors {
   float kept;  ///< The share of a weight that AdamW's decay leaves.
 };
 
-/// `plain_rate` is read only for AdamW.
+/// `plain_rate` is read only for AdamW, and `loss_scale` may be null.
 LIMN_PORTABLE StepFactors step_factors(const ops::UpdateRule& rule, float rate,
-                                       const float* plain_rate, float squared_norm) {
-  const float norm = sqrtf(squared_norm);
-  return {rate, rule.max_norm > 0 && norm > rule.max_norm ? rule.max_norm / norm : 1.0F,
+                                       const float* plain_rate, float squared_norm,
+                                       const float* loss_scale) {
+  const float unscale = loss_scale != nullptr ? 1 / *loss_scale : 1.0F;
+  const float norm = sqrtf(squared_norm) * unscale;
+  return {rate, unscale * (rule.max_norm > 0 && norm > rule.max_norm ? rule.max_norm / norm : 1.0F),
           rule.optimizer == ops::Optimizer::kAdamW ? 1.0F - *plain_rate * rule.weight_decay : 1.0F};
 }
 
@@ -72,6 +74,19 @@ LIMN_PORTABLE WeightState update_weight(const ops::UpdateRule& rule, const StepF
       break;
   }
   return s;
+}
+
+LIMN_PORTABLE void update_loss_scale(float* state, bool is_finite, float interval) {
+  using Op = ops::UpdateLossScale;
+  // Past this, only a gradient of zeros would not overflow.
+  constexpr float kLargest = 0x1p24F;
+  const float scale = state[Op::kLastScale] = state[Op::kNextScale];
+  const float good_steps = is_finite ? state[Op::kGoodSteps] + 1 : 0;
+  const bool grows = good_steps >= interval;
+  state[Op::kNextScale] = grows       ? fminf(2 * scale, kLargest)
+                          : is_finite ? scale
+                                      : fmaxf(scale / 2, 1);
+  state[Op::kGoodSteps] = grows ? 0 : good_steps;
 }
 
 }  // namespace limn::math

@@ -179,6 +179,11 @@ void inspect(Inspector& in, const ReluBackward& op) {
   in.begin("relu_backward");
   in.expect("output", op.output, real(op.output), op.output.shape);
   in.expect("gradient", op.gradient, real(op.output), op.output.shape);
+  in.optional("grad_bias", op.grad_bias, kF32, one_row(op.output));
+  if (!op.grad_pooled) return;
+  const Shape& of = op.output.shape;
+  in.expect("grad_pooled", op.grad_pooled, real(op.output), pooled(in, of, kMaxPool2x2));
+  in.require(of.rank() == 4 && of[1] % 2 + of[2] % 2 == 0, "a pooled map must have even sides");
 }
 
 /// Messages and profiles name an activation op after its function.
@@ -263,6 +268,34 @@ void inspect(Inspector& in, const ScaleColumns& op) {
   in.expect("out", op.out, real(op.in), op.in.shape);
 }
 
+void inspect_norm(Inspector& in, const BatchNorm& norm, const Shape& channels) {
+  in.expect("mean", norm.mean, kF32, channels);
+  in.expect("variance", norm.variance, kF32, channels);
+  in.expect("gain", norm.gain, kF32, channels);
+}
+
+void inspect(Inspector& in, const BatchNormBackward& op) {
+  in.begin("batch_norm_backward");
+  const DType type = real(op.input);
+  in.expect("input", op.input, type, op.input.shape);
+  in.optional("output", op.output, type, op.input.shape);
+  in.expect("gradient", op.gradient, type, op.input.shape);
+  in.expect("grad_input", op.grad_input, type, op.input.shape);
+  inspect_norm(in, op.norm, one_row(op.input));
+  in.optional("grad_gain", op.grad_gain, kF32, one_row(op.input));
+  in.optional("grad_bias", op.grad_bias, kF32, one_row(op.input));
+}
+
+void inspect(Inspector& in, const FoldBatchNorm& op) {
+  in.begin("fold_batch_norm");
+  const Shape channels{op.filter.shape[0]};
+  in.expect("filter", op.filter, real(op.filter), images(op.filter));
+  inspect_norm(in, op.norm, channels);
+  in.expect("bias", op.bias, kF32, channels);
+  in.expect("folded_filter", op.folded_filter, real(op.filter), op.filter.shape);
+  in.expect("folded_bias", op.folded_bias, real(op.filter), channels);
+}
+
 void inspect(Inspector& in, const LayerNorm& op) {
   in.begin(op.rms ? "rms_norm" : "layer_norm");
   in.expect("in", op.in, real(op.in), matrix(op.in));
@@ -331,6 +364,8 @@ void inspect(Inspector& in, const Conv2d& op) {
   const Shape whole = convolved(in, op.input.shape, op.filter.shape, op.params);
   in.expect("out", op.out, type, op.fuse_max_pool ? pooled(in, whole, kMaxPool2x2) : whole);
   in.require(op.relu || !op.fuse_max_pool, "a fused max-pool needs the ReLU");
+  in.optional("residual", op.residual, type, whole);
+  in.require(!op.residual || !op.fuse_max_pool, "a fused max-pool takes no residual");
 }
 
 void inspect(Inspector& in, const Conv2dBackwardData& op) {
@@ -565,10 +600,18 @@ void inspect(Inspector& in, const OptimizerStep& op) {
   in.expect("gradient", op.gradient, kF32, flat);
   if (op.rule.uses_momentum()) in.expect("momentum", op.momentum, kF32, flat);
   if (op.rule.uses_squares()) in.expect("squares", op.squares, kF32, flat);
-  in.optional("rounded", op.rounded, DType::kBFloat16, flat);
+  in.optional("rounded", op.rounded,
+              op.rounded.type == DType::kFloat16 ? DType::kFloat16 : DType::kBFloat16, flat);
   in.expect("rate", op.rate, kF32, {1});
   in.expect("guard", op.guard, kF32, {1});
   if (op.rule.optimizer == Optimizer::kAdamW) in.expect("plain_rate", op.plain_rate, kF32, {1});
+  in.optional("loss_scale", op.loss_scale, kF32, {1});
+}
+
+void inspect(Inspector& in, const UpdateLossScale& op) {
+  in.begin("update_loss_scale");
+  in.expect("state", op.state, kF32, {UpdateLossScale::kEntries});
+  in.expect("guard", op.guard, kF32, {1});
 }
 
 Inspector inspected(const Op& op, Inspector::Purpose purpose = Inspector::Purpose::kChecking,

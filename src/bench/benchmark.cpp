@@ -150,7 +150,7 @@ class Benchmark {
     const auto finish_all_but = [&](int64_t count) {
       while (trainer_->steps_under_way() > count) {
         // A step that skips its update would look faster than it is.
-        if (!trainer_->finish_step().updated)
+        if (trainer_->finish_step().diverged())
           throw Error("a step diverged; lower the learning rate");
       }
     };

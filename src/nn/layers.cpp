@@ -3,20 +3,24 @@
 #include <algorithm>
 #include <cmath>
 
+#include "limn/nn/norms.h"
+
 namespace limn::nn {
 namespace {
 
 const Initializer kSmallNormal{Initializer::Kind::kNormal, 0.02F};
 
-/// Back through the ReLU, then the bias's gradient.
-void activation_and_bias_backward(Tape& tape, Activation activation, const Tensor& output,
-                                  const Tensor& gradient, Parameter* bias) {
-  if (activation == Activation::kRelu) {
-    tape.device().run(ops::ReluBackward{.output = output, .gradient = gradient});
-  }
+/// Goes back through any ReLU, and takes the bias's gradient. `op` has the rest of ReluBackward.
+void activation_and_bias_backward(Tape& tape, Activation activation, Parameter* bias,
+                                  ops::ReluBackward op) {
   if (bias != nullptr && tape.trains(*bias)) {
-    tape.device().run(
-        ops::ColumnSum{.in = gradient, .out = bias->gradient, .add = bias->add_to_gradient()});
+    op.grad_bias = bias->gradient;
+    op.add = bias->add_to_gradient();
+  }
+  if (activation == Activation::kRelu) {
+    tape.device().run(op);
+  } else if (op.grad_bias) {
+    tape.device().run(ops::ColumnSum{.in = op.gradient, .out = op.grad_bias, .add = op.add});
   }
 }
 
@@ -51,19 +55,6 @@ Shape Conv2d::output_shape(const Value& input) const {
           filter[0]};
 }
 
-Value Conv2d::with_max_pool(Tape& tape, const Value& input) const {
-  Device& device = tape.device();
-  ops::Conv2d op = op_for(input);
-  op.fuse_max_pool =
-      device.info().fuses_max_pool && op.relu && !tape.needs_backward({input}, {&weight_, bias_});
-  if (!op.fuse_max_pool) return max_pool(tape, (*this)(tape, input), ops::kMaxPool2x2);
-  const Shape whole = output_shape(input);
-  Value output(device.activation({whole[0], whole[1] / 2, whole[2] / 2, whole[3]}));
-  op.out = output.tensor();
-  device.run(op);
-  return output;
-}
-
 Value Conv2d::operator()(Tape& tape, const Value& input) const {
   Device& device = tape.device();
   Value output(device.activation(output_shape(input)));
@@ -72,24 +63,79 @@ Value Conv2d::operator()(Tape& tape, const Value& input) const {
   device.run(op);
 
   if (!tape.needs_backward({input}, {&weight_, bias_})) return output;
-  tape.record(output, {&weight_, bias_},
-              [this, &tape, &device, input, y](const Temporary& gradient) {
-                activation_and_bias_backward(tape, activation_, y, gradient, bias_);
-                if (tape.trains(weight_)) {
-                  device.run(ops::Conv2dBackwardFilter{.input = input.tensor(),
-                                                       .grad_output = gradient,
-                                                       .grad_filter = weight_.gradient,
-                                                       .params = params_,
-                                                       .add = weight_.add_to_gradient()});
-                }
-                if (!input.needs_gradient()) return;
-                const Temporary grad_input = device.activation(input.shape());
-                device.run(ops::Conv2dBackwardData{.grad_output = gradient,
-                                                   .filter = weight_.value,
-                                                   .grad_input = grad_input,
-                                                   .params = params_});
-                tape.add_gradient(input, grad_input);
-              });
+  tape.record(output, {&weight_, bias_}, [this, &tape, input, y](const Temporary& gradient) {
+    activation_and_bias_backward(tape, activation_, bias_, {.output = y, .gradient = gradient});
+    backward(tape, input, gradient);
+  });
+  return output;
+}
+
+void Conv2d::backward(Tape& tape, const Value& input, const Tensor& gradient) const {
+  Device& device = tape.device();
+  if (tape.trains(weight_)) {
+    device.run(ops::Conv2dBackwardFilter{.input = input.tensor(),
+                                         .grad_output = gradient,
+                                         .grad_filter = weight_.gradient,
+                                         .params = params_,
+                                         .add = weight_.add_to_gradient()});
+  }
+  if (!input.needs_gradient()) return;
+  const Temporary grad_input = device.activation(input.shape());
+  device.run(ops::Conv2dBackwardData{.grad_output = gradient,
+                                     .filter = weight_.value,
+                                     .grad_input = grad_input,
+                                     .params = params_});
+  tape.add_gradient(input, grad_input);
+}
+
+Value Conv2d::with_max_pool(Tape& tape, const Value& input) const {
+  Device& device = tape.device();
+  const Shape whole = output_shape(input);
+  const bool records = tape.needs_backward({input}, {&weight_, bias_});
+  ops::Conv2d op = op_for(input);
+  if (!op.relu || (records && whole[1] % 2 + whole[2] % 2 != 0))
+    return max_pool(tape, (*this)(tape, input), ops::kMaxPool2x2);
+
+  op.fuse_max_pool = device.info().fuses_max_pool && !records;
+  const Temporary map = op.fuse_max_pool ? Temporary() : device.activation(whole);
+  Value output(device.activation({whole[0], whole[1] / 2, whole[2] / 2, whole[3]}));
+  op.out = map ? map : output.tensor();
+  device.run(op);
+  if (map)
+    device.run(ops::Pool2d{.input = map, .out = output.tensor(), .pooling = ops::kMaxPool2x2});
+
+  if (!records) return output;
+  tape.record(output, {&weight_, bias_}, [this, &tape, input, map](const Temporary& grad_pooled) {
+    const Temporary gradient = tape.device().activation(map.shape);
+    activation_and_bias_backward(tape, activation_, bias_,
+                                 {.output = map, .gradient = gradient, .grad_pooled = grad_pooled});
+    backward(tape, input, gradient);
+  });
+  return output;
+}
+
+Value Conv2d::with_norm(Tape& tape, const Value& input, const FrozenBatchNorm& norm,
+                        Activation activation, const Value& residual) const {
+  Device& device = tape.device();
+  // A CPU keeps its filters packed, which a filter that is folded anew would undo.
+  if (!device.info().is_gpu || norm.trains(tape) ||
+      tape.needs_backward({input, residual}, {&weight_}))
+    return norm(tape, (*this)(tape, input), activation, residual);
+  const Temporary filter = device.activation(weight_.device_shape);
+  const Temporary bias = device.activation({filter.shape[0]});
+  device.run(ops::FoldBatchNorm{.filter = weight_.value,
+                                .norm = norm.statistics(),
+                                .bias = norm.bias(),
+                                .folded_filter = filter,
+                                .folded_bias = bias});
+  Value output(device.activation(output_shape(input)));
+  device.run(ops::Conv2d{.input = input.tensor(),
+                         .filter = filter,
+                         .bias = bias,
+                         .out = output.tensor(),
+                         .params = params_,
+                         .relu = activation == Activation::kRelu,
+                         .residual = residual ? Tensor(residual.tensor()) : Tensor()});
   return output;
 }
 
@@ -120,7 +166,8 @@ Value PatchEmbedding::operator()(Tape& tape, const Value& images) const {
   if (!tape.needs_backward({}, {&weight_, &bias_})) return output;
   tape.record(output, {&weight_, &bias_},
               [this, &tape, &device, patches, matrix, as_rows](const Temporary& gradient) {
-                activation_and_bias_backward(tape, Activation::kNone, {}, gradient, &bias_);
+                activation_and_bias_backward(tape, Activation::kNone, &bias_,
+                                             {.gradient = gradient});
                 if (!tape.trains(weight_)) return;
                 device.run(ops::Gemm{.a = as_rows(gradient),
                                      .b = as_rows(patches),

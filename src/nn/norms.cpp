@@ -93,9 +93,12 @@ FrozenBatchNorm::FrozenBatchNorm(const Scope& scope, const std::string& name, in
       mean_(add_statistic(scope, name + "running_mean", channels, 0)),
       variance_(add_statistic(scope, name + "running_var", channels, 1)) {}
 
+ops::BatchNorm FrozenBatchNorm::statistics() const {
+  return {mean_.master, variance_.master, gain_.master, 1e-5F};
+}
+
 Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation activation,
                                   const Value& residual) const {
-  constexpr float kEpsilon = 1e-5F;
   Device& device = tape.device();
   Value output(device.activation(input.shape()));
   const ops::ScaleColumns op{.in = input.tensor(),
@@ -105,29 +108,27 @@ Value FrozenBatchNorm::operator()(Tape& tape, const Value& input, Activation act
                              .bias = bias_.master,
                              .residual = residual ? Tensor(residual.tensor()) : Tensor(),
                              .out = output.tensor(),
-                             .epsilon = kEpsilon,
+                             .epsilon = statistics().epsilon,
                              .relu = activation == Activation::kRelu};
   device.run(op);
 
   if (!tape.needs_backward({input, residual}, {&gain_, &bias_})) return output;
   tape.record(output, {&gain_, &bias_},
               [this, &tape, &device, input, residual, op](const Temporary& gradient) {
-                if (op.relu) device.run(ops::ReluBackward{.output = op.out, .gradient = gradient});
-                // It holds the normalised input, and then the input's gradient.
-                const Temporary work = device.activation(input.shape());
-                device.run(ops::ScaleColumns{.in = op.in,
-                                             .mean = op.mean,
-                                             .variance = op.variance,
-                                             .out = work,
-                                             .epsilon = kEpsilon});
-                sum_into(tape, gain_, gradient, work);
-                sum_into(tape, bias_, gradient);
-                device.run(ops::ScaleColumns{.in = gradient,
-                                             .variance = op.variance,
-                                             .gain = op.gain,
-                                             .out = work,
-                                             .epsilon = kEpsilon});
-                tape.add_gradient(input, work);
+                const Temporary grad_input = device.activation(input.shape());
+                bool add = false;
+                for (Parameter* parameter : {&gain_, &bias_}) {
+                  if (tape.trains(*parameter)) add = parameter->add_to_gradient();
+                }
+                device.run(ops::BatchNormBackward{.input = op.in,
+                                                  .output = op.relu ? op.out : Tensor(),
+                                                  .gradient = gradient,
+                                                  .grad_input = grad_input,
+                                                  .norm = statistics(),
+                                                  .grad_gain = gain_.gradient,
+                                                  .grad_bias = bias_.gradient,
+                                                  .add = add});
+                tape.add_gradient(input, grad_input);
                 tape.add_gradient(residual, gradient);
               });
   return output;

@@ -5,7 +5,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "limn/core/half.h"
 #include "limn/core/random.h"
 #include "limn/nn/transfer.h"
 
@@ -31,8 +30,7 @@ void Parameter::load(const ValueSource& values, std::unique_ptr<StoredFloats> st
     values(first, piece);
     if (!keeps_exact_) return;
     exact_.insert(exact_.end(), piece.begin(), piece.end());
-    is_rounded |=
-        std::ranges::any_of(piece, [](float x) { return from_bfloat16(to_bfloat16(x)) != x; });
+    is_rounded |= !std::ranges::all_of(piece, std::bind_front(holds_exactly, value.type));
   });
   if (!is_rounded) exact_ = std::vector<float>();
 }

@@ -52,18 +52,25 @@ class Layout {
 void upload_rounded(Backend& backend, const std::vector<float>& values, const Tensor& to) {
   if (to.type == DType::kFloat32) return backend.upload(values, to);
   std::vector<uint16_t> rounded(values.size());
-  std::ranges::transform(values, rounded.begin(), to_bfloat16);
+  std::ranges::transform(values, rounded.begin(),
+                         to.type == DType::kFloat16 ? to_half : to_bfloat16);
   backend.upload(rounded, to);
 }
 
 std::vector<float> download_widened(Backend& backend, const Tensor& from) {
   if (from.type == DType::kFloat32) return backend.download<float>(from);
   std::vector<float> values(from.elements());
-  std::ranges::transform(backend.download<uint16_t>(from), values.begin(), from_bfloat16);
+  std::ranges::transform(backend.download<uint16_t>(from), values.begin(),
+                         from.type == DType::kFloat16 ? from_half : from_bfloat16);
   return values;
 }
 
 }  // namespace
+
+bool holds_exactly(DType type, float value) {
+  if (type == DType::kFloat16) return from_half(to_half(value)) == value;
+  return type == DType::kFloat32 || from_bfloat16(to_bfloat16(value)) == value;
+}
 
 void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSource& source) {

@@ -50,8 +50,9 @@ std::unique_ptr<nn::Device> open_gpu(const DeviceSettings& settings, GpuOptions 
   options.autotune = settings.autotune;
   options.debug_sync = settings.debug_sync;
   std::unique_ptr<Backend> backend = open_cuda_backend(find_cuda_module(), options, facts);
-  const DType type = backend->info().has_bfloat16 && settings.precision != "fp32" ? DType::kBFloat16
-                                                                                  : DType::kFloat32;
+  DType type = backend->info().has_bfloat16 && settings.precision != "fp16" ? DType::kBFloat16
+                                                                            : DType::kFloat16;
+  if (settings.precision == "fp32") type = DType::kFloat32;
   return std::make_unique<nn::Device>(std::move(backend), type);
 }
 

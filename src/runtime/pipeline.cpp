@@ -232,6 +232,8 @@ std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
     std::vector<Result> found;
     for (std::vector<Hypothesis>& best :
          search(models_[0]->device(), search_problem(models_, encoded), rules, seed)) {
+      if (!std::isfinite(best[0].log_prob) && models_[0]->device().precision() == DType::kFloat16)
+        throw Error("this model overflows fp16, so it has no caption; use ``precision`` fp32");
       const bool is_cut = tokenizer().is_subword() && !best[0].ended();
       found.push_back({.text = tokenizer().decode(best[0].tokens),
                        .hypotheses = std::move(best),

@@ -71,7 +71,7 @@ void dry_run(Model& model, const Workload& work,
   const auto take_steps = [&](const std::string& name, int64_t iteration, bool cached) {
     const auto take = [&](const std::string& stage, const StepBatch& batch) {
       const Trainer::Result result = trainer.step(batch, iteration);
-      after_stage({stage, trainer, result.updated && std::isfinite(result.loss)});
+      after_stage({stage, trainer, !result.diverged() && std::isfinite(result.loss)});
     };
     StepBatch batch = collate_step(
         model, largest_examples(config, images_in_step(step), step.seq_per_img, cached), step);

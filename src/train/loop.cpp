@@ -43,6 +43,7 @@ class TrainingRun {
     if (resumed_ == nullptr) return;
     trainer_.start_optimizers(state_.iteration);
     load_optimizers(*resumed_, state_, trainer_.optimizers());
+    trainer_.set_loss_scale(state_.loss_scale.value_or(LossScale()));
   }
 
   TrainingResult run() {
@@ -251,7 +252,8 @@ class TrainingRun {
     // The loss of a model's own samples says nothing of how well it does.
     const bool sampled = schedule_.is_self_critical(state_.iteration);
     require_sound("loss", step.loss, sampled ? step.loss : state_.first_loss.value_or(step.loss));
-    if (!step.updated) diverge("the gradient is not finite (NaN or infinity)");
+    if (step.diverged()) diverge("the gradient is not finite (NaN or infinity)");
+    state_.loss_scale = step.loss_scale;
     if (sampled) {
       state_.self_critical_from = schedule_.self_critical_from;
       figure_ = rewards_.front();
@@ -279,10 +281,13 @@ class TrainingRun {
 
   [[noreturn]] void diverge(const std::string& symptom) const {
     throw Error(fmt::format(
-        "training diverged at iteration {}: {}. {} with a lower ``{}learning_rate``{}",
+        "training diverged at iteration {}: {}. {} with a lower ``{}learning_rate``{}{}",
         state_.iteration, symptom, checkpoints_.recovery_hint(),
         schedule_.is_self_critical(state_.iteration) ? "self_critical_" : "",
-        settings_.optimizer.fine_tunes_at(state_.iteration) ? " or ``cnn_learning_rate``" : ""));
+        settings_.optimizer.fine_tunes_at(state_.iteration) ? " or ``cnn_learning_rate``" : "",
+        job_.model.device().precision() == DType::kFloat16
+            ? ", or with ``precision`` fp32, since fp16 can overflow"
+            : ""));
   }
 
   /// A failure is noticed late, so it may belong to any step that was under way.

@@ -42,10 +42,17 @@ std::vector<std::string> optimizer_names() {
 }
 
 Optimizer::Optimizer(nn::ParameterGroup& group, const OptimizerConfig& config)
-    : group_(group), config_(config), rule_(rule_for(config)) {
+    : group_(group),
+      config_(config),
+      rule_(rule_for(config)),
+      first_late_(group.weights().elements()) {
   group.unfreeze();
   if (rule_.uses_momentum()) momentum_ = group.zeros();
   if (rule_.uses_squares()) squares_ = group.zeros();
+  const auto late = std::ranges::find_if(group.parameters(), &nn::Parameter::is_updated_late);
+  if (late == group.parameters().end() || (*late)->offset == 0) return;
+  first_late_ = (*late)->offset;
+  late_rates_ = Buffer(group.device().backend(), DType::kFloat32, {kRates});
 }
 
 std::array<float, Optimizer::kRates> Optimizer::next_rates(double rate) {
@@ -62,16 +69,32 @@ void Optimizer::restart() {
   for (const auto& entry : state()) group_.device().backend().zero(entry.second);
 }
 
-void Optimizer::update(const Tensor& rates, const Tensor& squared_norm) const {
-  group_.device().run(ops::OptimizerStep{.weights = group_.weights(),
-                                         .gradient = group_.gradients(),
-                                         .momentum = momentum_.tensor(),
-                                         .squares = squares_.tensor(),
-                                         .rounded = group_.rounded_weights(),
-                                         .rate = rates.slice(0, 1),
-                                         .guard = squared_norm,
-                                         .rule = rule_,
-                                         .plain_rate = rates.slice(1, 1)});
+void Optimizer::update(const Tensor& rates, const Gradient& whole) const {
+  group_.device().run(step_for(0, first_late_, rates, whole));
+  if (late_rates_.tensor())
+    group_.device().run(ops::Copy{.in = rates, .out = late_rates_.tensor()});
+}
+
+void Optimizer::update_late(const Gradient& whole) const {
+  if (!late_rates_.tensor()) return;
+  const int64_t count = group_.weights().elements() - first_late_;
+  group_.device().backend().update_beside(
+      step_for(first_late_, count, late_rates_.tensor(), whole));
+}
+
+ops::OptimizerStep Optimizer::step_for(int64_t first, int64_t count, const Tensor& rates,
+                                       const Gradient& whole) const {
+  const auto part = [&](const Tensor& all) { return all ? all.slice(first, count) : all; };
+  return {.weights = part(group_.weights()),
+          .gradient = part(group_.gradients()),
+          .momentum = part(momentum_.tensor()),
+          .squares = part(squares_.tensor()),
+          .rounded = part(group_.rounded_weights()),
+          .rate = rates.slice(0, 1),
+          .guard = whole.squared_norm,
+          .rule = rule_,
+          .plain_rate = rates.slice(1, 1),
+          .loss_scale = whole.loss_scale};
 }
 
 std::map<std::string, Tensor> Optimizer::state() const {

@@ -78,6 +78,9 @@ json run_to_json(const RunState& state) {
               {"best_predictions", from_predictions(state.best_predictions)},
               {"optimizers", json::object()}});
   if (state.self_critical_from) run["self_critical_from"] = *state.self_critical_from;
+  if (state.loss_scale)
+    run["loss_scale"] = {{"scale", state.loss_scale->scale},
+                         {"good_steps", state.loss_scale->good_steps}};
   for (const auto& [group, optimizer] : state.optimizers) {
     run["optimizers"][group] = {{"name", optimizer.name}, {"steps", optimizer.steps}};
   }
@@ -96,6 +99,8 @@ RunState run_from_json(const json& run) {
                  .val_loss_history = to_history<double>(run.at("val_loss_history")),
                  .val_metrics_history = to_history<Metrics>(run.at("val_lang_stats_history"))};
   if (run.contains("self_critical_from")) state.self_critical_from = run.at("self_critical_from");
+  if (const auto saved = run.find("loss_scale"); saved != run.end())
+    state.loss_scale = {saved->at("scale"), saved->at("good_steps")};
   for (const auto& item : run.at("optimizers").items()) {
     state.optimizers[item.key()] = {item.value().at("name"), item.value().at("steps")};
   }

@@ -16,7 +16,11 @@ namespace {
 
 constexpr int64_t kLossTotal = 0;
 constexpr int64_t kSquaresTotal = 1;
-constexpr int64_t kTotals = 2;
+using Scaling = ops::UpdateLossScale;
+constexpr int64_t kScalingState = 2;
+constexpr int64_t kTotals = kScalingState + Scaling::kEntries;
+/// As in PyTorch.
+constexpr float kStepsBeforeScaleDoubles = 2000;
 
 }  // namespace
 
@@ -40,10 +44,31 @@ Trainer::Trainer(Model& model, std::vector<OptimizerRule> rules, const Options& 
       schedule_(schedule),
       totals_(device_.backend(), DType::kFloat32, {kTotals}),
       graphs_(device_, [](LogLevel, std::string_view text) { log_own_warning(text); }) {
+  device_.backend().zero(totals_.tensor());
+  set_loss_scale({});
   if (ranks != nullptr) all_reduce_.emplace(*ranks);
   while (std::ssize(idle_readbacks_) <= pipeline_depth()) {
     idle_readbacks_.push_back(device_.backend().make_readback(kTotals));
   }
+}
+
+void Trainer::set_loss_scale(const LossScale& next) {
+  if (const Tensor state = loss_scale_state())
+    device_.backend().upload(
+        std::vector<float>{static_cast<float>(next.scale), static_cast<float>(next.good_steps), 1},
+        state);
+}
+
+Tensor Trainer::loss_scale_state() const {
+  return device_.precision() == DType::kFloat16
+             ? totals_.tensor().slice(kScalingState, Scaling::kEntries)
+             : Tensor();
+}
+
+Optimizer::Gradient Trainer::whole_gradient() const {
+  const Tensor state = loss_scale_state();
+  return {totals_.tensor().slice(kSquaresTotal, 1),
+          state ? state.slice(Scaling::kLastScale, 1) : Tensor()};
 }
 
 void Trainer::start_step(const StepBatch& batch, int64_t iteration) {
@@ -74,6 +99,8 @@ void Trainer::start_step(const StepBatch& batch, int64_t iteration) {
     });
   }
 
+  for (const Optimizer& optimizer : optimizers_) optimizer.update_late(whole_gradient());
+
   under_way_.push_back({std::move(idle_readbacks_.back()), tokens});
   idle_readbacks_.pop_back();
   under_way_.back().totals->start(totals_.tensor());
@@ -82,8 +109,14 @@ void Trainer::start_step(const StepBatch& batch, int64_t iteration) {
 Trainer::Result Trainer::finish_step() {
   StartedStep& oldest = under_way_.at(0);
   const std::span<const float> totals = oldest.totals->finish();
-  const Result result{.loss = totals[kLossTotal] / static_cast<double>(oldest.tokens),
-                      .updated = std::isfinite(totals[kSquaresTotal])};
+  Result result{.loss = totals[kLossTotal] / static_cast<double>(oldest.tokens),
+                .updated = std::isfinite(totals[kSquaresTotal])};
+  if (loss_scale_state()) {
+    const std::span<const float> state = totals.subspan(kScalingState);
+    result.overflowed = !result.updated && state[Scaling::kLastScale] > 1;
+    result.loss_scale = {state[Scaling::kNextScale],
+                         static_cast<int64_t>(state[Scaling::kGoodSteps])};
+  }
   idle_readbacks_.push_back(std::move(oldest.totals));
   under_way_.pop_front();
   return result;
@@ -126,6 +159,12 @@ std::vector<float> Trainer::next_rates(int64_t iteration) {
 /// Each micro-batch adds its share of the whole batch's mean loss to the gradients.
 void Trainer::add_gradients(const Part& part) {
   for (const Optimizer& optimizer : optimizers_) optimizer.group().keep_gradients(!part.first);
+  if (const Tensor state = loss_scale_state()) {
+    const Tensor weights =
+        part.batch.loss_weights().reshape({part.batch.loss_weights().elements(), 1});
+    device_.run(ops::ScaleColumns{
+        .in = weights, .gain = state.slice(Scaling::kNextScale, 1), .out = weights});
+  }
   nn::Tape tape(device_, part.random_key, !part.is_sampled);
   const auto started = std::chrono::steady_clock::now();
   const Encoded encoded = model_.encode(tape, part.batch);
@@ -154,15 +193,17 @@ void Trainer::add_gradients(const Part& part) {
 
 void Trainer::update_weights(const Tensor& rates) {
   // The clamp would turn a NaN into a number, so the gradients are checked before it.
-  const Tensor guard = totals_.tensor().slice(kSquaresTotal, 1);
+  const Tensor guard = whole_gradient().squared_norm;
   bool add = false;
   for (const Optimizer& optimizer : optimizers_) {
     device_.run(ops::SumSquares{
         .in = optimizer.group().gradients(), .out = guard, .add = std::exchange(add, true)});
   }
+  if (const Tensor state = loss_scale_state())
+    device_.run(Scaling{state, guard, kStepsBeforeScaleDoubles});
   int64_t index = 0;
   for (const Optimizer& optimizer : optimizers_) {
-    optimizer.update(rates.slice(Optimizer::kRates * index++, Optimizer::kRates), guard);
+    optimizer.update(rates.slice(Optimizer::kRates * index++, Optimizer::kRates), whole_gradient());
   }
 }
 

@@ -171,7 +171,7 @@ TEST_F(Doctor, NamesWhatIsWrongWithTheData) {
 
 TEST_F(Doctor, RefusesWhatTrainWould) {
   EXPECT_THAT(examine({"doctor", "--batch_size=8"})["labels"], is("fail", "coco/data.h5"));
-  EXPECT_THAT(examine_run({"--precision=bf16"})["memory_plan"], is("fail", "has no bf16"));
+  EXPECT_THAT(examine_run({"--precision=fp16"})["memory_plan"], is("fail", "has no fp16"));
   for (const char* flag : {"--feature_cache=shapes", "--feature_cache=data.h5"}) {
     EXPECT_THAT(examine_run({flag})["feature_cache"], is("fail", "is not a feature cache"));
   }

@@ -45,6 +45,24 @@ TEST_P(FinetuneOnDevice, ResumesBitForBitThroughSelfCriticalTraining) {
 
 LIMN_TEST_ON_EVERY_BACKEND(FinetuneOnDevice);
 
+TEST_F(Finetune, Int8StaysCloseToFloat32AndResumesBitForBit) {
+  const Words settings{"--cosine_decay=0", "--warmup_iters=0"};
+  const auto loss_in = [&](const std::string& precision) {
+    const Json result =
+        run_json(finetune(settings + Words{"--max_iters=3", "--precision", precision}));
+    EXPECT_EQ(result["precision"], precision);
+    return result["val_loss"].get<double>();
+  };
+  const double exact = loss_in("fp32");
+  const double fast = loss_in("int8");
+  EXPECT_NE(fast, exact);
+  EXPECT_NEAR(fast / exact, 1, 0.01);
+
+  run_json(finetune(settings + Words{"--max_iters=1", "--id=broken", "--precision=int8"}));
+  run_json({"train", "--id=broken", "--resume", "--max_iters=3"});
+  EXPECT_TRUE(read_tensors("model_idbroken.last.safetensors") == read_tensors(kLast));
+}
+
 TEST_F(FinetuneOnRanks, TwoLearnAsOneDoes) {
   const Words settings = device_flags + Words{"--optim=sgdm", "--batch_size=3", "--max_iters=3"};
   const Outcome outcome = finish(mpirun(std::vector(2, finetune(settings))));

@@ -108,10 +108,11 @@ TEST_F(GpuFailure, EachOldLibraryIsNamedWithItsFile) {
   EXPECT_THAT(failure_with("DRIVER", "0", {}), HasSubstr("no NVIDIA driver"));
 }
 
-TEST_F(GpuFailure, ACardWithoutBfloat16TrainsInFloat32) {
+TEST_F(GpuFailure, ACardWithoutBfloat16TrainsInFloat16) {
   launch.environment["LIMN_EMULATED_CAPABILITY"] = "75";
-  EXPECT_EQ(train({"--max_iters=3", "--finetune_cnn_after=1"})["precision"], "fp32");
+  EXPECT_EQ(train({"--max_iters=3", "--finetune_cnn_after=1"})["precision"], "fp16");
   EXPECT_THAT(failure(train_command({"--precision=bf16"})), HasSubstr("has no bf16"));
+  EXPECT_THAT(failure(train_command({"--precision=int8"})), HasSubstr("is for a CPU"));
 }
 
 }  // namespace

@@ -45,18 +45,53 @@ TEST_P(ReplayOnGpu, EqualsEagerStepsForEveryArchitecture) {
   }
 }
 
-TEST_P(ReplayOnGpu, Bfloat16FollowsTheFloat32LossCurve) {
+TEST_P(ReplayOnGpu, SixteenBitsFollowTheFloat32LossCurve) {
   const Words settings{"--max_iters=40", "--finetune_cnn_after=35", "--val_images_use=0"};
-  if (train(settings)["precision"] != "bf16") GTEST_SKIP() << "the card has no bf16";
   train(settings + Words{"--precision=fp32", "--id=other"});
-  const Json halved = read_json("model_id.json")["loss_history"];
   const Json full = read_json("model_idother.json")["loss_history"];
   ASSERT_EQ(full.size(), 40U);
-  EXPECT_NE(halved, full);
   EXPECT_LT(full["39"], 0.7 * full["0"].get<double>());
-  for (const auto& step : full.items()) {
-    EXPECT_NEAR(halved[step.key()].get<double>() / step.value().get<double>(), 1, 0.02)
-        << step.key();
+  // The default is bf16 on a card that has it.
+  for (const char* precision : {"--precision=auto", "--precision=fp16"}) {
+    train(settings + Words{precision});
+    const Json halved = read_json("model_id.json")["loss_history"];
+    EXPECT_NE(halved, full);
+    for (const auto& step : full.items())
+      EXPECT_NEAR(halved[step.key()].get<double>() / step.value().get<double>(), 1, 0.02)
+          << precision << " at " << step.key();
+  }
+}
+
+TEST_P(ReplayOnGpu, Float16SkipsAStepThatOverflowsAndResumesWithItsScale) {
+  const Words settings{"--precision=fp16", "--finetune_cnn_after=0", "--val_images_use=0"};
+  // A tiny model needs a far larger scale than the first one to overflow.
+  for (const auto& [id, file] : {std::pair{"--id=", kLast}, std::pair{"--id=other", kOther}}) {
+    train(settings + Words{"--max_iters=1", id});
+    std::string bytes = read_file(folder / file);
+    bytes.replace(bytes.find("checksum"), 8, "outdated");
+    folder.write(file, bytes.replace(bytes.find("16384.0"), 7, "8388608"));
+  }
+  train(settings + Words{"--max_iters=10", "--id=other", "--resume"});
+  train(settings + Words{"--max_iters=2", "--resume"});
+  EXPECT_EQ(read_metadata(kLast)["run"]["loss_scale"]["scale"], 1 << 22);
+  train(settings + Words{"--max_iters=10", "--resume"});
+  EXPECT_GT(read_metadata(kLast)["run"]["loss_scale"]["good_steps"], 0);
+  EXPECT_EQ(read_metadata(kLast)["run"]["loss_scale"], read_metadata(kOther)["run"]["loss_scale"]);
+  EXPECT_TRUE(read_tensors(kLast) == read_tensors(kOther));
+}
+
+TEST_P(ReplayOnGpu, SearchesGiveTheCaptionsOfEagerOnes) {
+  for (const Words& architecture : other_architectures()) {
+    train(architecture + Words{"--max_iters=2", "--val_images_use=0", "--gpuid=-1"});
+    for (const Words& how :
+         {Words{"--beam_size=2", "--no_repeat_trigrams"}, Words{"--sample_max=0"}}) {
+      const Words command = Words{"caption",         "--model",    kLast,    "--batch_size=4",
+                                  "--max_length=18", "--n_best=2", "--json", "shapes/images"} +
+                            how;
+      const Outcome replayed = run(command);
+      ASSERT_EQ(replayed.status, 0) << replayed.err;
+      EXPECT_EQ(replayed.out, run(command + Words{"--cuda_graphs=0"}).out);
+    }
   }
 }
 
@@ -92,8 +127,7 @@ class SteadyStep : public TinyRunEmulated {
 };
 
 TEST_F(SteadyStep, IsOneGraphLaunchWithNoAllocationAndNoWait) {
-  for (const char* kind :
-       {"--finetune_cnn_after=-1", "--finetune_cnn_after=0", "--feature_cache=features"}) {
+  for (const char* kind : {"--finetune_cnn_after=-1", "--feature_cache=features"}) {
     auto counts = ten_steps({kind});
     EXPECT_EQ(counts["graph_launches"], 10) << kind;
     EXPECT_EQ(counts["single_launches"], 0) << kind;
@@ -101,6 +135,34 @@ TEST_F(SteadyStep, IsOneGraphLaunchWithNoAllocationAndNoWait) {
     EXPECT_EQ(counts["waits"], 0) << kind;
     EXPECT_LE(counts["paces"], 10) << kind;
   }
+}
+
+TEST_F(SteadyStep, OfFineTuningWaitsForTheLastUpdateOnlyAfterItsConvolutions) {
+  auto counts = ten_steps({"--finetune_cnn_after=0"});
+  EXPECT_EQ(counts["graph_launches"], 20);
+  EXPECT_EQ(counts["single_launches"], 10);
+  EXPECT_EQ(counts["allocations"], 0);
+  EXPECT_EQ(counts["waits"], 0);
+}
+
+TEST_F(SteadyStep, OfASearchIsReplayedFromTheThirdBatchOn) {
+  train({"--max_iters=1", "--val_images_use=0"});
+  launch.environment["LIMN_EMULATED_COUNTS"] = "counts.json";
+  ASSERT_EQ(run({"caption", "--model", kLast, "--batch_size=4", "--max_length=16", "shapes/images"})
+                .status,
+            0);
+  EXPECT_EQ(read_json("counts.json")["graph_launches"], 3);
+}
+
+TEST_F(SteadyStep, OfCocoBestAtFullSizeHasFewLaunchesAndBytes) {
+  launch.environment["LIMN_EMULATED_COUNTS"] = "counts.json";
+  launch.environment["LIMN_EMULATED_DRY"] = "1";
+  const Json cached = run_json({"bench", "--config=coco-best", "--jobs=cached", "--seconds=0",
+                                "--num_images=64", "--by_op", "--cuda_graphs=0"})["jobs"]["cached"];
+  EXPECT_LE(cached["gigabytes"], 6.5);
+  // Two steps warm up, two are timed, and one is profiled. The model's start is counted too.
+  ASSERT_EQ(cached["steps"], 2);
+  EXPECT_LE(read_json("counts.json")["single_launches"], 5 * 450);
 }
 
 TEST_F(SteadyStep, LaunchesEachKernelWithoutGraphs) {

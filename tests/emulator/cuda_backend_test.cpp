@@ -67,6 +67,10 @@ class EveryOp {
         ops::SwiGluBackward{x(rows), x({3, 8}), x(rows)},
         ops::CutPatches{x(image), x({2, 2, 2, 32}), 2},
         ops::ScaleColumns{.in = x(rows), .gain = f({16}), .out = x(rows)},
+        ops::BatchNormBackward{
+            x(rows), x(rows), x(rows), x(rows), {f({16}), f({16}), f({16}), 2}, f({16}), f({16})},
+        ops::FoldBatchNorm{x(filter), {f({8}), f({8}), f({8}), 2}, f({8}), x(filter), x({8})},
+        ops::UpdateLossScale{f({3}), f({1}), 2},
         ops::LayerNorm{x(rows), f({16}), f({16}), x(rows)},
         ops::LayerNormBackward{x(rows), f({16}), x(rows), x(rows), x(rows)},
         ops::AveragePool{x(image), x({2, 3, 3, 8})},
@@ -257,6 +261,39 @@ TEST_F(CudaBackend, ResNetsHavePlansForEveryKindOfConvolution) {
         ASSERT_EQ(plans.size(), 1U);
         EXPECT_EQ(plans[0].uses_tensor_cores(), type == kBf16);
       }
+    }
+  }
+}
+
+TEST_F(CudaBackend, AResNetsBlockEndsInOneKernelOnTensorCoresInBf16AndOnATuringInFp16) {
+  for (const auto& [capability, type] : {std::pair{"90", kBf16}, {"75", DType::kFloat16}}) {
+    const ScopedVariable card("LIMN_EMULATED_CAPABILITY", capability);
+    cuda::Convolutions convolutions(backend_->stream(), {}, kGiB);
+    for (const int64_t scale : {1, 2, 4, 8}) {
+      const auto& plans =
+          convolutions.find_plans({.type = type,
+                                   .input = {64, 56 / scale, 56 / scale, 64 * scale},
+                                   .filter = {256 * scale, 1, 1, 64 * scale},
+                                   .bias = true,
+                                   .relu = true,
+                                   .residual = true});
+      ASSERT_EQ(plans.size(), 1U) << capability;
+      EXPECT_TRUE(plans[0].uses_tensor_cores()) << capability;
+    }
+  }
+}
+
+TEST_F(CudaBackend, ATuringHasTensorCorePlansForVggInFp16) {
+  using Pass = cuda::ConvolutionProblem::Pass;
+  const ScopedVariable turing("LIMN_EMULATED_CAPABILITY", "75");
+  cuda::Convolutions convolutions(backend_->stream(), {}, kGiB);
+  for (const auto& [side, in, out] : vgg_layers(8)) {
+    for (const Pass pass : {Pass::kForward, Pass::kBackwardData, Pass::kBackwardFilter}) {
+      const auto& plans = convolutions.find_plans(
+          {pass, DType::kFloat16, {16, side, side, in}, {out, 3, 3, in}, {1, 1}});
+      ASSERT_EQ(plans.size(), 1U);
+      EXPECT_TRUE(plans[0].uses_tensor_cores())
+          << in << " to " << out << ", pass " << static_cast<int>(pass);
     }
   }
 }

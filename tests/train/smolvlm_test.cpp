@@ -256,6 +256,20 @@ TEST_F(RealSmolVlm, GivesTransformersLogits) {
   EXPECT_LT(error, 1e-3);
 }
 
+TEST_F(RealSmolVlm, IsInt8ByDefaultAndKeepsTheLogitsClose) {
+  if (!is_here(kDefaultModel)) GTEST_SKIP() << "the model is not downloaded";
+  Progress silent;
+  nn::Device automatic(open_backend("cpu"), DType::kFloat32, std::nullopt);
+  const std::unique_ptr<Model> model =
+      saved_model(open_model({"model", kDefaultModel}, silent)).build(automatic);
+  EXPECT_EQ(model->parameters().precision_name(""), "int8");
+  const Example example = example_for(*model, 0, smolvlm_facts()["prompts"]["whole"]);
+  const double error = relative_error(greedy_logits(*model, {example}, 3, 64)[0],
+                                      read_all(from_transformers(), "real.logits"));
+  RecordProperty("error", fmt::format("{}", error));
+  EXPECT_LT(error, 0.1);
+}
+
 TEST_F(RealSmolVlm, SiglipGivesTransformersVector) {
   const std::string name = "google/siglip-base-patch16-224";
   if (!is_here(name)) GTEST_SKIP() << "the model is not downloaded";

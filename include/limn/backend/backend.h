@@ -133,6 +133,12 @@ class Backend {
   /// Waits for all earlier work.
   virtual void copy_to_host(const void* device, void* host, size_t bytes) = 0;
 
+  /// Runs an update after all earlier work, but beside later work. No op may touch its tensors
+  /// until `wait_for_update`, though copies and `zero` wait by themselves.
+  virtual void update_beside(const ops::OptimizerStep& op) { run(op); }
+  /// Makes later work wait for that update.
+  virtual void wait_for_update() {}
+
   /// Blocks until all earlier work is done.
   virtual void wait() {}
   /// Makes a readback for `count` fp32 values.

@@ -89,9 +89,16 @@ struct Relu {
   Tensor values;  ///< real, changed in place
 };
 
+/// Goes back through a ReLU and, in the same pass, through a max-pool after it and a bias before
+/// it.
 struct ReluBackward {
-  Tensor output;    ///< real, what the ReLU gave
-  Tensor gradient;  ///< real, same shape; zeroed in place where the output is not positive
+  Tensor output;     ///< real, what the ReLU gave
+  Tensor gradient;   ///< real, same shape; zeroed in place where the output is not positive
+  Tensor grad_bias;  ///< optional fp32 [columns]: receives the sums of that gradient
+  bool add = false;  ///< To `grad_bias`.
+  /// Optional real [n, h / 2, w / 2, c], for an even h and w: the gradient of kMaxPool2x2 of the
+  /// output. `gradient` is then only written.
+  Tensor grad_pooled;
 };
 
 enum class ActivationFunction : uint8_t {
@@ -176,6 +183,36 @@ struct ScaleColumns {
   float scale = 1;
 };
 
+/// A batch normalisation's stored statistics and its gain. Each is fp32 [channels].
+struct BatchNorm {
+  Tensor mean;
+  Tensor variance;
+  Tensor gain;
+  float epsilon = 0;
+};
+
+/// The gradient of ScaleColumns as a batch normalisation, in one pass.
+struct BatchNormBackward {
+  Tensor input;     ///< real [..., channels], as are the next three
+  Tensor output;    ///< optional, if there was a ReLU
+  Tensor gradient;  ///< the output's on entry, and the residual's on return
+  Tensor grad_input;
+  BatchNorm norm;
+  Tensor grad_gain;  ///< optional fp32 [channels], as is the next
+  Tensor grad_bias;
+  bool add = false;  ///< To those two.
+};
+
+/// Makes the filter and the bias of one convolution that equals a convolution and its
+/// normalisation.
+struct FoldBatchNorm {
+  Tensor filter;  ///< real [channels, r, s, c]
+  BatchNorm norm;
+  Tensor bias;           ///< fp32 [channels]
+  Tensor folded_filter;  ///< real, of the filter's shape
+  Tensor folded_bias;    ///< real [channels]
+};
+
 /// Normalises each row to mean 0 and variance 1, then applies the gain and the bias.
 struct LayerNorm {
   Tensor in;    ///< real [rows, columns]
@@ -250,7 +287,8 @@ struct ConvParams {
   }
 };
 
-/// Cross-correlation, then the bias, then the ReLU, which here may turn a NaN into 0.
+/// Cross-correlation, then the residual and the bias, then the ReLU, which here may turn a NaN into
+/// 0.
 struct Conv2d {
   Tensor input;   ///< real [n, h, w, c]
   Tensor filter;  ///< real [k, r, s, c]
@@ -261,6 +299,7 @@ struct Conv2d {
   /// Also applies kMaxPool2x2, so that `out` is [n, p / 2, q / 2, k]. This needs `relu`, and a
   /// device that `fuses_max_pool`.
   bool fuse_max_pool = false;
+  Tensor residual;  ///< optional real, of out's shape; not with a max-pool
 };
 
 struct Conv2dBackwardData {
@@ -551,28 +590,42 @@ struct UpdateRule {
   }
 };
 
-/// Applies weight decay, clipping, the update and the rounding to bf16 in one pass over a flat
+/// Applies weight decay, clipping, the update and the rounding to 16 bits in one pass over a flat
 /// buffer of parameters.
 struct OptimizerStep {
   Tensor weights;   ///< fp32 [n], changed in place
   Tensor gradient;  ///< fp32 [n]
   Tensor momentum;  ///< fp32 [n] if the rule uses it, changed in place
   Tensor squares;   ///< fp32 [n] if the rule uses it, changed in place
-  Tensor rounded;   ///< optional bf16 [n], receives the new weights
+  Tensor rounded;   ///< optional bf16 or fp16 [n], receives the new weights
   Tensor rate;      ///< fp32 [1]; for Adam, with the bias correction already in it
   Tensor guard;     ///< fp32 [1], the gradient's squared norm; the step is skipped unless finite
   UpdateRule rule;
   Tensor plain_rate;  ///< for AdamW, fp32 [1]: without the bias correction
+  Tensor
+      loss_scale;  ///< optional fp32 [1]: what the gradient, and so the guard's, is multiplied by
 };
 
-using Op = std::variant<
-    Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward, Activation,
-    ActivationBackward, SwiGlu, SwiGluBackward, Multiply, Rotate, Dropout, ScaleColumns, LayerNorm,
-    LayerNormBackward, GatherRows, SegmentSumRows, PrepareImages, CutPatches, Conv2d,
-    Conv2dBackwardData, Conv2dBackwardFilter, Pool2d, Pool2dBackward, AveragePool,
-    AveragePoolBackward, Attention, AttentionBackward, AdditiveAttention, AdditiveAttentionBackward,
-    AdditiveAttentionBackwardKeys, LstmCell, LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs,
-    BanWords, TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares, OptimizerStep>;
+/// Dynamic loss scaling (Micikevicius et al., 2018). The scale halves after a gradient that is not
+/// finite, down to 1, and doubles after `interval` steps without one.
+struct UpdateLossScale {
+  enum Entry : uint8_t { kNextScale, kGoodSteps, kLastScale, kEntries };
+
+  Tensor state;  ///< fp32 [kEntries], changed in place
+  Tensor guard;  ///< fp32 [1], as OptimizerStep has it
+  float interval = 0;
+};
+
+using Op =
+    std::variant<Fill, Copy, CopyColumns, Transpose, Gemm, ColumnSum, Relu, ReluBackward,
+                 Activation, ActivationBackward, SwiGlu, SwiGluBackward, Multiply, Rotate, Dropout,
+                 ScaleColumns, BatchNormBackward, FoldBatchNorm, LayerNorm, LayerNormBackward,
+                 GatherRows, SegmentSumRows, PrepareImages, CutPatches, Conv2d, Conv2dBackwardData,
+                 Conv2dBackwardFilter, Pool2d, Pool2dBackward, AveragePool, AveragePoolBackward,
+                 Attention, AttentionBackward, AdditiveAttention, AdditiveAttentionBackward,
+                 AdditiveAttentionBackwardKeys, LstmCell, LstmCellBackward, SoftmaxCrossEntropy,
+                 MixLogProbs, BanWords, TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares,
+                 OptimizerStep, UpdateLossScale>;
 
 /// Throws unless the shapes and types are as declared above and no tensor is empty.
 void check(const Op& op);

@@ -9,6 +9,8 @@
 
 namespace limn::nn {
 
+class FrozenBatchNorm;
+
 class Conv2d {
  public:
   struct Options {
@@ -26,10 +28,16 @@ class Conv2d {
   /// The convolution and then a 2x2 max-pool. They are fused if the device can, and if no backward
   /// pass needs the map between them.
   Value with_max_pool(Tape& tape, const Value& input) const;
+  /// The convolution, which must have no bias, and then `norm`. Without a backward pass, a GPU
+  /// folds the normalisation into the filter, and so writes the map only once.
+  Value with_norm(Tape& tape, const Value& input, const FrozenBatchNorm& norm,
+                  Activation activation, const Value& residual) const;
 
  private:
   ops::Conv2d op_for(const Value& input) const;
   Shape output_shape(const Value& input) const;
+  /// `gradient` is that of the products, before any bias or activation.
+  void backward(Tape& tape, const Value& input, const Tensor& gradient) const;
 
   Parameter& weight_;
   Parameter* bias_;

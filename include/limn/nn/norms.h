@@ -41,6 +41,10 @@ class FrozenBatchNorm {
   Value operator()(Tape& tape, const Value& input, Activation activation,
                    const Value& residual = {}) const;
 
+  ops::BatchNorm statistics() const;
+  const Tensor& bias() const { return bias_.master; }
+  bool trains(const Tape& tape) const { return tape.trains(gain_) || tape.trains(bias_); }
+
  private:
   Parameter& gain_;
   Parameter& bias_;

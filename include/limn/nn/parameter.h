@@ -65,11 +65,14 @@ class Parameter : public ParameterSpec {
   bool fits_bf16 = false;
   /// Set this before allocation to lay it out right after another, so that one op can read both.
   const Parameter* follows = nullptr;
+  /// Whether it is updated beside the next step. That suits a large layer that comes late in its
+  /// group, and whose owner calls `Backend::wait_for_update`. Those after it are updated so too.
+  bool is_updated_late = false;
   /// How a CPU rounds its products. A model may set its default before allocation. The device's
   /// choice replaces that, and what will ever train is exact.
   ops::ProductPrecision product_precision = ops::ProductPrecision::kExact;
 
-  /// The weights in fp32. A parameter that is kept in bf16 and never trains has none.
+  /// The weights in fp32. A parameter that is kept in 16 bits and never trains has none.
   Tensor master;
   Tensor value;        ///< The weights in the device's precision; `master` itself if that is fp32.
   Tensor gradient;     ///< fp32; absent while its group is frozen.
@@ -111,7 +114,7 @@ class Parameter : public ParameterSpec {
   Device& device_;
   Tensor room_;  ///< Its place in the group's buffer, which a mapping leaves untouched.
   std::unique_ptr<StoredFloats> stored_;
-  /// Without a master, a model that may be saved keeps on the host any weights that bf16 would
+  /// Without a master, a model that may be saved keeps on the host any weights that 16 bits would
   /// round.
   bool keeps_exact_ = false;
   std::vector<float> exact_;

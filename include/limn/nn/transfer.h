@@ -11,9 +11,11 @@
 namespace limn::nn {
 
 /// `tensor` has the parameter's device shape, and holds its weights or an optimiser's state. If it
-/// is bf16, the values are rounded on the way.
+/// has 16 bits, the values are rounded on the way.
 void store(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSource& source);
+/// Whether a real type holds the value exactly.
+bool holds_exactly(DType type, float value);
 /// The reverse of `store`.
 void fetch(Backend& backend, const ParameterSpec& spec, const Tensor& tensor,
            const ValueSink& sink);

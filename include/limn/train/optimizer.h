@@ -34,9 +34,15 @@ class Optimizer {
   /// Advances the step count. Returns the learning rate with Adam's bias correction, and then the
   /// plain one.
   std::array<float, kRates> next_rates(double rate);
-  /// Both tensors are on the device. The weights change only if `squared_norm`, which is that of
-  /// the whole gradient, is finite.
-  void update(const Tensor& rates, const Tensor& squared_norm) const;
+  /// What all the groups' updates share. Both are on the device.
+  struct Gradient {
+    Tensor squared_norm;  ///< The weights change only if this is finite.
+    Tensor loss_scale;    ///< May be absent.
+  };
+  /// Updates the parameters but those that are updated late.
+  void update(const Tensor& rates, const Gradient& whole) const;
+  /// Starts the update of the rest, beside the next step. It cannot be a part of a CUDA graph.
+  void update_late(const Gradient& whole) const;
   /// Forgets all earlier gradients.
   void restart();
 
@@ -47,12 +53,17 @@ class Optimizer {
   std::map<std::string, Tensor> state() const;
 
  private:
+  ops::OptimizerStep step_for(int64_t first, int64_t count, const Tensor& rates,
+                              const Gradient& whole) const;
+
   nn::ParameterGroup& group_;
   OptimizerConfig config_;
   ops::UpdateRule rule_;
   int64_t steps_ = 0;
   Buffer momentum_;
   Buffer squares_;
+  int64_t first_late_;  ///< Where the late parameters begin in the group.
+  Buffer late_rates_;   ///< Their rates, which must outlive the step's upload.
 };
 
 }  // namespace limn

@@ -16,6 +16,12 @@ struct OptimizerProgress {
   int64_t steps = 0;
 };
 
+/// In fp16 the loss is multiplied by a scale, so that small gradients do not round to zero.
+struct LossScale {
+  double scale = 1 << 14;
+  int64_t good_steps = 0;  ///< Since the scale last changed.
+};
+
 /// All that a run must remember to go on, besides its settings and tensors. Histories are keyed by
 /// the number of updates that the weights had had.
 struct RunState {
@@ -24,6 +30,7 @@ struct RunState {
   std::optional<double> first_loss;
   std::optional<int64_t> self_critical_from;            ///< Unset until that stage has begun.
   std::map<std::string, OptimizerProgress> optimizers;  ///< By parameter group.
+  std::optional<LossScale> loss_scale;
 
   /// Higher is better: CIDEr, or minus the validation loss.
   std::optional<double> best_score;

@@ -28,6 +28,11 @@ class Trainer {
   struct Result {
     double loss = 0;
     bool updated = false;  ///< False if a gradient was not finite; no weight has then changed.
+    /// Whether that was because the loss scale was too large, which the next step mends.
+    bool overflowed = false;
+    std::optional<LossScale> loss_scale;  ///< For the next step, in fp16.
+
+    bool diverged() const { return !updated && !overflowed; }
   };
 
   /// The model must have been allocated with these rules. With `ranks`, each batch is one rank's
@@ -37,6 +42,8 @@ class Trainer {
 
   /// Makes the optimisers that a step at `iteration` needs. A step does this by itself.
   void start_optimizers(int64_t iteration);
+  /// Does nothing unless the precision is fp16.
+  void set_loss_scale(const LossScale& next);
   /// Without CUDA graphs, each op of a step can be timed.
   void use_graphs(bool on) { graphs_.set_enabled(on); }
 
@@ -66,6 +73,9 @@ class Trainer {
   std::vector<float> next_rates(int64_t iteration);
   void add_gradients(const Part& part);
   void update_weights(const Tensor& rates);
+  /// The state of `ops::UpdateLossScale`; absent unless the precision is fp16.
+  Tensor loss_scale_state() const;
+  Optimizer::Gradient whole_gradient() const;
 
   Model& model_;
   nn::Device& device_;
@@ -73,7 +83,8 @@ class Trainer {
   Options options_;
   Schedule schedule_;
   std::list<Optimizer> optimizers_;
-  Buffer totals_;  ///< The sum of the step's losses, and the sum of its gradients' squares.
+  /// The sum of the step's losses, the sum of its gradients' squares, and the loss scale's state.
+  Buffer totals_;
   nn::GraphCache graphs_;
   std::deque<StartedStep> under_way_;
   std::vector<std::unique_ptr<Readback>> idle_readbacks_;

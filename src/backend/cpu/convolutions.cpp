@@ -58,6 +58,11 @@ bool Convolutions::uses_winograd(const ConvolutionProblem& problem) const {
 }
 
 void Convolutions::run(const ops::Conv2d& op) {
+  if (op.residual) {
+    run(ops::Conv2d{op.input, op.filter, op.bias, op.out, op.params});
+    return cpu::run(
+        ops::ScaleColumns{.in = op.out, .residual = op.residual, .out = op.out, .relu = op.relu});
+  }
   const ConvolutionProblem problem = problem_of(op);
   if (uses_winograd(problem)) {
     const winograd::Plan plan(op);

@@ -12,7 +12,16 @@ namespace {
 using Pass = ConvolutionProblem::Pass;
 
 /// The tensors after kBias are virtual: they exist only inside a fused kernel.
-enum TensorId : int64_t { kInput = 1, kFilter, kOutput, kBias, kProduct, kBiased };
+enum TensorId : int64_t {
+  kInput = 1,
+  kFilter,
+  kOutput,
+  kResidual,
+  kBias,
+  kProduct,
+  kSummed,
+  kBiased
+};
 
 /// cuDNN wants the dimensions as N, C, H, W, and learns our order from the strides.
 Descriptor describe_tensor(TensorId id, DType type, const Shape& nhwc) {
@@ -101,6 +110,14 @@ std::vector<Descriptor> describe_operations(const ConvolutionProblem& problem) {
 
   Descriptor latest = problem.has_epilogue() ? inner(kProduct) : output;
   std::vector<Descriptor> operations{describe_convolution(problem, latest)};
+  if (problem.residual) {
+    const Descriptor summed = problem.bias || problem.relu ? inner(kSummed) : output;
+    operations.push_back(begin_pointwise(CUDNN_POINTWISE_ADD, latest, summed)
+                             .set_parts(CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+                                        {describe_tensor(kResidual, problem.type, shape)})
+                             .finalize());
+    latest = summed;
+  }
   if (problem.bias) {
     const Descriptor bias = describe_tensor(kBias, problem.type, {1, 1, 1, problem.filter[0]});
     const Descriptor biased = problem.relu ? inner(kBiased) : output;
@@ -137,7 +154,8 @@ bool disqualifies(cudnnBackendNumericalNote_t note, DType type, bool autotune) {
 bool ConvolutionProblem::operator<(const ConvolutionProblem& other) const {
   const auto key = [](const ConvolutionProblem& p) {
     return std::tuple(p.pass, p.type, p.input[0], p.input[1], p.input[2], p.input[3], p.filter[0],
-                      p.filter[1], p.filter[2], p.params.stride, p.params.padding, p.bias, p.relu);
+                      p.filter[1], p.filter[2], p.params.stride, p.params.padding, p.bias, p.relu,
+                      p.residual);
   };
   return key(*this) < key(other);
 }
@@ -192,6 +210,7 @@ cudnnStatus_t ConvolutionPlan::execute(cudnnHandle_t handle, const ConvolutionDa
   arguments.add(kFilter, data.filter);
   arguments.add(kOutput, data.output);
   if (data.bias != nullptr) arguments.add(kBias, data.bias);
+  if (data.residual != nullptr) arguments.add(kResidual, data.residual);
   return arguments.execute(handle, plan_, workspace);
 }
 

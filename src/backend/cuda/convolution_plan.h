@@ -19,8 +19,9 @@ struct ConvolutionProblem {
   ops::ConvParams params;
   bool bias = false;
   bool relu = false;
+  bool residual = false;
 
-  bool has_epilogue() const { return bias || relu; }
+  bool has_epilogue() const { return bias || relu || residual; }
   bool operator<(const ConvolutionProblem& other) const;
 };
 
@@ -30,6 +31,7 @@ struct ConvolutionData {
   void* filter = nullptr;
   void* output = nullptr;
   void* bias = nullptr;
+  void* residual = nullptr;
 };
 
 struct EngineSearch {

@@ -74,11 +74,12 @@ void Convolutions::run(const ops::Conv2d& op) {
   if (op.fuse_max_pool) throw Error("a GPU does not pool in its convolutions");
   const ConvolutionProblem problem = problem_of(op);
   const ConvolutionData data{op.input.data, op.filter.data, op.out.data,
-                             problem.bias ? op.bias.data : nullptr};
+                             problem.bias ? op.bias.data : nullptr,
+                             problem.residual ? op.residual.data : nullptr};
   if (!try_execute(problem, data, stream_.scratch(workspace_bytes(op)))) return run(op);
-  if ((op.bias || op.relu) && !problem.has_epilogue()) {
-    run_epilogue(stream_, op.out, op.bias, op.relu);
-  }
+  if (problem.has_epilogue()) return;
+  if (op.residual) cuda::run(stream_, ops::Copy{.in = op.residual, .out = op.out, .add = true});
+  if (op.bias || op.relu) run_epilogue(stream_, op.out, op.bias, op.relu);
 }
 
 void Convolutions::run(const ops::Conv2dBackwardData& op) {
@@ -128,13 +129,14 @@ std::string Convolutions::device_profile() const {
   return "";
 }
 
-/// The problem includes the bias and the ReLU if some engine can fuse them.
+/// The problem includes the residual, the bias and the ReLU if some engine can fuse them.
 ConvolutionProblem Convolutions::problem_of(const ops::Conv2d& op) {
   const ConvolutionProblem plain{Pass::kForward, op.input.type, op.input.shape, op.filter.shape,
                                  op.params};
   ConvolutionProblem whole = plain;
   whole.bias = static_cast<bool>(op.bias);
   whole.relu = op.relu;
+  whole.residual = static_cast<bool>(op.residual);
   return find_plans(whole).empty() ? plain : whole;
 }
 

@@ -102,7 +102,10 @@ CudaBackend::CudaBackend(const GpuOptions& options, DeviceInfo info, int capabil
       attentions_(stream_, convolutions_.handle(), options_, capability, workspace_limit) {}
 
 // Queued work may still use the members' memory. A destructor cannot report a failure.
-CudaBackend::~CudaBackend() { cudaStreamSynchronize(stream_.get()); }
+CudaBackend::~CudaBackend() {
+  side_.join_if_busy();
+  cudaStreamSynchronize(stream_.get());
+}
 
 void* CudaBackend::allocate(size_t bytes) {
   return failures_.guard(called("an allocation"), [&] {
@@ -115,6 +118,7 @@ void* CudaBackend::allocate(size_t bytes) {
 
 // Queued work may still use the memory, and cudaFree is not guaranteed to wait for it.
 void CudaBackend::release(void* memory) noexcept {
+  side_.join_if_busy();
   cudaStreamSynchronize(stream_.get());
   const DeviceMemory freed(memory);
 }
@@ -123,6 +127,7 @@ void CudaBackend::copy_to_device(const void* host, void* device, size_t bytes) {
   failures_.guard(
       [&] { return fmt::format("an upload of {} bytes{}", bytes, failures_.after_last_op()); },
       [&] {
+        if (side_.is_using(device, bytes)) side_.join_if_busy();
         uploader_.upload(static_cast<const std::byte*>(host), static_cast<std::byte*>(device),
                          bytes);
       });
@@ -132,15 +137,34 @@ void CudaBackend::copy_to_host(const void* device, void* host, size_t bytes) {
   failures_.guard(
       [&] { return fmt::format("a download of {} bytes{}", bytes, failures_.after_last_op()); },
       [&] {
+        side_.join_if_busy();
         check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_.get()),
               "cudaMemcpyAsync");
         stream_.wait();
       });
 }
 
+void CudaBackend::zero(const Tensor& values) {
+  side_.join_if_busy();
+  Backend::zero(values);
+}
+
+void CudaBackend::update_beside(const ops::OptimizerStep& op) {
+  if (timed_ || options_.debug_sync) return run(op);
+  ops::check(op);
+  failures_.guard([&] { return ops::describe(op); }, [&] { side_.run(op); });
+}
+
+void CudaBackend::wait_for_update() {
+  failures_.guard(called("waiting for an update"), [&] { side_.join(); });
+}
+
 void CudaBackend::wait() {
   failures_.guard([&] { return "finishing queued work" + failures_.after_last_op(); },
-                  [&] { stream_.wait(); });
+                  [&] {
+                    side_.join_if_busy();
+                    stream_.wait();
+                  });
 }
 
 std::unique_ptr<Readback> CudaBackend::make_readback(int64_t count) {

@@ -7,6 +7,7 @@
 #include "backend/cuda/convolutions.h"
 #include "backend/cuda/failures.h"
 #include "backend/cuda/products.h"
+#include "backend/cuda/side_stream.h"
 #include "backend/cuda/stream.h"
 #include "backend/cuda/timing.h"
 #include "backend/cuda/uploader.h"
@@ -28,6 +29,9 @@ class CudaBackend final : public Backend {
   void release(void* memory) noexcept override;
   void copy_to_device(const void* host, void* device, size_t bytes) override;
   void copy_to_host(const void* device, void* host, size_t bytes) override;
+  void zero(const Tensor& values) override;
+  void update_beside(const ops::OptimizerStep& op) override;
+  void wait_for_update() override;
   void wait() override;
   std::unique_ptr<Readback> make_readback(int64_t count) override;
 
@@ -52,6 +56,7 @@ class CudaBackend final : public Backend {
   DeviceInfo info_;
   Failures failures_{options_, info_.name};
   Stream stream_;
+  SideStream side_{stream_};
   Products products_{stream_, options_};
   Convolutions convolutions_;
   Attentions attentions_;

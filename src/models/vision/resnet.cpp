@@ -83,7 +83,7 @@ class Unit {
 
   nn::Value operator()(nn::Tape& tape, const nn::Value& x, Activation activation,
                        const nn::Value& residual = {}) const {
-    return norm_(tape, conv_(tape, x), activation, residual);
+    return conv_.with_norm(tape, x, norm_, activation, residual);
   }
 
  private:

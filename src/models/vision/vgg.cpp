@@ -90,6 +90,8 @@ class Vgg final : public Encoder {
                                            .weight = nn::he_normal(weight[1]),
                                            .bias = {}});
     }
+    // These two have nine tenths of the weights, and come after nearly all of the arithmetic.
+    fc6_weight().is_updated_late = true;
   }
 
   Sizes sizes() const override { return sizes_; }
@@ -100,6 +102,7 @@ class Vgg final : public Encoder {
         nn::in_slices(tape, scope_, images, slice_size(images.shape()),
                       [&](const nn::Value& some) { return convolve(tape, some, 0, 2); });
     map = convolve(tape, std::move(map), 2, kVggStages);
+    if (fc6_weight().gradient) tape.device().backend().wait_for_update();
     const nn::Value fc6 = fc_[0](tape, nn::flatten(tape, map));
     return {fc_[1](tape, nn::dropout(tape, fc6, dropout_, kInsideEncoder, image_ids)), map};
   }
@@ -109,6 +112,8 @@ class Vgg final : public Encoder {
     nn::Conv2d conv;
     VggConvolution place;
   };
+
+  nn::Parameter& fc6_weight() const { return *fc_[0].parameters().front(); }
 
   nn::Value convolve(nn::Tape& tape, nn::Value x, int first_stage, int end_stage) const {
     for (const auto& [conv, place] : layers_) {

@@ -77,6 +77,26 @@ TEST_P(OpTest, Conv2d) {
   }
 }
 
+TEST_P(OpTest, Conv2dAddsAResidualBeforeItsRelu) {
+  const Convolution c{{2, 5, 6, 24}, {8, 1, 1, 24}, {2, 0}};
+  const Array x = input(real(), c.input);
+  const Array w = input(real(), c.filter);
+  const Array b = input(real(), {c.filter[0]});
+  const Array residual = input(real(), c.output());
+  const Array y = output(real(), c.output());
+  run(ops::Conv2d{x, w, b, y, c.params, true, false, residual});
+  Expectations expected(y.elements());
+  c.for_each_product([&](int64_t i, int64_t j, int64_t out) { expected[out].add(x[i] * w[j]); });
+  for (int64_t i = 0; i < y.elements(); ++i) {
+    for (const double term : {residual[i], b[i % c.filter[0]]}) {
+      expected[i].may_round_to(real());  // Further kernels may add them.
+      expected[i].add(term);
+    }
+    expected[i].value = std::max(expected[i].value, 0.0);
+  }
+  expect_close(y, expected);
+}
+
 TEST_P(OpTest, Conv2dBackwardData) {
   for (const Convolution& c : convolutions(real())) {
     const Array dy = input(real(), c.output());

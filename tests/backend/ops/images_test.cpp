@@ -3,6 +3,35 @@
 namespace limn::test {
 namespace {
 
+TEST_P(OpTest, ReluBackwardAlsoUndoesAPoolAndSumsForABias) {
+  // The last has enough windows for two stages.
+  for (const Shape& shape : {Shape{1, 2, 2, 1}, Shape{2, 4, 6, 24}, Shape{3, 20, 20, 5}}) {
+    for (const bool pooled : {false, true}) {
+      at_every_alignment([&] {
+        // Few values make ties, and windows without a positive pixel.
+        Values outputs = draw(shape, -3, 3);
+        for (double& value : outputs) value = std::max(0.0, std::round(value));
+        const Array y = input(real(), shape, outputs);
+        const Array dy =
+            pooled ? input(real(), {shape[0], shape[1] / 2, shape[2] / 2, shape[3]}) : Array();
+        const Array gradient = output(real(), shape, !pooled);
+        const Array grad_bias = output(kF32, {shape[3]}, pooled);
+        run(ops::ReluBackward{y, gradient, grad_bias, pooled, dy});
+
+        // The pool's own gradient is held to a reference below.
+        const Array before = pooled ? output(real(), shape) : input(real(), shape, gradient.values);
+        if (pooled) run(ops::Pool2dBackward{y, dy, before, ops::kMaxPool2x2});
+        Values expected = read(before);
+        Expectations sums = start_sums(grad_bias, pooled);
+        for (int64_t i = 0; i < shape.elements(); ++i)
+          sums[i % shape[3]].add(expected[i] = y[i] > 0 ? expected[i] : 0);
+        expect_equal(gradient, expected);
+        expect_close(grad_bias, sums);
+      });
+    }
+  }
+}
+
 TEST_P(OpTest, CutPatchesLeavesOutThePixelsPastTheLastOne) {
   for (const int64_t channels : {3, 8}) {
     at_every_alignment([&] {

@@ -43,6 +43,64 @@ TEST_P(OpTest, ScaleColumnsLeavesOutWhatIsAbsent) {
   }
 }
 
+TEST_P(OpTest, BatchNormBackward) {
+  // The last is long enough for two stages.
+  for (const Shape& shape : {Shape{1, 1}, Shape{2, 3, 2, 24}, Shape{300, 5}}) {
+    for (const bool relu : {false, true}) {
+      const Shape row{shape[shape.rank() - 1]};
+      const Array x = input(real(), shape), mean = input(kF32, row), gain = input(kF32, row);
+      const Array variance = input(kF32, row, draw(row, 0.25, 2));
+      const Array y = relu ? input(real(), shape) : Array();
+      const Array gradient = variable(real(), shape), dx = output(real(), shape);
+      const Array grad_gain = output(kF32, row, relu), grad_bias = output(kF32, row, relu);
+      run(ops::BatchNormBackward{
+          x, y, gradient, dx, {mean, variance, gain, kEpsilon}, grad_gain, grad_bias, relu});
+
+      Values masked = gradient.values;
+      Expectations inputs, gains = start_sums(grad_gain, relu),
+                           biases = start_sums(grad_bias, relu);
+      for (int64_t i = 0; i < shape.elements(); ++i) {
+        const int64_t c = i % row[0];
+        if (relu && y[i] <= 0) masked[i] = 0;
+        const double scaled = masked[i] / std::sqrt(variance[c] + kEpsilon);
+        inputs.push_back(Expected::within(scaled * gain[c], scaled));
+        gains[c].add(scaled * x[i]);
+        gains[c].add(-scaled * mean[c]);
+        biases[c].add(masked[i]);
+      }
+      expect_equal(gradient, masked);
+      expect_close(dx, inputs);
+      expect_close(grad_gain, gains);
+      expect_close(grad_bias, biases);
+    }
+  }
+}
+
+TEST_P(OpTest, FoldBatchNorm) {
+  for (const Shape& shape : {Shape{3, 1, 1, 5}, Shape{2, 3, 3, 8}}) {
+    at_every_alignment([&] {
+      const Shape row{shape[0]};
+      const Array filter = input(real(), shape), mean = input(kF32, row), gain = input(kF32, row),
+                  bias = input(kF32, row);
+      const Array variance = input(kF32, row, draw(row, 0.25, 2));
+      const ops::FoldBatchNorm op{filter,
+                                  {mean, variance, gain, kEpsilon},
+                                  bias,
+                                  output(real(), shape),
+                                  output(real(), row)};
+      run(op);
+      const auto scale = [&](int64_t k) { return gain[k] / std::sqrt(variance[k] + kEpsilon); };
+      Expectations weights, biases;
+      for (int64_t i = 0; i < shape.elements(); ++i)
+        weights.push_back(Expected::within(filter[i] * scale(i * row[0] / shape.elements()), 2));
+      for (int64_t k = 0; k < row[0]; ++k)
+        biases.push_back(Expected::within(bias[k] - mean[k] * scale(k), 3));
+      expect_close(op.folded_filter, weights);
+      expect_close(op.folded_bias, biases);
+    });
+  }
+}
+
 TEST_P(OpTest, LayerNormAndItsBackward) {
   for (const Shape& shape : {Shape{1, 1}, Shape{3, 7}, Shape{9, 24}, Shape{2, 387}}) {
     for (const bool rms : {false, true}) {

@@ -103,7 +103,7 @@ TEST_P(OpTest, OptimizerStep) {
         const Array g = input(kF32, flat);
         const Array m = rule.uses_momentum() ? variable(kF32, flat) : Array();
         const Array v = rule.uses_squares() ? variable(kF32, flat, draw(flat, 0.1, 1)) : Array();
-        const Array rounded = real() == kBf16 ? output(kBf16, flat) : Array();
+        const Array rounded = real() != kF32 ? output(real(), flat) : Array();
         const Array rate = input(kF32, {1}, {0.1});
         run(ops::OptimizerStep{w, g, m, v, rounded, rate,
                                input(kF32, {1}, {kGradientLength * kGradientLength}), rule,
@@ -126,13 +126,53 @@ TEST_P(OpTest, OptimizerStep) {
   }
 }
 
+TEST_P(OpTest, OptimizerStepUndoesALossScaleBeforeItClips) {
+  ops::UpdateRule rule = rule_for(Optimizer::kAdam);
+  rule.max_norm = 4;
+  const Shape flat{37};
+  const Values start = draw(flat);
+  const Values gradient = draw(flat);
+  const auto updated = [&](double scale) {
+    Values scaled = gradient;
+    for (double& value : scaled) value *= scale;
+    const Array weights = variable(kF32, flat, start);
+    const auto zeros = [&] { return variable(kF32, flat, Values(flat[0])); };
+    const Array momentum = zeros();
+    run(ops::OptimizerStep{weights,
+                           input(kF32, flat, scaled),
+                           momentum,
+                           zeros(),
+                           {},
+                           input(kF32, {1}, {0.1}),
+                           input(kF32, {1}, {std::pow(scale * kGradientLength, 2)}),
+                           rule,
+                           {},
+                           scale != 1 ? input(kF32, {1}, {scale}) : Array()});
+    return std::pair(read(weights), read(momentum));
+  };
+  EXPECT_EQ(updated(1024), updated(1));
+}
+
+TEST_P(OpTest, TheLossScaleHalvesAfterAnOverflowAndDoublesAfterGoodSteps) {
+  const Array state = variable(kF32, {3}, {2, 0, 0});
+  for (const auto& [guard, after] : std::vector<std::pair<double, Values>>{{5, {2, 1, 2}},
+                                                                           {5, {4, 0, 2}},
+                                                                           {0, {4, 1, 4}},
+                                                                           {kInfinity, {2, 0, 4}},
+                                                                           {kNan, {1, 0, 2}},
+                                                                           {kNan, {1, 0, 1}}}) {
+    run(ops::UpdateLossScale{state, input(kF32, {1}, {guard}), 2});
+    expect_equal(state, after);
+  }
+}
+
 TEST_P(OpTest, OptimizerStepChangesNothingUnlessItsGuardIsFinite) {
   for (const double guard : {kNan, kInfinity, -kInfinity}) {
     // `run` fails if any input changes.
     const Shape flat{37};
     const Array weights = input(kF32, flat);
     run(ops::OptimizerStep{weights, input(kF32, flat), input(kF32, flat), input(kF32, flat),
-                           real() == kBf16 ? input(kBf16, flat) : Array(), input(kF32, {1}, {0.1}),
+                           real() != kF32 ? input(real(), flat) : Array(), input(kF32, {1}, {0.1}),
                            input(kF32, {1}, {guard}), rule_for(Optimizer::kAdam)});
     expect_equal(weights, weights.values);
   }

@@ -19,6 +19,7 @@
 //                             (wrong results).
 //   LIMN_EMULATED_COUNTS      A file that gets the counts of launches, allocations, waits and
 //                             all-reduces at exit.
+//   LIMN_EMULATED_DRY         With 1, kernels are counted and not run, and new memory is zero [0].
 //   LIMN_EMULATED_FAULT       FUNCTION[:N[:STATUS]] fails that function's Nth call, as in
 //                             cudnnBackendExecute:40. With kernel:N, our Nth kernel faults when it
 //                             runs. After either of those two examples, every later call fails.
@@ -49,6 +50,8 @@ int64_t setting(const char* name, int64_t otherwise);
 inline int compute_capability() {
   return static_cast<int>(setting("LIMN_EMULATED_CAPABILITY", 90));
 }
+
+inline bool only_counts() { return setting("LIMN_EMULATED_DRY", 0) != 0; }
 
 /// Whether cuDNN and cuBLASLt claim to have no kernel with a bias or a ReLU fused in.
 inline bool refuses_fusion() { return setting("LIMN_EMULATED_NO_FUSION", 0) != 0; }

@@ -49,11 +49,12 @@ ConvolutionGraph::ConvolutionGraph(const Json& graph, bool uses_tensor_cores)
   for (size_t i = 1; i < nodes.size(); ++i) {
     const std::string mode = nodes[i].value("pointwiseMode", "");
     require_emulated(operand(nodes[i], "X").id == result_.id, "chains of operations");
-    if (mode == "CUDNN_POINTWISE_ADD" && i == 1) {
-      bias_ = operand(nodes[i], "B");
-      require_emulated(bias_->shape == Shape{1, 1, 1, result_.shape[3]}, "biases by channel");
+    if (mode == "CUDNN_POINTWISE_ADD" && !relu_) {
+      const Shape& added = addends_.emplace_back(operand(nodes[i], "B")).shape;
+      require_emulated(added == result_.shape || added == Shape{1, 1, 1, result_.shape[3]},
+                       "residuals, and biases by channel");
     } else {
-      require_emulated(mode == "CUDNN_POINTWISE_RELU_FWD", "a bias and a ReLU");
+      require_emulated(mode == "CUDNN_POINTWISE_RELU_FWD", "additions and then a ReLU");
       relu_ = true;
     }
     result_ = operand(nodes[i], "Y");
@@ -62,7 +63,7 @@ ConvolutionGraph::ConvolutionGraph(const Json& graph, bool uses_tensor_cores)
 
 std::vector<ConvolutionGraph::Operand> ConvolutionGraph::operands() const {
   std::vector<Operand> all{first_, second_, result_};
-  if (bias_) all.push_back(*bias_);
+  all.insert(all.end(), addends_.begin(), addends_.end());
   return all;
 }
 
@@ -82,10 +83,10 @@ void ConvolutionGraph::run(const VariantPack& addresses) const {
     round_to_tf32(second);
   }
   std::vector<float> result = (convolution_.*pass_)(first, second);
-  if (bias_) {
-    const std::vector<float> bias = read_floats(bias_->in(addresses));
-    for (size_t pixel = 0; pixel < result.size(); pixel += bias.size()) {
-      for (size_t k = 0; k < bias.size(); ++k) result[pixel + k] += bias[k];
+  for (const Operand& addend : addends_) {
+    const std::vector<float> terms = read_floats(addend.in(addresses));
+    for (size_t first_term = 0; first_term < result.size(); first_term += terms.size()) {
+      for (size_t k = 0; k < terms.size(); ++k) result[first_term + k] += terms[k];
     }
   }
   if (relu_) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
-#include <optional>
+
 #include <vector>
 
 #include "emulator/doubles/convolution.h"
@@ -9,7 +9,7 @@
 
 namespace limn::emulator {
 
-/// One convolution, and after a forward one perhaps a bias and a ReLU.
+/// One convolution, and after a forward one perhaps a residual, a bias and a ReLU.
 class ConvolutionGraph final : public PlannedGraph {
  public:
   /// Refuses a graph that holds anything else.
@@ -37,7 +37,7 @@ class ConvolutionGraph final : public PlannedGraph {
   Operand first_{};
   Operand second_{};
   Operand result_{};
-  std::optional<Operand> bias_;
+  std::vector<Operand> addends_;
   bool relu_ = false;
   bool uses_tensor_cores_;
 };

@@ -111,7 +111,8 @@ bool is_pinned(const void* memory, size_t bytes) {
 
 void poison(void* memory, size_t bytes) {
   // Not all ones, which would pass for the index kNone.
-  std::ranges::fill(std::span(static_cast<uint32_t*>(memory), bytes / 4), 0x7FC17FC1U);
+  std::ranges::fill(std::span(static_cast<uint32_t*>(memory), bytes / 4),
+                    only_counts() ? 0 : 0x7FC17FC1U);
 }
 
 DeviceAccess::DeviceAccess() {

@@ -20,7 +20,7 @@ bool release_pinned(void* memory);
 bool is_device(const void* memory, size_t bytes);
 bool is_pinned(const void* memory, size_t bytes);
 
-/// Writes what reads as NaN in fp32 and bf16, and as a wild index in int32.
+/// Writes what reads as NaN in every real type, and as a wild index in int32.
 void poison(void* memory, size_t bytes);
 
 /// Device memory can be reached while any of these lives.

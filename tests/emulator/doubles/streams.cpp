@@ -144,7 +144,7 @@ void enqueue(cudaStream_t stream, Work work) {
 
 void enqueue_kernel(cudaStream_t stream, Work work) {
   if (!is_capturing(stream)) ++device().counters.single_launches;
-  enqueue(stream, std::move(work));
+  enqueue(stream, only_counts() ? Work([] {}) : std::move(work));
 }
 
 bool is_capturing(cudaStream_t stream) { return stream_of(stream).captured.capture != nullptr; }
