@@ -3,12 +3,13 @@
 
 Flags that it does not know go to both, --config among them. PyTorch's figure is the faster of eager
 and compiled, and is in brackets if only one of the two was timed. Each PyTorch job gets a process
-and a share of --time_limit. The script fails if a job does not finish, or if the two models differ
-in their numbers of parameters.
+and a share of --time_limit. The script fails if a job does not finish, if the two models differ in
+their numbers of parameters, or if a job misses --least_ratio.
 """
 
 import argparse
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 SCRIPTS = Path(__file__).resolve().parent
-TRAINING_JOBS = ("cached", "frozen", "finetune")
+PEER_JOBS = ("features", "cached", "frozen", "finetune")
 OPS_SHOWN = 6
 
 Result = dict[str, Any]
@@ -57,6 +58,16 @@ def compare_models(limn: Result, peer: list[Result]) -> list[str]:
     ]
 
 
+def missed_targets(limn: Result, peer: list[Result], least: float) -> list[str]:
+    """Each job is held to the fastest of PyTorch's ways to run it."""
+    misses = []
+    for name, job in limn["jobs"].items():
+        rates = [result["images_per_s"] for result in peer if result["job"] == name]
+        if rates and (ratio := job["images_per_s"] / max(rates)) < least:
+            misses.append(f"FAILED: {name} is {ratio:.2f} times as fast, and should be {least}.")
+    return misses
+
+
 def peer_columns(ours: float, rates: list[float]) -> str:
     if not rates:
         return f"{'-':>14}{'-':>9}"
@@ -76,7 +87,11 @@ def print_speeds(limn: Result, peer: list[Result]) -> None:
         for graphs in (False, True):
             rates = [r["images_per_s"] for r in peer if (r["job"], r["graphs"]) == (name, graphs)]
             line += peer_columns(job["images_per_s"], rates)
+        if job["floor_ms"]:
+            line += f"   {job['floor_ms'] / job['step_ms']:.0%} of the peak rate"
         print(line)
+    theirs = f", PyTorch {min(result['peak_gb'] for result in peer):.2f} GB or more" if peer else ""
+    print(f"Peak memory on the host: limn {limn['peak_gb']:.2f} GB{theirs}")
 
 
 def print_ops(limn: Result) -> None:
@@ -97,6 +112,7 @@ def main() -> int:
     parser.add_argument("--gpuid", type=int, default=0)
     parser.add_argument("--jobs", help="as for limn bench")
     parser.add_argument("--time_limit", type=float, default=3600, help="seconds in all")
+    parser.add_argument("--least_ratio", type=float, default=0, help="the target for each job")
     parser.add_argument("--save", type=Path, help="a file for every figure, as JSON")
     options, shared = parser.parse_known_args()
     deadline = time.monotonic() + options.time_limit
@@ -107,12 +123,14 @@ def main() -> int:
     if ours.returncode != 0:
         return ours.returncode
     limn = json.loads(ours.stdout)
+    limn["peak_gb"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
 
     on_card = limn["device"].startswith("cuda") and "emulated" not in limn["device"]
-    jobs = [job for job in TRAINING_JOBS if job in limn["jobs"]]
+    jobs = [job for job in PEER_JOBS if job in limn["jobs"]]
     flags = [*shared, f"--device=cuda:{options.gpuid}" if on_card else "--device=cpu"]
     peer: list[Result] = []
     troubles = race(jobs, flags, deadline, peer) + compare_models(limn, peer)
+    troubles += missed_targets(limn, peer, options.least_ratio)
 
     print_speeds(limn, peer)
     print_ops(limn)

@@ -4,15 +4,16 @@
 The flags, their defaults and the recipes are those of `limn bench`, and the weights are random. On
 a GPU it uses bf16, channels_last, fused Adam, fused attention and cuDNN's autotuner, and times each
 job as it is and then captured in CUDA graphs. Its batches are on the device beforehand, so unlike
-limn it pays nothing for loading. On a card without bf16 it uses fp32, as limn does, though fp16
-would be faster there. On a CPU it tunes malloc, and uses NNPACK's Winograd convolutions for VGG if
-this PyTorch has them.
+limn it pays nothing for loading. On a card without bf16 it uses fp16 with loss scaling, as limn
+does. On a CPU it computes in fp32, tunes malloc, lets finished captions leave Up-Down's loop, and
+uses NNPACK's Winograd convolutions for VGG if this PyTorch has them.
 """
 
 import argparse
 import itertools
 import json
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -21,20 +22,20 @@ from typing import NamedTuple, TypeVar
 
 import torch
 from lib.bench_options import parse_with_model_flags
+from lib.cuda_graphs import Step, capture
 from lib.measure import TUNED_MALLOC
-from lib.torch_batched_decoders import make_decoder
+from lib.torch_batched_decoders import UpDown, make_decoder
 from lib.torch_decoders import Projection
 from lib.torch_encoders import VGG_DEPTHS, Features, make_encoder
 from torch import Tensor, nn
 
-JOBS = ("cached", "frozen", "finetune")
+JOBS = ("features", "cached", "frozen", "finetune")
 MAX_LENGTH = 16
 BATCHES = 8
 CLIP = 0.1
 LARGE = 4_000_000
 NNPACK_BATCH = 16
 
-Step = Callable[[], object]
 Encoded = TypeVar("Encoded")
 
 
@@ -44,6 +45,7 @@ class Captions(NamedTuple):
     words: Tensor
     rows: Tensor
     targets: Tensor
+    lengths: Tensor  # On the host.
 
 
 def draw_captions(count: int, vocabulary: int, device: torch.device) -> Captions:
@@ -55,7 +57,8 @@ def draw_captions(count: int, vocabulary: int, device: torch.device) -> Captions
     targets = torch.where(position == lengths, boundary, torch.cat([words, boundary]))
     rows = (position <= lengths).flatten().nonzero().flatten()
     parts = (torch.cat([boundary, words]), rows, targets.flatten()[rows])
-    return Captions(*(part.to(device) for part in parts))
+    words, rows, targets = (part.to(device) for part in parts)
+    return Captions(words, rows, targets, lengths)
 
 
 class SlicedMaxPool(nn.Module):
@@ -92,14 +95,14 @@ class Job:
     def __init__(self, name: str, options: argparse.Namespace, device: torch.device) -> None:
         self.options = options
         self.on_gpu = device.type == "cuda"
-        self.halved = self.on_gpu and torch.cuda.get_device_capability()[0] >= 8
+        has_bf16 = not self.on_gpu or torch.cuda.get_device_capability()[0] >= 8
+        self.half = torch.bfloat16 if has_bf16 else torch.float16
+        self.scaler = torch.GradScaler(enabled=not has_bf16)
         self.fine_tunes = name == "finetune"
         wants_nnpack = options.convolutions == "nnpack" and options.encoder in VGG_DEPTHS
         self.nnpack = wants_nnpack and not (self.on_gpu or options.compile)
-        real = torch.bfloat16 if self.halved else torch.float32
-        # Without tensor cores, cuDNN is faster in the plain layout.
-        plain = self.nnpack or (self.on_gpu and not self.halved)
-        layout = torch.contiguous_format if plain else torch.channels_last
+        real = self.half if self.on_gpu else torch.float32
+        layout = torch.contiguous_format if self.nnpack else torch.channels_last
         pool = SlicedMaxPool if self.nnpack and not self.fine_tunes else partial(nn.MaxPool2d, 2)
         crop, batch = options.crop_size, options.batch_size
 
@@ -174,39 +177,29 @@ class Job:
     def step(self, captions: Captions) -> None:
         dropout, options = nn.functional.dropout, self.options
         # A captured graph must not keep rounded weights from an earlier step.
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.halved, cache_enabled=False):
+        with torch.autocast("cuda", self.half, enabled=self.on_gpu, cache_enabled=False):
             vectors, grids = self.features()
             vectors = self.projection(dropout(vectors, options.cnn_dropout)).relu_()
             if self.side:
                 grids = self.projection.grid(dropout(grids, options.cnn_dropout)).relu_()
             words = self.decoder.embedding(captions.words).to(vectors.dtype)
-            hidden = self.decoder.states(vectors, grids, dropout(words, options.embedding_dropout))
+            words = dropout(words, options.embedding_dropout)
+            if isinstance(self.decoder, UpDown) and not self.on_gpu:
+                hidden = self.decoder.packed_states(vectors, grids, words, captions.lengths)
+            else:
+                hidden = self.decoder.states(vectors, grids, words)
             loss = self.loss(hidden.flatten(0, 1).index_select(0, captions.rows), captions.targets)
         self.optimizer.zero_grad(set_to_none=True)
-        loss.backward()
+        torch.autograd.backward(self.scaler.scale(loss))
+        self.scaler.unscale_(self.optimizer)
         if options.grad_clip_norm:
             nn.utils.clip_grad_norm_(self.large + self.small, options.grad_clip_norm, foreach=True)
         # The foreach clamp is few launches but two passes, which only small tensors gain by.
         for large in self.large:
             large.grad.clamp_(-CLIP, CLIP)
         nn.utils.clip_grad_value_(self.small, CLIP, foreach=True)
-        self.optimizer.step()
-
-
-def capture(steps: Sequence[Step]) -> list[Step]:
-    """A graph for each batch, so that nothing is padded or copied. They replay in this order."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for step in steps:
-            step()
-    torch.cuda.synchronize()
-    pool = torch.cuda.graph_pool_handle()
-    graphs = [torch.cuda.CUDAGraph() for _ in steps]
-    for graph, step in zip(graphs, steps, strict=True):
-        with torch.cuda.graph(graph, pool=pool, stream=side):
-            step()
-    return [graph.replay for graph in graphs]
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
 
 
 def steps_per_second(steps: Sequence[Step], seconds: float, on_gpu: bool) -> float:
@@ -232,7 +225,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     add_convolution_flag(parser)
-    parser.add_argument("--jobs", default=",".join(JOBS))
+    parser.add_argument("--jobs", default=",".join(JOBS[1:]))
     options = parse_with_model_flags(parser)
     if not set(options.jobs.split(",")) <= set(JOBS):
         parser.error(f"--jobs takes some of {', '.join(JOBS)}")
@@ -259,9 +252,12 @@ def main() -> None:
     for graphs in (False, True) if on_gpu else (False,):
         for name, job in jobs.items():
             steps: list[Step] = [partial(job.step, captions) for captions in batches]
+            if name == "features":
+                steps = [job.features]
             rate = steps_per_second(capture(steps) if graphs else steps, options.seconds, on_gpu)
             result = {"job": name, "compiled": options.compile, "graphs": graphs}
             rest = {"images_per_s": options.batch_size * rate, "torch": torch.__version__}
+            rest["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
             print(json.dumps(result | rest | job.sizes), flush=True)
 
 

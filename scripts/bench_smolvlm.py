@@ -1,37 +1,59 @@
 #!/usr/bin/env python3
-"""Times SmolVLM on the CPU in limn, in turn with transformers and PEFT.
+"""Times SmolVLM in limn, in turn with transformers, PEFT and llama.cpp.
 
-Both sides compute in fp32, decode greedily, and read one 512-pixel square of each picture. The
-jobs are one photograph from the start of the process; a decoded token; a folder, after its first
-batch; and a LoRA step on four pictures with all their captions. It prints the medians, and how many
-of the folder's captions are equal. It needs torch, torchvision, transformers, peft and Pillow, and
-an idle machine.
+Every side decodes greedily, and reads one 512-pixel square of each picture. On a CPU, PyTorch
+computes in fp32. The jobs are one photograph from the start of the process; a decoded token; the
+tower's features; a folder, with limn's start-up but without the peer's; and a LoRA step on four
+pictures with all their captions. With --gpuid only the step is timed, against PyTorch compiled and
+in a CUDA graph. It prints the medians and the peak memory. It needs torch, torchvision,
+transformers, peft and Pillow, and an idle machine. llama.cpp joins in if llama-server is on PATH.
 """
 
 import argparse
 import csv
 import json
+import shutil
 import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
+from lib import llama_peer
 from lib.measure import LIMN, TUNED_MALLOC, Run, run
 
-PEER = Path(__file__).resolve().parent / "lib/smolvlm_peer.py"
 # Python may keep its compiled modules, or every import would compile them again.
-PEER_ENVIRONMENT = {**TUNED_MALLOC, "PYTHONDONTWRITEBYTECODE": ""}
+PEER_ENVIRONMENT = {
+    **TUNED_MALLOC,
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPATH": str(Path(__file__).resolve().parent),
+}
 PROMPT = "What is happening in this image? Answer in one short sentence."
 LONG_PROMPT = "Describe this image in detail."
-BATCH, PICTURES, TOKENS, STEP_PICTURES = 8, 24, 200, 4
-Times = dict[str, float]
+BATCH, PICTURES, TOKENS, STEP_PICTURES, SERVED_PICTURES = 8, 24, 200, 4, 7
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_gb: float
+
+
+Timings = dict[str, Timing]
+
+
+def after_warming_up(done: Run) -> Timing:
+    """The first time is left out, unless there is only one."""
+    results = done.results[1:] or done.results
+    return Timing(statistics.median(each["seconds"] for each in results), done.peak_gb)
 
 
 class Contest:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self.limn, self.model = options.limn, options.model
-        images = json.loads(options.input_json.read_text(encoding="utf-8"))["images"][:PICTURES]
+        self.limn, self.model, self.gpuid = options.limn, options.model, options.gpuid
+        self.precision, self.export = f"--precision={options.precision}", folder / "gguf"
+        listed = json.loads(options.input_json.read_text(encoding="utf-8"))
+        images = (listed["images"] if isinstance(listed, dict) else listed)[:PICTURES]
         if len(images) < PICTURES:
             raise SystemExit(f"{options.input_json} has fewer than {PICTURES} images")
         self.files = [(options.images_root / image["file_path"]).resolve() for image in images]
@@ -47,77 +69,112 @@ class Contest:
 
     def ours(self, *words: object, prompt: str = PROMPT) -> Run:
         flags = ["--gpuid=-1", "--beam_size=1", "--json", "--model", self.model, "--prompt", prompt]
-        return run([self.limn, "caption", *flags, *words])
+        return run([self.limn, "caption", self.precision, *flags, *words])
+
+    def our_step(self, job: str, pictures: int) -> Timing:
+        flags = ["--config=finetune", "--start_from", self.model, "--prompt", PROMPT, *self.data]
+        flags += [f"--gpuid={self.gpuid}", f"--jobs={job}", f"--batch_size={pictures}", "--json"]
+        done = run([self.limn, "bench", self.precision, *flags])
+        found = done.results[0]["jobs"][job]
+        if found["floor_ms"]:
+            print(f"limn's {job} job runs at {found['floor_ms'] / found['step_ms']:.0%} of the peak")
+        return Timing(found["step_ms"] / 1000, done.peak_gb)
 
     def theirs(self, *words: object, prompt: str = PROMPT) -> Run:
         flags = ["--model", self.model, "--prompt", prompt]
-        return run([sys.executable, PEER, *words, *flags], PEER_ENVIRONMENT)
+        return run([sys.executable, "-m", "lib.smolvlm_peer", *words, *flags], PEER_ENVIRONMENT)
 
-    def one_photograph(self) -> Times:
-        ours, theirs = self.ours(self.files[0]), self.theirs("caption", self.files[0])
-        return {"limn": ours.seconds, "transformers": theirs.seconds}
+    def one_photograph(self) -> Timings:
+        runs = {
+            "limn": self.ours(self.files[0]),
+            "transformers": self.theirs("caption", self.files[0]),
+        }
+        return {name: Timing(done.seconds, done.peak_gb) for name, done in runs.items()}
 
-    def token(self) -> Times:
+    def token(self) -> Timings:
         file = self.files[0]
-        short = self.ours(file, "--max_length=1", prompt=LONG_PROMPT)
+        short = self.ours(file, "--max_length=2", prompt=LONG_PROMPT)
         long = self.ours(file, f"--max_length={TOKENS}", "--n_best=1", prompt=LONG_PROMPT)
         tokens = len(long.results[0]["n_best"][0]["words"])
         theirs = self.theirs("token", file, f"--count={tokens}", prompt=LONG_PROMPT)
-        ours = (long.seconds - short.seconds) / (tokens - 1)
-        return {"limn": ours, "transformers": theirs.results[0]["seconds"]}
+        ours = Timing((long.seconds - short.seconds) / (tokens - 2), long.peak_gb)
+        return {"limn": ours, "transformers": after_warming_up(theirs)}
 
-    def folder(self) -> Times:
+    def tower(self) -> Timings:
+        timings = {"limn": self.our_step("features", 1)}
+        for name, job in (("PyTorch", "tower"), ("PyTorch, compiled", "compiled")):
+            timings[name] = after_warming_up(self.theirs(job, self.files[0], "--count=5"))
+        return timings
+
+    def folder(self) -> Timings:
         ours = self.ours(*self.files, f"--batch_size={BATCH}")
         theirs = self.theirs("caption", *self.files, f"--count={BATCH}")
         pairs = zip(ours.results, theirs.results, strict=True)
         print(f"{sum(a['caption'] == b['caption'] for a, b in pairs)} of {PICTURES} captions equal")
-        return {
-            name: (done.arrivals[-1] - done.arrivals[BATCH - 1]) / (PICTURES - BATCH)
-            for name, done in {"limn": ours, "transformers": theirs}.items()
+        warm = (theirs.arrivals[-1] - theirs.arrivals[BATCH - 1]) / (PICTURES - BATCH)
+        timings = {
+            "limn": Timing(ours.seconds / PICTURES, ours.peak_gb),
+            "transformers": Timing(warm, theirs.peak_gb),
         }
+        if shutil.which("llama-server"):
+            flags = llama_peer.export_at_q8(self.limn, self.model, self.export)
+            served = llama_peer.time_pictures(flags, self.files[:SERVED_PICTURES], PROMPT)
+            timings["llama.cpp"] = Timing(*served)
+        return timings
 
-    def step(self) -> Times:
-        flags = ["--config=finetune", "--start_from", self.model, "--prompt", PROMPT, *self.data]
-        flags += ["--gpuid=-1", "--jobs=cached", f"--batch_size={STEP_PICTURES}", "--json"]
-        ours = run([self.limn, "bench", *flags]).results[0]["jobs"]["cached"]["step_ms"]
-        times = {"limn": ours / 1000}
-        for name, job, steps in (
+    def step(self) -> Timings:
+        timings = {"limn": self.our_step("cached", STEP_PICTURES)}
+        peers = [
             ("PyTorch, prefix shared", "shared", 5),
             ("PEFT, features cached", "repeated", 3),
             ("PEFT, from pixels", "pixels", 1),
-        ):
-            # The first step warms up, except where one takes most of a minute.
-            results = self.theirs(job, self.captions, f"--count={steps}").results
-            times[name] = statistics.median(each["seconds"] for each in results[1:] or results)
-        return times
+        ]
+        device = "cpu"
+        if self.gpuid >= 0:
+            peers, device = [("PyTorch, compiled and graphed", "graphed", 50)], f"cuda:{self.gpuid}"
+        for name, job, steps in peers:
+            done = self.theirs(job, self.captions, f"--count={steps}", f"--device={device}")
+            timings[name] = after_warming_up(done)
+        return timings
 
 
-JOBS: dict[str, Callable[[Contest], Times]] = {
+JOBS: dict[str, Callable[[Contest], Timings]] = {
     job.__name__: job
-    for job in (Contest.one_photograph, Contest.token, Contest.folder, Contest.step)
+    for job in (Contest.one_photograph, Contest.token, Contest.tower, Contest.folder, Contest.step)
 }
+
+
+def report(job: str, rounds: list[Timings]) -> float:
+    """Returns limn's ratio to its fastest peer."""
+    medians = {side: statistics.median(each[side].seconds for each in rounds) for side in rounds[0]}
+    for side, seconds in medians.items():
+        ratio = "" if side == "limn" else f", {seconds / medians['limn']:.2f} times limn's"
+        memory = max(each[side].peak_gb for each in rounds)
+        print(f"{job}: {side} {seconds:.4g} s{ratio}, in {memory:.2f} GB", flush=True)
+    ours = medians.pop("limn")
+    return min(medians.values()) / ours
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("input_json", type=Path, help="prepared data, for its captions and paths")
+    parser.add_argument("input_json", type=Path, help="prepared data, or synth's captions")
     parser.add_argument("images_root", type=Path)
     parser.add_argument("--limn", type=Path, default=LIMN)
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
+    parser.add_argument("--precision", default="auto", help="limn's")
+    parser.add_argument("--gpuid", type=int, default=-1)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--least_ratio", type=float, default=0, help="the target for each job")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         contest = Contest(options, Path(folder))
-        for job in options.jobs:
-            rounds = [JOBS[job](contest) for _ in range(options.rounds)]
-            medians = {side: statistics.median(each[side] for each in rounds) for side in rounds[0]}
-            ours = medians.pop("limn")
-            for side, theirs in medians.items():
-                print(
-                    f"{job}: limn {ours:.4g} s, {side} {theirs:.4g} s: {theirs / ours:.2f} times",
-                    flush=True,
-                )
+        ratios = [
+            report(job, [JOBS[job](contest) for _ in range(options.rounds)])
+            for job in (options.jobs if options.gpuid < 0 else ["step"])
+        ]
+    if min(ratios) < options.least_ratio:
+        raise SystemExit(f"FAILED: a ratio is {min(ratios):.2f}, under {options.least_ratio}.")
 
 
 if __name__ == "__main__":

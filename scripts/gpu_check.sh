@@ -2,11 +2,13 @@
 # Tries limn on a real GPU, in under 10 minutes, and writes a short report. A stage that fails does
 # not stop the others. It runs from a bundle, or from a checkout after scripts/build.sh --tests.
 #
-# Usage: scripts/gpu_check.sh [--photographs DIR] [--only STAGE,...] [--emulated] [FOLDER]
+# Usage: scripts/gpu_check.sh [--photographs DIR] [--only STAGE,...] [--races] [--emulated] [FOLDER]
 #
 #   --photographs DIR  Captioned photographs, 100 to 1,000 of them, for the stage on real input: in
 #                      COCO's layout, with a captions.json or .csv, or with a .txt beside each.
 #   --only STAGE,...   Run just these stages, which then share all of the time.
+#   --races            Run just the races with PyTorch, which take 10 minutes of their own. They
+#                      need a python3 with torch; SmolVLM's also needs transformers, peft and the model.
 #   --emulated         Run on the emulated module, at small sizes. That measures nothing.
 #   FOLDER             For the report, the logs and the card's cuDNN profile (default: build/gpu-check).
 #
@@ -26,11 +28,19 @@
 #   finetune                A tiny SmolVLM through LoRA, self-critical training and a resume.
 #   bench                   limn bench, with the time of each op.
 #   photographs             Training and evaluation on real input, against the CPU.
+#
+# The races run only if they are asked for. Each fails below its ratio to PyTorch, compiled and graphed:
+#   race_lstm               NeuralTalk2's model, cached, frozen and fine-tuned: 1.3.
+#   race_updown             A cached step of coco-best: 1.7.
+#   race_vit                coco-best with its ViT, frozen and fine-tuned: 1.1.
+#   race_lora               SmolVLM's LoRA step: 1.1.
 set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 
 stages=(doctor ops search model memcheck memcheck2 racecheck graphs resume ranks demo attention
   transformer finetune bench photographs)
+races=(race_lstm race_updown race_vit race_lora)
+stages+=("${races[@]}")
 folder=$build/gpu-check
 device=gpu
 photographs=
@@ -42,6 +52,7 @@ while (($# > 0)); do
       if [[ $1 == --only ]]; then IFS=, read -ra only <<<"$2"; else photographs=$(realpath -m "$2"); fi
       shift
       ;;
+    --races) only=("${races[@]}") ;;
     --emulated) device=emulated ;;
     -h | --help) print_help && exit ;;
     -*) usage_error "there is no option '$1'" ;;
@@ -86,7 +97,7 @@ failures=0
 deadline=0
 readonly last_second=570
 borrowing=$((${#only[@]} > 0 ? last_second : 60))
-wanted() { ((${#only[@]} == 0)) || [[ " ${only[*]} " == *" $1 "* ]]; }
+wanted() { [[ ${#only[@]} == 0 && $1 != race_* || " ${only[*]} " == *" $1 "* ]]; }
 note() { printf '%s\n' "$@" | tee -a "$work/stages" >&2; }
 verdict() { note "$(printf '%-12s %-8s %s' "$@")"; }
 
@@ -146,6 +157,20 @@ bench_model() {
     --jobs=caption,cached,self_critical,finetune "${model_flags[@]}"
 }
 
+# race NAME MODULES SCRIPT [its arguments]
+race() {
+  local name=$1 modules=$2 script=$3
+  shift 3
+  wanted "$name" || return 0
+  if [[ $device != gpu ]]; then
+    skip "$name" 0 "it needs a card"
+  elif ! python3 -c "import $modules" 2>/dev/null; then
+    skip "$name" 0 "it needs a python3 with $modules"
+  else
+    stage "$name" 140 python3 "$root/scripts/$script" --limn "$limn" --gpuid=0 "$@"
+  fi
+}
+
 if wanted memcheck || wanted memcheck2 || wanted racecheck; then
   stage synth 1 "$limn" synth --num_images 12
   stage prepro 1 "$limn" prepro --input_json shapes/captions.json --images_root shapes/images \
@@ -185,7 +210,12 @@ if [[ -n $photographs ]]; then
 else
   skip photographs 0 "it needs --photographs DIR"
 fi
-touch {doctor,demo,bench,photographs,attention,transformer}.out
+race race_lstm torch bench_compare.py --seconds=2 --jobs=cached,frozen,finetune --least_ratio=1.3
+race race_updown torch bench_compare.py --seconds=2 --config=coco-best --jobs=cached --least_ratio=1.7
+race race_vit torch bench_compare.py --seconds=2 --config=coco-best --jobs=frozen,finetune --least_ratio=1.1
+if wanted race_lora; then stage pictures 1 "$limn" synth --output_dir lora --num_images 24; fi
+race race_lora 'torch, transformers, peft' bench_smolvlm.py lora/captions.json lora/images --rounds=1 --least_ratio=1.1
+touch {doctor,demo,bench,photographs,attention,transformer}.out "${races[@]/%/.out}"
 
 {
   [[ $device == gpu ]] || echo "REHEARSAL ON THE EMULATED MODULE: no figure here is a GPU's."
@@ -199,11 +229,10 @@ touch {doctor,demo,bench,photographs,attention,transformer}.out
   grep -h '^Bleu' demo.out | sed 's/^/demo: /' || true
   sed 's/^/photographs: /' photographs.out
   cat bench.out
-  for decoder in attention transformer; do sed "s/^/$decoder: /" "$decoder.out"; done
+  for name in attention transformer "${races[@]}"; do sed "s/^/$name: /" "$name.out"; done
 } >"$report"
 say ""
 cat "$report"
-say "" "The report is $report, and each stage's output is in stages.log beside it." \
-  "The race with PyTorch takes 10 minutes of its own:" \
-  "  $(printf '%q ' python3 "$root/scripts/bench_compare.py" --limn "$limn" --save "$folder/bench.json")--time_limit 570"
+say "" "The report is $report, and each stage's output is in stages.log beside it."
+if ((${#only[@]} == 0)); then say "To race PyTorch, run this again with --races and another folder."; fi
 ((failures == 0))

@@ -49,7 +49,7 @@ TRAINING = (
     *(f"--finetune_cnn_after={FROZEN_STEPS}", "--losses_log_every=1", "--language_eval=1"),
 )
 CPU = ("--gpuid=-1",)
-GPU = ("--gpuid=0",)  # In bf16, if the card has it.
+GPU = ("--gpuid=0",)  # In bf16, or in fp16 on an older card.
 GPU_FP32 = ("--gpuid=0", "--precision=fp32")
 
 
@@ -65,6 +65,7 @@ class Tolerance(NamedTuple):
 # word_logprob: captions may differ only at a near tie, and bf16 holds a logit of 16 to 32 in steps
 #   of 0.125.
 TOLERANCES = {"fp32": Tolerance(1e-3, 1e-4, 1e-3), "bf16": Tolerance(2e-2, 1e-2, 0.25)}
+TOLERANCES["fp16"] = TOLERANCES["bf16"]
 # Between two updates of a tensor. An update that is missing or unrelated gives a right angle.
 # Adam scales small gradients up, so the change of 1e-5 above already gives up to 15 degrees.
 WIDEST_ANGLE_DEGREES = 45

@@ -5,7 +5,7 @@ import csv
 import itertools
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -13,21 +13,39 @@ import transformers
 from PIL import Image
 from torch import Tensor
 
+from lib.cuda_graphs import capture
+
 IGNORED = -100
 Step = Callable[[], Tensor]
 
 
 class Peer:
-    def __init__(self, name: str, prompt: str) -> None:
+    def __init__(self, name: str, prompt: str, device: str) -> None:
+        self.device = torch.device(device)
+        self.real = torch.float32
+        if self.device.type == "cuda":
+            has_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
+            self.real = torch.bfloat16 if has_bf16 else torch.float16
         self.processor = transformers.AutoProcessor.from_pretrained(name)
         self.processor.image_processor.do_image_splitting = False
-        self.model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype="float32")
+        model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=self.real)
+        self.model = model.to(self.device)
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
         self.prompt = self.processor.apply_chat_template([turn], add_generation_prompt=True)
 
     def inputs(self, files: list[Path]) -> transformers.BatchFeature:
         images = [[Image.open(file).convert("RGB")] for file in files]
-        return self.processor(text=[self.prompt] * len(files), images=images, return_tensors="pt")
+        found = self.processor(text=[self.prompt] * len(files), images=images, return_tensors="pt")
+        inputs: transformers.BatchFeature = found.to(self.device, self.real)
+        return inputs
+
+    def tower(self, files: list[Path], *, compiled: bool) -> Step:
+        pixels = self.inputs(files).pixel_values[:, 0]
+        net = self.model.model
+        if compiled:
+            for layer in net.vision_model.encoder.layers:
+                layer.compile(dynamic=False)
+        return lambda: net.connector(net.vision_model(pixels).last_hidden_state)
 
     def caption(self, files: list[Path], batch_size: int) -> None:
         for first in range(0, len(files), batch_size):
@@ -73,14 +91,18 @@ class Training:
         layers = r".*text_model.*\.(q|k|v|o|gate|up|down)_proj"
         peft.get_peft_model(self.net, peft.LoraConfig(r=16, lora_alpha=16, target_modules=layers))
         self.trained = [p for p in self.net.train().parameters() if p.requires_grad]
-        self.optimizer = torch.optim.AdamW(self.trained, 1e-5, fused=True)
+        self.device, self.real = peer.device, peer.real
+        self.on_gpu = self.device.type == "cuda"
+        self.optimizer = torch.optim.AdamW(self.trained, 1e-5, fused=True, capturable=self.on_gpu)
+        self.scaler = torch.GradScaler(enabled=self.real == torch.float16)
 
     def embed(self, ids: Tensor, features: Tensor) -> Tensor:
+        ids = ids.to(self.device)
         is_image = (ids == self.net.config.image_token_id)[..., None]
         rows: Tensor = self.net.get_input_embeddings()(ids).masked_scatter(is_image, features)
         return rows
 
-    def repeated(self, *, from_pixels: bool) -> Tensor:
+    def repeated(self, *, from_pixels: bool) -> Step:
         """Each caption is a row of the batch, with a copy of its picture and its prompt."""
         owners = [i for i, own in enumerate(self.answers) for _ in own]
         answers = [answer for own in self.answers for answer in own]
@@ -89,10 +111,9 @@ class Training:
         inputs = {"inputs_embeds": self.embed(ids, self.features[owners])}
         if from_pixels:
             inputs = {"input_ids": ids, "pixel_values": self.inputs.pixel_values[owners]}
-        loss: Tensor = self.net(**inputs, labels=labels, use_cache=False).loss
-        return loss
+        return lambda: self.net(**inputs, labels=labels, use_cache=False).loss
 
-    def shared(self) -> Tensor:
+    def shared(self) -> Step:
         """A picture's captions follow one prefix, and only their logits are computed."""
         before = len(self.prefix)
         ids, parts, positions, rows, targets = [], [], [], [], []
@@ -109,23 +130,45 @@ class Training:
                 positions[-1] += range(before, before + count)
         of_row = padded(parts, -1)
         sees = (of_row[:, None] == 0) | (of_row[:, None] == of_row[:, :, None])
-        hidden = self.net.model(
-            inputs_embeds=self.embed(padded(ids, 0), self.features),
-            position_ids=padded(positions, 0),
-            attention_mask=sees.tril()[:, None],
-            use_cache=False,
-        ).last_hidden_state
-        logits = self.net.lm_head(hidden[tuple(torch.tensor(rows).T)])
-        return torch.nn.functional.cross_entropy(logits, torch.tensor(targets))
+        inputs = {
+            "inputs_embeds": self.embed(padded(ids, 0), self.features),
+            "position_ids": padded(positions, 0).to(self.device),
+            "attention_mask": sees.tril()[:, None].to(self.device),
+        }
+        places = tuple(torch.tensor(rows, device=self.device).T)
+        wanted = torch.tensor(targets, device=self.device)
 
-    def time(self, step: Step) -> Iterator[float]:
-        while True:
-            began = time.perf_counter()
-            torch.autograd.backward(step())
-            torch.nn.utils.clip_grad_norm_(self.trained, 1)
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            yield time.perf_counter() - began
+        def loss() -> Tensor:
+            hidden = self.net.model.text_model(**inputs, use_cache=False).last_hidden_state
+            return torch.nn.functional.cross_entropy(self.net.lm_head(hidden[places]), wanted)
+
+        return loss
+
+    def step(self, loss: Step) -> Tensor:
+        self.optimizer.zero_grad()
+        with torch.autocast("cuda", self.real, enabled=self.on_gpu, cache_enabled=False):
+            value = loss()
+        torch.autograd.backward(self.scaler.scale(value))
+        self.scaler.unscale_(self.optimizer)
+        torch.nn.utils.clip_grad_norm_(self.trained, 1)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return value
+
+    def compiled_and_graphed(self, loss: Step) -> Callable[[], object]:
+        """The layers share one compilation, which keeps it short."""
+        for layer in self.net.model.text_model.layers:
+            layer.compile(dynamic=False)
+        return capture([lambda: self.step(loss)])[0]
+
+
+def print_times(work: Callable[[], object], count: int) -> None:
+    for _ in range(count):
+        began = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        print(json.dumps({"seconds": time.perf_counter() - began}))
 
 
 def padded(rows: list[list[int]], filler: int) -> Tensor:
@@ -135,26 +178,31 @@ def padded(rows: list[list[int]], filler: int) -> Tensor:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["caption", "token", "shared", "repeated", "pixels"])
+    training_jobs = ["shared", "repeated", "pixels", "graphed"]
+    parser.add_argument("job", choices=["caption", "token", "tower", "compiled", *training_jobs])
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--model", required=True)
     parser.add_argument("--prompt", required=True)
     parser.add_argument("--count", type=int, default=1, help="the batch size, tokens or steps")
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    peer = Peer(options.model, options.prompt)
-    if options.job == "caption":
-        with torch.inference_mode():
-            peer.caption(options.files, options.count)
-    elif options.job == "token":
-        with torch.inference_mode():
-            print(json.dumps({"seconds": peer.seconds_per_token(options.files[0], options.count)}))
-    else:
+    peer, job = Peer(options.model, options.prompt, options.device), options.job
+    if job in training_jobs:
         training = Training(peer, options.files[0])
-        step: Step = training.shared
-        if options.job != "shared":
-            step = lambda: training.repeated(from_pixels=options.job == "pixels")  # noqa: E731
-        for seconds in itertools.islice(training.time(step), options.count):
-            print(json.dumps({"seconds": seconds}))
+        is_shared = job in ("shared", "graphed")
+        loss = training.shared() if is_shared else training.repeated(from_pixels=job == "pixels")
+        if job == "graphed":
+            print_times(training.compiled_and_graphed(loss), options.count)
+        else:
+            print_times(lambda: training.step(loss), options.count)
+        return
+    with torch.inference_mode():
+        if job == "caption":
+            peer.caption(options.files, options.count)
+        elif job == "token":
+            print(json.dumps({"seconds": peer.seconds_per_token(options.files[0], options.count)}))
+        else:
+            print_times(peer.tower(options.files, compiled=job == "compiled"), options.count)
 
 
 if __name__ == "__main__":

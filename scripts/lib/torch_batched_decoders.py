@@ -49,8 +49,50 @@ class UpDown(torch_decoders.UpDown):
             states.append(speaking[0])
         return torch.stack(states)
 
+    def packed_states(
+        self, vectors: Tensor, grids: Tensor, words: Tensor, lengths: Tensor
+    ) -> Tensor:
+        """As `states`, but a caption leaves the loop at its end, and has zeros from there on.
+
+        The image's and the words' products are also taken before the loop. That is faster on a CPU,
+        whereas a GPU gains more from its fused cell and from fixed shapes.
+        """
+        linear, cell = nn.functional.linear, self.attention_lstm
+        packed = nn.utils.rnn.pack_padded_sequence(words, lengths + 1, enforce_sorted=False)
+        assert packed.sorted_indices is not None
+        images = packed.sorted_indices // (words.shape[1] // len(vectors))
+        keys, grids = self.attention.key(grids)[images], grids[images]
+        width = words.shape[2]
+        fed_back, of_image, of_word = cell.weight_ih.split([cell.hidden_size, width, width], 1)
+        recurrent = torch.cat([fed_back, cell.weight_hh], 1)
+        by_image = linear(vectors, of_image, cell.bias_ih + cell.bias_hh)[images]
+        hidden = memory = vectors.new_zeros(len(images), cell.hidden_size)
+        speaking, states = (hidden, memory), []
+        for by_word in linear(packed.data, of_word).split(packed.batch_sizes.tolist()):
+            live = len(by_word)
+            if live < len(keys):
+                keys, grids, by_image = keys[:live], grids[:live], by_image[:live]
+                hidden, memory = hidden[:live], memory[:live]
+                speaking = speaking[0][:live], speaking[1][:live]
+            gates = torch.addmm(by_image + by_word, torch.cat([speaking[0], hidden], 1), recurrent.T)
+            hidden, memory, seen = self.turn_and_look(gates, memory, keys, grids)
+            speaking = self.language_lstm(torch.cat([seen, hidden], 1), speaking)
+            states.append(speaking[0])
+        return nn.utils.rnn.pad_packed_sequence(packed._replace(data=torch.cat(states)))[0]
+
+    def turn_and_look(
+        self, gates: Tensor, memory: Tensor, keys: Tensor, grids: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        write, keep, candidate, show = gates.chunk(4, 1)
+        memory = keep.sigmoid() * memory + write.sigmoid() * candidate.tanh()
+        hidden = show.sigmoid() * memory.tanh()
+        scores = (self.attention.query(hidden)[:, None] + keys).tanh() @ self.attention.scorer
+        return hidden, memory, (scores.softmax(1)[:, :, None] * grids).sum(1)
+
     def compile_parts(self) -> None:
         """The cells are fused already, and the whole loop would be compiled for each length."""
+        turn_and_look = torch.compile(self.turn_and_look, dynamic=True)
+        self.turn_and_look = turn_and_look  # type: ignore[method-assign]
         self.look = torch.compile(self.look, dynamic=False)  # type: ignore[method-assign]
 
 

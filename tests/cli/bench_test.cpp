@@ -52,7 +52,9 @@ TEST_P(BenchOnDevice, TimesEveryArchitectureAndSelfCriticalSteps) {
         jobs["self_critical"]["ops"].dump(),
         AllOf(HasSubstr("sample("), HasSubstr("attention_backward("), Not(HasSubstr("conv2d("))));
     EXPECT_THAT(jobs["finetune"]["ops"].dump(),
-                AllOf(HasSubstr("scale_columns("), HasSubstr("conv2d_backward_filter(")));
+                AllOf(HasSubstr("scale_columns("),
+                      HasSubstr(architecture[0].ends_with("resnet18") ? "conv2d_backward_filter("
+                                                                      : "gelu_backward(")));
   }
 }
 
@@ -98,7 +100,7 @@ TEST_F(Bench, TimesEveryRecipeWithoutANetwork) {
     // A pretrained captioner has no random twin, so the tiny one stands in for it.
     const Words tiny{"bench", "--seconds=0", "--start_from",
                      source_folder() / "data/fixtures/smolvlm/model"};
-    const bool is_pretrained = recipe == "finetune" || recipe == "flickr8k-smolvlm";
+    const bool is_pretrained = recipe == "finetune" || recipe.ends_with("-smolvlm");
     results[recipe] = run_json((is_pretrained ? tiny : kSmall) +
                                Words{"--config", recipe, "--num_images=4", "--vocab_size=10"});
     EXPECT_GT(results[recipe]["jobs"]["finetune"]["images_per_s"], 0) << recipe;
@@ -115,7 +117,7 @@ TEST_F(Bench, GivesDinoV2BaseItsOwnWidthAndHeads) {
                 "--input_encoding_size=8", "--batch_size=1", "--num_images=1", "--vocab_size=10",
                 "--seconds=0", "--jobs=finetune", "--by_op"});
   EXPECT_THAT(result["jobs"]["finetune"]["ops"].dump(),
-              AllOf(HasSubstr("fp32[3072, 768]"), HasSubstr("weights fp32[2, 12, 2]")));
+              AllOf(HasSubstr("fp32[3072, 768]"), HasSubstr("statistics fp32[2, 12]")));
 }
 
 TEST_F(Bench, TimesTheModelThatARecipeStartsFrom) {
@@ -131,7 +133,8 @@ TEST_F(Bench, TakesAUsersDataAndNamesAWrongJob) {
       run(kSmall + Words{"--input_h5=data.h5", "--input_json=data.json", "--jobs=frozen,loader"});
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("loader"), HasSubstr("frozen"), Not(HasSubstr("cached"))));
-  EXPECT_THAT(failure(kSmall + Words{"--jobs=froze"}, 2), HasSubstr("some of loader, caption"));
+  EXPECT_THAT(failure(kSmall + Words{"--jobs=froze"}, 2),
+              HasSubstr("some of loader, features, caption"));
   EXPECT_THAT(failure(kSmall + Words{"--input_h5=data.h5"}, 2), HasSubstr("go together"));
 }
 

@@ -20,6 +20,16 @@ class TensorView : public ::testing::Test {
   const Tensor tensor{storage.data(), DType::kBFloat16, {5, 2, 3}};
 };
 
+TEST_F(TensorView, SomeColumnsKeepTheStrideOfTheWhole) {
+  const Tensor part = tensor.slice_columns(1, 2);
+  EXPECT_EQ(part.data, &storage[1]);
+  EXPECT_EQ(part.rows(), 10);
+  EXPECT_EQ(part.columns(), 2);
+  EXPECT_EQ(part.row_stride(), 3);
+  EXPECT_EQ(part.slice_columns(1, 1).row_stride(), 3);
+  EXPECT_NE(error_of([&] { tensor.slice_columns(2, 2); }), "");
+}
+
 TEST_F(TensorView, IsAMatrixOverItsLastDimension) {
   EXPECT_EQ(tensor.rows(), 10);
   EXPECT_EQ(tensor.columns(), 3);

@@ -39,7 +39,7 @@ std::vector<float> table(int32_t image, int64_t prefix) {
 /// Its state is each hypothesis's image and prefix, with 0 for the prefix before START.
 class TableDecoder final : public DecoderState {
  public:
-  TableDecoder(nn::Device& on, const std::vector<float>& rows, int& counter)
+  TableDecoder(nn::Device& on, const std::vector<float>& rows, std::vector<size_t>& counter)
       : device(on),
         own(on.upload(rows, DType::kFloat32, {std::ssize(rows) / 2, 2})),
         steps(counter) {}
@@ -56,14 +56,14 @@ class TableDecoder final : public DecoderState {
       // Search must normalise them.
       for (const float log_prob : table(rows[2 * i], prefix)) logits.push_back(log_prob + 1);
     }
-    ++steps;
+    steps.push_back(read.size());
     own = nn::Value(device.upload(rows, DType::kFloat32, own.shape()));
     return {nn::Value(device.upload(logits, DType::kFloat32, {std::ssize(read), kClasses}))};
   }
 
   nn::Device& device;
   nn::Value own;
-  int& steps;
+  std::vector<size_t>& steps;  ///< The rows of each.
 };
 
 bool repeats_a_trigram(const Words& words) {
@@ -164,7 +164,7 @@ class Search : public ::testing::TestWithParam<std::string> {
     return found;
   }
 
-  int steps = 0;
+  std::vector<size_t> steps;
   int members = 1;
 
  private:
@@ -264,7 +264,9 @@ TEST_P(Search, DoesNotDependOnTheBatch) {
 
 TEST_P(Search, StopsOnceEveryCaptionHasEnded) {
   for (const auto& captions : run({1000, 3})) EXPECT_LT(captions[0].tokens.size(), 32U);
-  EXPECT_LE(steps, 48);
+  EXPECT_LE(steps.size(), 48U);
+  // A GPU keeps its shapes, so that it can replay a graph.
+  EXPECT_EQ(steps.back() < steps[1], GetParam() == "cpu");
 }
 
 LIMN_TEST_ON_EVERY_BACKEND(Search);

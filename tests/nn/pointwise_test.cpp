@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "limn/core/random.h"
+#include "limn/nn/shaping.h"
 #include "support/backends.h"
 
 namespace limn::test {
@@ -37,6 +38,16 @@ std::vector<Case> cases() {
          return add(tape, multiply(tape, a, a), add(tape, subtract(tape, b, b), b));
        },
        [](double a, double b) { return a * a + b; }},
+      {"a loop over rows",
+       [](Tape& tape, const Value& a, const Value& b) {
+         std::vector<Value> steps;
+         for (const auto& [first, count] : {std::pair{0, 2}, {2, 1}}) {
+           steps.push_back(multiply(tape, slice_rows(tape, a, first, count),
+                                    slice_rows(tape, b, first, count)));
+         }
+         return concat_rows(tape, steps);
+       },
+       std::multiplies()},
       // As in a GRU's update, the candidate is used twice.
       {"a gate",
        [](Tape& tape, const Value& a, const Value& b) {

@@ -13,7 +13,7 @@ from conftest import PROGRAM
 
 ROOT = Path(__file__).resolve().parents[2]
 # SmolVLM has a benchmark of its own, scripts/bench_smolvlm.py.
-PRETRAINED = {"finetune", "flickr8k-smolvlm"}
+PRETRAINED = {"finetune", "flickr8k-smolvlm", "coco-smolvlm"}
 RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - PRETRAINED)
 SMALL = ["--cnn_width=0.05", "--crop_size=64", "--batch_size=2", "--vocab_size=20", "--seconds=0"]
 SIZES = ("cnn_parameters", "lm_parameters")
@@ -81,7 +81,17 @@ def test_a_batched_decoder_equals_the_reference_that_limn_is_held_to(script_modu
         torch.testing.assert_close(logits[:, caption], alone)
 
 
-def race(limn, sizes):
+def test_up_downs_packed_loop_equals_its_padded_one(script_module):
+    torch = pytest.importorskip("torch")
+    decoder = script_module("torch_batched_decoders").UpDown(10, 16, 12).double()
+    inputs = [torch.randn(*shape).double() for shape in ((2, 16), (2, 4, 16), (5, 6, 16))]
+    lengths = torch.tensor([1, 4, 2, 4, 3, 1])
+    live = (torch.arange(5)[:, None] <= lengths)[:, :, None]
+    packed = decoder.packed_states(*inputs, lengths)
+    torch.testing.assert_close(packed, decoder.states(*inputs) * live)
+
+
+def race(limn, sizes, *more):
     """Against a double of bench_pytorch.py, whose compilation of the cached job fails."""
     shutil.copy(ROOT / "scripts/bench_compare.py", limn.folder)
     (limn.folder / "bench_pytorch.py").write_text(f"""
@@ -91,12 +101,12 @@ jobs = [word for word in sys.argv if word.startswith("--jobs=")][-1]
 for job in jobs.removeprefix("--jobs=").split(","):
     if compiled and job == "cached":
         sys.exit(3)
-    result = dict(job=job, compiled=compiled, graphs=False, images_per_s=1, torch="0")
+    result = dict(job=job, compiled=compiled, graphs=False, images_per_s=1, torch="0", peak_gb=1)
     print(json.dumps(result | {sizes}))
 """)
     flags = [f"--limn={PROGRAM}", "--gpuid=-1", "--limn_flag=--num_images=2", "--save=race.json"]
     done = subprocess.run(
-        [sys.executable, "bench_compare.py", *flags, "--jobs=cached,frozen", *SMALL],
+        [sys.executable, "bench_compare.py", *flags, "--jobs=cached,frozen", *SMALL, *more],
         cwd=limn.folder,
         env=limn.environment,
         capture_output=True,
@@ -117,3 +127,8 @@ def test_one_failed_compilation_leaves_the_other_jobs_their_turn(limn):
 def test_a_race_between_different_models_fails(limn):
     output = race(limn, model_in_limn(limn, *SMALL) | {"lm_parameters": 7})
     assert "PyTorch's model has 7 lm_parameters" in output
+
+
+def test_a_race_fails_below_its_target(limn):
+    output = race(limn, model_in_limn(limn, *SMALL), "--least_ratio=1e9")
+    assert "FAILED: frozen is" in output

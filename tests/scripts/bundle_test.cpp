@@ -80,7 +80,7 @@ TEST_F(Bundle, BringsItsLibrariesAndRehearsesTheGpuCheck) {
                     HasSubstr("1 hazard"), HasSubstr("photographs  skipped"), HasSubstr("1 failed"),
                     HasSubstr("cuda:0 emulated GPU"), HasSubstr("\nfinetune")));
   EXPECT_THAT(read_file(launch.folder / "out/stages.log"), Not(HasSubstr("bench_compare.py")));
-  EXPECT_THAT(outcome.err, HasSubstr("a\\ node/limn/scripts/bench_compare.py --limn"));
+  EXPECT_THAT(outcome.err, HasSubstr("run this again with --races"));
   EXPECT_THAT(read_file(launch.folder / "out/cudnn_profile.json"), HasSubstr("deviceVer"));
 }
 

@@ -92,6 +92,12 @@ TEST_F(GpuCheck, TellsTheTestThatFaultsFromThoseThatShareItsProcess) {
                     Not(HasSubstr("Ops.C"))));
 }
 
+TEST_F(GpuCheck, RunsTheRacesOnlyOnACard) {
+  EXPECT_THAT(check({"--races"}, 0),
+              AllOf(ContainsRegex("race_lstm +skipped +it needs a card"),
+                    ContainsRegex("race_lora +skipped"), Not(HasSubstr("doctor"))));
+}
+
 TEST_F(GpuCheck, FailsAStageWhoseTestsWereAllSkipped) {
   replace("tests/backend_tests", "echo '[  SKIPPED ] On/Ops.A/emulated'");
   EXPECT_THAT(check({"--only", "ops"}, 1), HasSubstr("no test ran"));
