@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "cpu/kernels.h"
 #include "cpu/widening_products.h"
@@ -10,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "cpu/int8_products.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/hadamard-inl.h"
 #include "cpu/integers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,7 +20,9 @@ namespace {
 
 constexpr int64_t kTopWeight = 127;
 constexpr int64_t kTopTerm = 32767;
-constexpr int64_t kMostSlabDepth = 512;
+/// VNNI takes the rows' bytes without a sign, so this is added to them.
+constexpr int kByteOffset = 128;
+constexpr int64_t kMostSlabDepth = kMostRotatedValues;
 static_assert(kMostSlabDepth * kTopWeight * kTopTerm <= std::numeric_limits<int32_t>::max());
 
 /// A task's rows of one slab, and its sums, must fit the second-level cache.
@@ -40,9 +44,9 @@ struct Slabs {
 
   int64_t depth_of(int64_t slab) const { return std::min(slab_depth, depth - slab * slab_depth); }
 
-  /// The weights are [panels][slabs], each of kPanel scales and then [pairs][kPanel][2] bytes.
+  /// The weights are [panels][slabs], each of kPanel scales, kPanel starts of sums, and a panel.
   int64_t weights_at(int64_t panel, int64_t slab) const {
-    return (panel * count + slab) * (kPanel + slab_depth * kPanel / 4);
+    return (panel * count + slab) * (2 + slab_depth / 4) * kPanel;
   }
   /// The rows are [slabs][padded_rows][slab_depth] terms, and then [slabs][padded_rows] scales.
   int64_t row_index(int64_t slab, int64_t row) const { return slab * padded_rows + row; }
@@ -75,19 +79,39 @@ void read_column(const ops::Gemm& op, int64_t column, int64_t first, int64_t cou
   }
 }
 
-void quantize_panel(const ops::Gemm& op, int64_t left, int64_t first, int64_t depth,
+/// `kTogether` neighbouring weights of a column go into one lane: 4 if the rows are bytes, else 2.
+template <int64_t kTogether>
+void quantize_panel(const ops::Gemm& op, int64_t left, int64_t first, int64_t count,
                     float* scales) {
-  auto* panel = reinterpret_cast<int8_t*>(scales + kPanel);
+  auto* starts = reinterpret_cast<int32_t*>(scales + kPanel);
+  auto* panel = reinterpret_cast<int8_t*>(starts + kPanel);
   for (int64_t c = 0; c < kPanel; ++c) {
     float weights[kMostSlabDepth];
     int16_t terms[kMostSlabDepth];
     int8_t bytes[kMostSlabDepth];
     // The columns past the last repeat it, and their sums are dropped.
-    read_column(op, std::min(left + c, op.out.shape[1] - 1), first, depth, weights);
+    read_column(op, std::min(left + c, op.out.shape[1] - 1), first, count, weights);
+    const int64_t depth = kTogether == 4 ? rotate(weights, count, weights) : count;
     scales[c] = quantize(weights, depth, kTopWeight, terms);
     for (int64_t i = 0; i < round_up(depth, 2); ++i) bytes[i] = static_cast<int8_t>(terms[i]);
-    for (int64_t i = 0; i < depth; i += 2) std::memcpy(panel + i * kPanel + 2 * c, bytes + i, 2);
+    for (int64_t i = 0; i < depth; i += kTogether)
+      std::memcpy(panel + i * kPanel + kTogether * c, bytes + i, kTogether);
+    starts[c] = kTogether == 4 ? -kByteOffset * std::accumulate(terms, terms + depth, 0) : 0;
   }
+}
+
+/// As `quantize`, but it rotates the values first, and writes whole runs.
+float quantize_to_bytes(const float* values, int64_t count, uint8_t* out) {
+  HWY_ALIGN float rotated[kMostSlabDepth];
+  count = rotate(values, count, rotated);
+  const float largest = largest_magnitude(rotated, count);
+  const Vec factor = splat(quantizing_factor(largest, kTopWeight));
+  constexpr hn::Rebind<uint8_t, hn::ScalableTag<int32_t>> kBytes;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Ints terms = hn::NearestInt(load(rotated + i) * factor) + hn::Set(kInts, kByteOffset);
+    hn::StoreU(hn::DemoteTo(kBytes, terms), kBytes, out + i);
+  }
+  return largest / kTopWeight;
 }
 
 class Product {
@@ -96,39 +120,47 @@ class Product {
       : op_(op),
         slabs_(op),
         terms_(reinterpret_cast<int16_t*>(scratch)),
+        bytes_(reinterpret_cast<uint8_t*>(scratch)),
         row_scales_(scratch + slabs_.row_scales_at()) {}
 
   void quantize_row(int64_t row) const {
     for (int64_t slab = 0; slab < slabs_.count; ++slab) {
       const int64_t index = slabs_.row_index(slab, row);
-      row_scales_[index] =
-          op_.scale * quantize(row_of(op_.a, row) + slab * slabs_.slab_depth, slabs_.depth_of(slab),
-                               kTopTerm, terms_ + index * slabs_.slab_depth);
+      const float* values = row_of(op_.a, row) + slab * slabs_.slab_depth;
+      const int64_t depth = slabs_.depth_of(slab);
+      const int64_t at = index * slabs_.slab_depth;
+      row_scales_[index] = op_.scale * (in_bytes_ ? quantize_to_bytes(values, depth, bytes_ + at)
+                                                  : quantize(values, depth, kTopTerm, terms_ + at));
     }
   }
 
   /// Adds one slab's part of some rows of one panel to the output.
   void multiply(const float* weights, int64_t panel, int64_t slab, int64_t top, int64_t end) const {
     const float* scales = weights + slabs_.weights_at(panel, slab);
-    const auto* bytes = reinterpret_cast<const int8_t*>(scales + kPanel);
+    const auto* starts = reinterpret_cast<const int32_t*>(scales + kPanel);
+    const auto* bytes = reinterpret_cast<const int8_t*>(starts + kPanel);
     const int64_t pairs = ceil_div(slabs_.depth_of(slab), 2);
-    const bool widens = end - top > kMostUnwidenedRows;
+    const int64_t quads = round_up(slabs_.depth_of(slab), kRun) / 4;
+    const bool widens = !in_bytes_ && end - top > kMostUnwidenedRows;
     HWY_ALIGN int16_t wide[kMostSlabDepth * kPanel];
     if (widens) std::copy_n(bytes, 2 * pairs * kPanel, wide);
 
     for (; top < end; top += kBlockRows) {
       const int64_t count = std::min<int64_t>(kBlockRows, end - top);
-      const TermRows rows{terms_ + slabs_.row_index(slab, top) * slabs_.slab_depth,
-                          slabs_.slab_depth};
+      const int64_t at = slabs_.row_index(slab, top) * slabs_.slab_depth;
+      const TermRows rows{terms_ + at, slabs_.slab_depth};
+      const int64_t block = count == 1 ? 0 : ceil_div(count, 2);
       for (int64_t row = top; row < top + count; ++row) {
         for (int64_t c = 0; c < kPanel; c += kRun)
           __builtin_prefetch(row_of(op_.out, row) + panel * kPanel + c, 1);
       }
       HWY_ALIGN int32_t sums[kBlockRows * kPanel];
-      if (widens && count > 4) {
+      if (in_bytes_) {
+        kOfByteRows[block](bytes_ + at, slabs_.slab_depth, bytes, quads, starts, sums);
+      } else if (widens && count > 4) {
         of_wide_(rows, wide, pairs, sums);
       } else {
-        of_bytes_[count == 1 ? 0 : ceil_div(count, 2)](rows, bytes, pairs, sums);
+        of_bytes_[block](rows, bytes, pairs, sums);
       }
       for (int64_t row = 0; row < count; ++row)
         finish(sums + row * kPanel, scales, panel * kPanel, slab, top + row);
@@ -157,11 +189,15 @@ class Product {
   const ops::Gemm& op_;
   Slabs slabs_;
   int64_t stride_ = op_.out.row_stride();
+  bool in_bytes_ = multiplies_bytes();
   int16_t* terms_;
+  uint8_t* bytes_;  ///< These take the terms' place if `in_bytes_`.
   float* row_scales_;
   /// For blocks of up to 1, 2, 4 and 6 rows.
   OfBytes of_bytes_[4]{term_multiplier<1, int8_t>(), term_multiplier<2, int8_t>(),
                        term_multiplier<4, int8_t>(), term_multiplier<kBlockRows, int8_t>()};
+  static constexpr std::array kOfByteRows{multiply_bytes<1>, multiply_bytes<2>, multiply_bytes<4>,
+                                          multiply_bytes<kBlockRows>};
   OfWide of_wide_ = term_multiplier<kBlockRows, int16_t>();
 };
 
@@ -179,10 +215,11 @@ int64_t int8_scratch_floats(const ops::Gemm& op) {
 
 void quantize_weights(const ops::Gemm& op, float* packed) {
   const Slabs slabs(op);
+  const auto quantize_one = multiplies_bytes() ? quantize_panel<4> : quantize_panel<2>;
   for_each_index(slabs.panels, op.b.elements(), [&](int64_t panel) {
     for (int64_t slab = 0; slab < slabs.count; ++slab) {
-      quantize_panel(op, panel * kPanel, slab * slabs.slab_depth, slabs.depth_of(slab),
-                     packed + slabs.weights_at(panel, slab));
+      quantize_one(op, panel * kPanel, slab * slabs.slab_depth, slabs.depth_of(slab),
+                   packed + slabs.weights_at(panel, slab));
     }
   });
 }

@@ -1,7 +1,6 @@
-// The inner loop of the products in integers. Both factors have 16 bits here, and one instruction
-// multiplies two neighbouring terms and adds them in 32 bits, so it does twice the work of an FMA.
-// The 8-bit instructions are no choice: they saturate on AVX2, and need 8-bit activations, which
-// change SigLIP's features by 16% where these change them by 3%.
+// The inner loops of the products in integers. One instruction multiplies two neighbouring 16-bit
+// terms and adds them in 32 bits, so it does twice the work of an FMA. VNNI does the same with four
+// bytes. AVX2's instruction for bytes is no choice, since it saturates.
 #if defined(LIMN_CPU_INTEGERS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LIMN_CPU_INTEGERS_INL_H
 #undef LIMN_CPU_INTEGERS_INL_H
@@ -19,7 +18,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 
-/// A lane holds a pair of 16-bit terms, or a sum.
+/// A lane holds a pair of 16-bit terms, four bytes, or a sum.
 constexpr hn::ScalableTag<int32_t> kInts;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 
@@ -40,7 +39,7 @@ HWY_INLINE Ints load_terms(const Term* from) {
 }
 
 /// Broadcasting a float takes only a load, whereas an integer takes an arithmetic unit too.
-HWY_INLINE Ints splat_pair(const int16_t* from) {
+HWY_INLINE Ints splat_lane(const void* from) {
   float bits = 0;
   std::memcpy(&bits, from, sizeof bits);
   return hn::BitCast(kInts, splat(bits));
@@ -99,7 +98,7 @@ HWY_NOINLINE void multiply_terms(TermRows rows, const Term* panel, int64_t pairs
     for (int v = 0; v < kPanelVectors; ++v) right[v] = load_terms(panel + 2 * v * kLanes);
     LIMN_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Ints left = splat_pair(rows.data + row * rows.stride + 2 * pair);
+      const Ints left = splat_lane(rows.data + row * rows.stride + 2 * pair);
       LIMN_UNROLL
       for (int v = 0; v < kPanelVectors; ++v) add_pairs<kVnni>(left, right[v], sums[row][v]);
     }
@@ -116,6 +115,47 @@ auto term_multiplier() {
   if (has_vnni(kLanes)) return multiply_terms<kRows, true, Term>;
 #endif
   return multiply_terms<kRows, false, Term>;
+}
+
+/// Whether the processor can run `multiply_bytes`.
+inline bool multiplies_bytes() {
+  return (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && has_vnni(kLanes);
+}
+
+/// Multiplies kRows rows of unsigned bytes by a panel of [quads][kPanel][4], into
+/// sums[kRows][kPanel]. Each column's sums begin at its `starts`.
+template <int kRows>
+HWY_NOINLINE void multiply_bytes(const uint8_t* rows, int64_t stride, const int8_t* panel,
+                                 int64_t quads, const int32_t* starts, int32_t* out) {
+  Ints sums[kRows][kPanelVectors];
+  LIMN_UNROLL
+  for (int i = 0; i < kRows * kPanelVectors; ++i)
+    sums[i / kPanelVectors][i % kPanelVectors] =
+        hn::LoadU(kInts, starts + i % kPanelVectors * kLanes);
+#pragma GCC unroll 2
+  for (int64_t quad = 0; quad < quads; ++quad, panel += 4 * kPanel) {
+    [[maybe_unused]] Ints right[kPanelVectors];
+    LIMN_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v)
+      right[v] = hn::LoadU(kInts, reinterpret_cast<const int32_t*>(panel) + v * kLanes);
+    LIMN_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      [[maybe_unused]] const Ints left = splat_lane(rows + row * stride + 4 * quad);
+      LIMN_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) {
+#if HWY_TARGET == HWY_AVX3
+        asm("vpdpbusd %2, %1, %0" : "+v"(sums[row][v].raw) : "v"(left.raw), "v"(right[v].raw));
+#elif HWY_TARGET == HWY_AVX2
+        asm("%{vex%} vpdpbusd %2, %1, %0"
+            : "+x"(sums[row][v].raw)
+            : "x"(left.raw), "x"(right[v].raw));
+#endif
+      }
+    }
+  }
+  LIMN_UNROLL
+  for (int i = 0; i < kRows * kPanelVectors; ++i)
+    hn::StoreU(sums[i / kPanelVectors][i % kPanelVectors], kInts, out + i * kLanes);
 }
 
 HWY_INLINE Vec load_sums(const int32_t* from) {

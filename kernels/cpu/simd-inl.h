@@ -15,7 +15,7 @@
 #include "cpu/threads.h"
 
 /// For loops over registers: an array of vectors stays in them only if every index is a constant.
-#define LIMN_UNROLL _Pragma("GCC unroll 16")
+#define LIMN_UNROLL _Pragma("GCC unroll 32")
 #define LIMN_KEEP_LOOP _Pragma("GCC unroll 1")
 /// For a lambda that takes or gives vectors, which a call would send through memory.
 #define LIMN_INLINE __attribute__((always_inline))

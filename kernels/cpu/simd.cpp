@@ -14,7 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace limn::cpu::HWY_NAMESPACE {
 
 InstructionSet describe() {
-  return {HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET), kLanes, kPanel};
+  return {HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET), kLanes, kPanel,
+          multiplies_bytes()};
 }
 
 double spin() {
@@ -38,6 +39,15 @@ double spin_integers() {
   constexpr int kRounds = 1 << 12;
   HWY_ALIGN static const int16_t kZeros[2 * kPairs * kPanel]{};
   int32_t sums[kBlockRows * kPanel];
+  if (multiplies_bytes()) {
+    const volatile auto multiply = multiply_bytes<kBlockRows>;
+    for (int round = 0; round < kRounds; ++round) {
+      multiply(reinterpret_cast<const uint8_t*>(kZeros), int64_t{4} * kPairs,
+               reinterpret_cast<const int8_t*>(kZeros), kPairs,
+               reinterpret_cast<const int32_t*>(kZeros), sums);
+    }
+    return 8.0 * kPairs * kBlockRows * kPanel * kRounds;
+  }
   const volatile auto multiply = term_multiplier<kBlockRows, int16_t>();
   for (int round = 0; round < kRounds; ++round)
     multiply({kZeros, int64_t{2} * kPairs}, kZeros, kPairs, sums);

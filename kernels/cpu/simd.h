@@ -15,13 +15,14 @@ struct InstructionSet {
   const char* name;
   int lanes;
   int panel;  ///< As many columns as leave room in the registers for kBlockRows rows of sums.
+  bool multiplies_bytes;  ///< Whether int8 products round the activations to 8 bits too.
 };
 
 InstructionSet instruction_set();
 
 /// Multiplies and adds in registers for a millisecond or so. Returns how many operations that was.
 double spin_multipliers();
-/// The same in the form that the products in integers use.
+/// The same in the fastest form that the products in integers use.
 double spin_integer_multipliers();
 
 /// Whether the processor has VNNI for vectors of this many 32-bit lanes.

@@ -3,6 +3,7 @@ file(GLOB op_cases CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/ops/*.cpp)
 add_library(limn_op_table OBJECT ${op_cases})
 limn_unity(limn_op_table)
 target_link_libraries(limn_op_table PUBLIC limn_test_support limn_cpu)
+target_include_directories(limn_op_table PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_compile_options(limn_op_table PRIVATE -O0)
 
 limn_test(backend USES cpu op_table LINKS DNNL::dnnl OpenMP::OpenMP_CXX)

@@ -57,7 +57,7 @@ struct Transpose {
 /// How a CPU may round a product's factors, to multiply them faster. A GPU takes only kExact.
 enum class ProductPrecision : uint8_t {
   kExact,
-  /// Each run of up to 512 terms is scaled to integers: of 8 bits for `b`, and 16 bits for `a`.
+  /// Each run of up to 512 terms is scaled to integers: of 8 bits for `b`, and 8 or 16 for `a`.
   kInt8,
   kBFloat16  ///< This needs a device that `has_bfloat16_products`.
 };

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backend/ops/op_test.h"
+#include "cpu/simd.h"
 
 namespace limn::test {
 namespace {
@@ -118,22 +119,42 @@ TEST_P(FrozenProductTest, Int8IsWithinItsRounding) {
 }
 
 TEST_P(FrozenProductTest, Int8DoesNotSaturateAtItsLargestTerms) {
+  // Factors that will be rotated have one value in each slab, which then fills the slab evenly.
+  const int64_t spacing = cpu::instruction_set().multiplies_bytes ? 512 : 1;
   for (const int64_t rows : {1, 24}) {
     for (const int64_t depth : {512, 1024}) {
-      Values weights(2 * depth, 1);
-      std::fill_n(weights.begin(), depth, -1);
+      Values values(rows * depth, 0);
+      Values weights(2 * depth, 0);
+      for (int64_t i = 0; i < rows * depth; i += spacing) values[i] = -3;
+      for (int64_t i = 0; i < 2 * depth; i += spacing) weights[i] = i < depth ? -1 : 1;
+      const int64_t sum = 3 * depth / spacing;
       const Array out = output(kF32, {rows, 2});
-      run(ops::Gemm{.a = input(kF32, {rows, depth}, Values(rows * depth, -3)),
+      run(ops::Gemm{.a = input(kF32, {rows, depth}, values),
                     .b = input(kF32, {2, depth}, weights),
                     .out = out,
                     .transpose_b = true,
                     .precision = ops::ProductPrecision::kInt8});
       Expectations expected;
       for (int64_t i = 0; i < 2 * rows; ++i)
-        expected.push_back(Expected::within((i % 2 == 0 ? 3.0 : -3.0) * depth, 3.0 * depth));
+        expected.push_back(Expected::within(i % 2 == 0 ? sum : -sum, sum));
       expect_close(out, expected);
     }
   }
+}
+
+TEST_P(FrozenProductTest, Int8KeepsSmallActivationsBesideAHugeOne) {
+  const Product p{.m = 8, .n = 64, .k = 512, .transpose_b = true};
+  Values rows = draw({p.m, p.k});
+  for (int64_t row = 0; row < p.m; ++row) rows[row * p.k + 37] = 100;
+  const Array a = input(kF32, {p.m, p.k}, rows);
+  const Array b = input(kF32, {p.n, p.k});
+  const Array out = output(kF32, {p.m, p.n});
+  run(ops::Gemm{
+      .a = a, .b = b, .out = out, .transpose_b = true, .precision = ops::ProductPrecision::kInt8});
+  Expectations expected = reference_product(p, a, b, {}, start_sums(out, false), kF32);
+  // Rounding these rows to 8 bits as they are would give errors with a deviation of 3.
+  for (Expected& sum : expected) sum.error = 2;
+  expect_close(out, expected);
 }
 
 TEST_P(FrozenProductTest, Int8KeepsANanToItsRowAndGivesARowTheSameBitsInAnyBatch) {
