@@ -5,8 +5,9 @@ The flags, their defaults and the recipes are those of `limn bench`, and the wei
 a GPU it uses bf16, channels_last, fused Adam, fused attention and cuDNN's autotuner, and times each
 job as it is and then captured in CUDA graphs. Its batches are on the device beforehand, so unlike
 limn it pays nothing for loading. On a card without bf16 it uses fp16 with loss scaling, as limn
-does. On a CPU it computes in fp32, tunes malloc, lets finished captions leave Up-Down's loop, and
-uses NNPACK's Winograd convolutions for VGG if this PyTorch has them.
+does. On a CPU it trains in fp32, tunes malloc, lets finished captions leave Up-Down's loop, and
+uses NNPACK's Winograd convolutions for VGG if this PyTorch has them. Other encoders' features are
+in bf16 if the processor has that.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from lib.measure import TUNED_MALLOC
 from lib.torch_batched_decoders import UpDown, make_decoder
 from lib.torch_decoders import Projection
 from lib.torch_encoders import VGG_DEPTHS, Features, make_encoder
+from lib.torch_precision import cpu_has_bf16, half_type
 from torch import Tensor, nn
 
 JOBS = ("features", "cached", "frozen", "finetune")
@@ -95,13 +97,13 @@ class Job:
     def __init__(self, name: str, options: argparse.Namespace, device: torch.device) -> None:
         self.options = options
         self.on_gpu = device.type == "cuda"
-        has_bf16 = not self.on_gpu or torch.cuda.get_device_capability()[0] >= 8
-        self.half = torch.bfloat16 if has_bf16 else torch.float16
-        self.scaler = torch.GradScaler(enabled=not has_bf16)
+        self.half = half_type(device)
+        self.scaler = torch.GradScaler(enabled=self.half == torch.float16)
         self.fine_tunes = name == "finetune"
         wants_nnpack = options.convolutions == "nnpack" and options.encoder in VGG_DEPTHS
         self.nnpack = wants_nnpack and not (self.on_gpu or options.compile)
-        real = self.half if self.on_gpu else torch.float32
+        rounds = name == "features" and not wants_nnpack and cpu_has_bf16()
+        real = self.half if self.on_gpu or rounds else torch.float32
         layout = torch.contiguous_format if self.nnpack else torch.channels_last
         pool = SlicedMaxPool if self.nnpack and not self.fine_tunes else partial(nn.MaxPool2d, 2)
         crop, batch = options.crop_size, options.batch_size

@@ -2,11 +2,12 @@
 """Times SmolVLM in limn, in turn with transformers, PEFT and llama.cpp.
 
 Every side decodes greedily, and reads one 512-pixel square of each picture. On a CPU, PyTorch
-computes in fp32. The jobs are one photograph from the start of the process; a decoded token; the
-tower's features; a folder, with limn's start-up but without the peer's; and a LoRA step on four
-pictures with all their captions. With --gpuid only the step is timed, against PyTorch compiled and
-in a CUDA graph. It prints the medians and the peak memory. It needs torch, torchvision,
-transformers, peft and Pillow, and an idle machine. llama.cpp joins in if llama-server is on PATH.
+computes in bf16 if the processor has that, and else in fp32. The jobs are one photograph from the
+start of the process; a decoded token; the tower's features; a folder, with limn's start-up but
+without the peer's; and a LoRA step on four pictures with all their captions. With --gpuid only the
+step is timed, against PyTorch compiled and in a CUDA graph. It prints the medians and the peak
+memory. It needs torch, torchvision, transformers, peft and Pillow, and an idle machine. llama.cpp
+joins in if llama-server is on PATH.
 """
 
 import argparse

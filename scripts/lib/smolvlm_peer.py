@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from lib.cuda_graphs import capture
+from lib.torch_precision import cpu_has_bf16, half_type
 
 IGNORED = -100
 Step = Callable[[], Tensor]
@@ -22,10 +23,8 @@ Step = Callable[[], Tensor]
 class Peer:
     def __init__(self, name: str, prompt: str, device: str) -> None:
         self.device = torch.device(device)
-        self.real = torch.float32
-        if self.device.type == "cuda":
-            has_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
-            self.real = torch.bfloat16 if has_bf16 else torch.float16
+        rounds = self.device.type == "cuda" or cpu_has_bf16()
+        self.real = half_type(self.device) if rounds else torch.float32
         self.processor = transformers.AutoProcessor.from_pretrained(name)
         self.processor.image_processor.do_image_splitting = False
         model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=self.real)
@@ -92,8 +91,8 @@ class Training:
         peft.get_peft_model(self.net, peft.LoraConfig(r=16, lora_alpha=16, target_modules=layers))
         self.trained = [p for p in self.net.train().parameters() if p.requires_grad]
         self.device, self.real = peer.device, peer.real
-        self.on_gpu = self.device.type == "cuda"
-        self.optimizer = torch.optim.AdamW(self.trained, 1e-5, fused=True, capturable=self.on_gpu)
+        on_gpu = self.device.type == "cuda"
+        self.optimizer = torch.optim.AdamW(self.trained, 1e-5, fused=True, capturable=on_gpu)
         self.scaler = torch.GradScaler(enabled=self.real == torch.float16)
 
     def embed(self, ids: Tensor, features: Tensor) -> Tensor:
@@ -146,7 +145,8 @@ class Training:
 
     def step(self, loss: Step) -> Tensor:
         self.optimizer.zero_grad()
-        with torch.autocast("cuda", self.real, enabled=self.on_gpu, cache_enabled=False):
+        rounds = self.real != torch.float32
+        with torch.autocast(self.device.type, self.real, enabled=rounds, cache_enabled=False):
             value = loss()
         torch.autograd.backward(self.scaler.scale(value))
         self.scaler.unscale_(self.optimizer)
