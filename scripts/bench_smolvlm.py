@@ -78,7 +78,7 @@ class Contest:
         done = run([self.limn, "bench", self.precision, *flags])
         found = done.results[0]["jobs"][job]
         if found["floor_ms"]:
-            print(f"limn's {job} job runs at {found['floor_ms'] / found['step_ms']:.0%} of the peak")
+            print(f"limn's {job} job is at {found['floor_ms'] / found['step_ms']:.0%} of the peak")
         return Timing(found["step_ms"] / 1000, done.peak_gb)
 
     def theirs(self, *words: object, prompt: str = PROMPT) -> Run:

@@ -85,9 +85,9 @@ void quantize_panel(const ops::Gemm& op, int64_t left, int64_t first, int64_t co
                     float* scales) {
   auto* starts = reinterpret_cast<int32_t*>(scales + kPanel);
   auto* panel = reinterpret_cast<int8_t*>(starts + kPanel);
+  int16_t terms[kMostSlabDepth]{};
   for (int64_t c = 0; c < kPanel; ++c) {
     float weights[kMostSlabDepth];
-    int16_t terms[kMostSlabDepth];
     int8_t bytes[kMostSlabDepth];
     // The columns past the last repeat it, and their sums are dropped.
     read_column(op, std::min(left + c, op.out.shape[1] - 1), first, count, weights);

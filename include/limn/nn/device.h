@@ -32,7 +32,8 @@ class Device {
   /// The caller may be about to use results, so this first runs any ops that were deferred.
   Backend& backend() {
     if (deferred_) {
-      const std::vector<ops::Op> list = take_deferred().value();
+      const std::vector<ops::Op> list = std::move(*deferred_);
+      deferred_.reset();
       for (const ops::Op& op : list) backend_->run(op);
     }
     return *backend_;

@@ -40,8 +40,8 @@ struct ParameterSpec {
   /// Whether its ops take it in bf16 on a CPU too, as a product takes its weights.
   bool may_be_widened = false;
   bool is_adapter = false;
-  bool is_matrix =
-      false;  ///< Whether it is a linear layer's, and so may have a `product_precision`.
+  /// Whether it is a linear layer's, and so may have a `product_precision`.
+  bool is_matrix = false;
 
   bool laid_out_as_in_file() const { return positions == 1 && device_shape == file_shape; }
 };
