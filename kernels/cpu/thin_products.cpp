@@ -57,18 +57,50 @@ void stream_rows(Rows weights, int64_t count, const float* panel, int64_t depth,
   }
 }
 
-}  // namespace
-
-void pack_weights(const ops::Gemm& op, float* packed) {
+void pack_panels(const ops::Gemm& op, int64_t width, float* packed) {
   const int64_t depth = op.a.shape[1];
   const int64_t columns = op.out.shape[1];
   const int64_t stride = op.b.row_stride();
-  for_each_index(ceil_div(columns, kPanel), op.b.elements(), [&](int64_t panel) {
-    const int64_t first = panel * kPanel;
+  for_each_index(ceil_div(columns, width), op.b.elements(), [&](int64_t panel) {
+    const int64_t first = panel * width;
     pack_panel(op.transpose_b ? Columns{row_of(op.b, first), 1, stride, columns - first}
                               : Columns{op.b.as<float>() + first, stride, 1, columns - first},
-               depth, kPanel, packed + first * depth);
+               depth, width, packed + first * depth);
   });
+}
+
+template <int kVectors>
+void multiply_rows_in_place(const ops::Gemm& op, float* packed) {
+  constexpr int kWidth = kVectors * kLanes;
+  const int64_t rows = op.out.shape[0];
+  const int64_t columns = op.out.shape[1];
+  const int64_t depth = op.a.shape[1];
+  pack_panels(op, kWidth, packed);
+  const int64_t work = op.a.elements() + op.out.elements();
+  for_each_index(ceil_div(rows, kBlockRows), work, [&](int64_t block) {
+    // The last block overlaps the one before it, and ignores the repeated rows.
+    const int64_t top = std::min(block * kBlockRows, rows - kBlockRows);
+    for (int64_t left = 0; left < columns; left += kWidth) {
+      float sums[kBlockRows * kWidth];
+      Block<kBlockRows, kVectors>({row_of(op.a, top), op.a.row_stride()}, packed + left * depth,
+                                  depth)
+          .store_to(sums);
+      for (int64_t row = block * kBlockRows; row < top + kBlockRows; ++row) {
+        for_each_vector(left, std::min(columns, left + kWidth), [&](int64_t column, auto lanes) {
+          finish(op, row, column, load(sums + (row - top) * kWidth + column - left), lanes);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void pack_weights(const ops::Gemm& op, float* packed) { pack_panels(op, kPanel, packed); }
+
+void multiply_low_rank(const ops::Gemm& op, float* scratch) {
+  if (op.out.shape[1] <= kLanes) return multiply_rows_in_place<1>(op, scratch);
+  multiply_rows_in_place<kPanelVectors>(op, scratch);
 }
 
 void multiply_packed(const ops::Gemm& op, const float* packed, float* scratch) {
@@ -155,6 +187,11 @@ void pack_weights(const ops::Gemm& op, float* packed) {
 HWY_EXPORT(multiply_packed);
 void multiply_packed(const ops::Gemm& op, const float* packed, float* scratch) {
   HWY_DYNAMIC_DISPATCH(multiply_packed)(op, packed, scratch);
+}
+
+HWY_EXPORT(multiply_low_rank);
+void multiply_low_rank(const ops::Gemm& op, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(multiply_low_rank)(op, scratch);
 }
 
 HWY_EXPORT(multiply_streamed);

@@ -1,6 +1,5 @@
-// Products of a few rows with a large matrix of weights. A general library packs those weights anew
-// at every call, which then takes as long as the arithmetic. Neither product here supports
-// `transpose_a`.
+// Products in which one factor is thin. A general library packs the other anew at every call, which
+// then takes as long as the arithmetic. No product here supports `transpose_a`.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +8,7 @@
 
 namespace limn::cpu {
 
-/// The scratch memory that either product needs.
+/// The scratch memory that the packed or the streamed product needs.
 int64_t thin_scratch_floats(const ops::Gemm& op);
 
 /// The packed product suits weights that are used many times between changes, as in a recurrence or
@@ -22,5 +21,10 @@ void multiply_packed(const ops::Gemm& op, const float* packed, float* scratch);
 /// in place and packs `a` instead. It needs `transpose_b`, and kBlockRows columns of output or
 /// more.
 void multiply_streamed(const ops::Gemm& op, float* scratch);
+
+/// The low-rank product suits many rows and tiny weights, as LoRA's are. It reads the rows in
+/// place, and gives each the bits that the packed product would. It needs kBlockRows rows or more,
+/// and `packed_weight_floats` of scratch memory.
+void multiply_low_rank(const ops::Gemm& op, float* scratch);
 
 }  // namespace limn::cpu

@@ -39,7 +39,8 @@ TEST_P(OpTest, Gemm) {
                              {16, 24, 32, false, true, true},
                              {33, 17, 1, true, true},
                              {9, 67, 19, false, false, true, true},
-                             {197, 3, 2, false, true, true, true}};
+                             {197, 3, 2, false, true, true, true},
+                             {193, 65, 65, false, true, true, true}};
   for (int flags = 0; flags < 16; ++flags) {
     cases.push_back({5, 11, 7, (flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0, flags >= 8});
   }
@@ -178,6 +179,21 @@ TEST_P(FrozenProductTest, Int8KeepsANanToItsRowAndGivesARowTheSameBitsInAnyBatch
   expect_equal(all.slice(1, 1), Values(70, 0));
   for (const int64_t count : {1, 2, 3, 7})
     expect_equal(product_of(a.slice(2, count)), read(all.slice(2, count)));
+}
+
+TEST_P(FrozenProductTest, AnAdapterGivesARowTheSameBitsInAnyBatch) {
+  for (const Shape& weights : {Shape{16, 600}, Shape{70, 16}}) {
+    const Array a = input(kF32, {200, weights[1]});
+    const Array b = input(kF32, weights);
+    const auto product_of = [&](const Tensor& some) {
+      const Array out = output(kF32, {some.rows(), weights[0]});
+      run(ops::Gemm{.a = some, .b = b, .out = out, .transpose_b = true, .scale = 0.3F});
+      return out;
+    };
+    const Array all = product_of(a);
+    for (const int64_t count : {1, 100})
+      expect_equal(product_of(a.slice(200 - count, count)), read(all.slice(200 - count, count)));
+  }
 }
 
 TEST_P(FrozenProductTest, Bfloat16IsWithinItsRounding) {
