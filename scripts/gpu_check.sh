@@ -8,7 +8,8 @@
 #                      COCO's layout, with a captions.json or .csv, or with a .txt beside each.
 #   --only STAGE,...   Run just these stages, which then share all of the time.
 #   --races            Run just the races with PyTorch, which take 10 minutes of their own. They
-#                      need a python3 with torch; SmolVLM's also needs transformers, peft and the model.
+#                      need Python 3.11 with torch. SmolVLM's also needs transformers and peft, and
+#                      downloads the model. If one runs out of time, run it by itself with --only.
 #   --emulated         Run on the emulated module, at small sizes. That measures nothing.
 #   FOLDER             For the report, the logs and the card's cuDNN profile (default: build/gpu-check).
 #
@@ -29,7 +30,8 @@
 #   bench                   limn bench, with the time of each op.
 #   photographs             Training and evaluation on real input, against the CPU.
 #
-# The races run only if they are asked for. Each fails below its ratio to PyTorch, compiled and graphed:
+# The races run only if they are asked for. Each fails below its ratio to PyTorch, compiled and graphed,
+# as race_vit may on a card older than Ampere, where limn's attention has no tensor cores:
 #   race_lstm               NeuralTalk2's model, cached, frozen and fine-tuned: 1.3.
 #   race_updown             A cached step of coco-best: 1.7.
 #   race_vit                coco-best with its ViT, frozen and fine-tuned: 1.1.
@@ -159,15 +161,19 @@ bench_model() {
 
 # race NAME MODULES SCRIPT [its arguments]
 race() {
-  local name=$1 modules=$2 script=$3
+  local name=$1 modules=$2 script=$3 limit=()
   shift 3
   wanted "$name" || return 0
+  # Each race gets an equal share of the time left, and ends early enough to print what it has.
+  local share=$(((last_second - SECONDS) / races_left))
+  races_left=$((races_left - 1))
+  if [[ $script == bench_compare.py ]]; then limit=(--time_limit=$((share - 5))); fi
   if [[ $device != gpu ]]; then
     skip "$name" 0 "it needs a card"
   elif ! python3 -c "import $modules" 2>/dev/null; then
     skip "$name" 0 "it needs a python3 with $modules"
   else
-    stage "$name" 140 python3 "$root/scripts/$script" --limn "$limn" --gpuid=0 "$@"
+    stage "$name" 0 python3 "$root/scripts/$script" --limn "$limn" --gpuid=0 "${limit[@]}" "$@"
   fi
 }
 
@@ -210,9 +216,13 @@ if [[ -n $photographs ]]; then
 else
   skip photographs 0 "it needs --photographs DIR"
 fi
+races_left=0
+for name in "${races[@]}"; do
+  if wanted "$name"; then races_left=$((races_left + 1)); fi
+done
 race race_lstm torch bench_compare.py --seconds=2 --jobs=cached,frozen,finetune --least_ratio=1.3
-race race_updown torch bench_compare.py --seconds=2 --config=coco-best --jobs=cached --least_ratio=1.7
-race race_vit torch bench_compare.py --seconds=2 --config=coco-best --jobs=frozen,finetune --least_ratio=1.1
+race race_updown 'torch, tomllib' bench_compare.py --seconds=2 --config=coco-best --jobs=cached --least_ratio=1.7
+race race_vit 'torch, tomllib' bench_compare.py --seconds=2 --config=coco-best --jobs=frozen,finetune --least_ratio=1.1
 if wanted race_lora; then stage pictures 1 "$limn" synth --output_dir lora --num_images 24; fi
 race race_lora 'torch, transformers, peft' bench_smolvlm.py lora/captions.json lora/images --rounds=1 --least_ratio=1.1
 touch {doctor,demo,bench,photographs,attention,transformer}.out "${races[@]/%/.out}"
