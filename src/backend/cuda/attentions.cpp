@@ -20,7 +20,7 @@ namespace {
 using AttentionPass = AttentionProblem::Pass;
 
 /// Older versions need other graphs, to avoid faults of their own in the backward pass.
-constexpr size_t kOldestForAttention = 91000;
+constexpr size_t kOldestForAttention = 91002;
 constexpr size_t kOldestWithoutPadding = 91600;
 constexpr size_t kOldestForBlackwell = 91800;
 
@@ -164,7 +164,7 @@ std::optional<Attentions::Plan> Attentions::make_plan(const AttentionProblem& pr
     warn_(fmt::format("attention runs on a slower kernel of limn's, since {}", reason));
     return std::nullopt;
   };
-  if (cudnnGetVersion() < kOldestForAttention) return give_up("cuDNN is older than 9.10");
+  if (cudnnGetVersion() < kOldestForAttention) return give_up("cuDNN is older than 9.10.2");
   try {
     load_nvrtc();
   } catch (const Error& error) {

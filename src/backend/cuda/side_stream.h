@@ -29,7 +29,7 @@ class SideStream final : public LaunchContext {
   void* reserve_scratch(size_t bytes) override;
 
   Stream& main_;
-  StreamHandle stream_ = make_stream();
+  StreamHandle stream_ = make_stream(StreamPriority::kBackground);
   Event started_;
   Event finished_;
   std::vector<Tensor> in_use_;

@@ -25,9 +25,10 @@ PinnedMemory allocate_pinned_memory(size_t bytes) {
   return PinnedMemory(memory);
 }
 
-StreamHandle make_stream() {
+StreamHandle make_stream(StreamPriority priority) {
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, static_cast<int>(priority)),
+        "cudaStreamCreateWithPriority");
   return StreamHandle(stream);
 }
 

@@ -16,7 +16,9 @@ using StreamHandle = Owned<cudaStream_t, cudaStreamDestroy>;
 
 DeviceMemory allocate_device_memory(size_t bytes);
 PinnedMemory allocate_pinned_memory(size_t bytes);
-StreamHandle make_stream();
+/// A card starts a background stream's blocks only when the other streams have none waiting.
+enum class StreamPriority : int8_t { kNormal = -1, kBackground = 0 };
+StreamHandle make_stream(StreamPriority priority = StreamPriority::kNormal);
 
 /// A CUDA event. Waiting for one that was never recorded returns at once.
 class Event {

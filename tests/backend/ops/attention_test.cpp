@@ -131,7 +131,13 @@ struct RoundedSums {
 };
 
 TEST_P(OpTest, AttentionAndItsBackward) {
-  for (const Layout& l : kLayouts) {
+  std::vector<Layout> layouts = kLayouts;
+  // Only a card runs cuDNN's own kernels, so it also gets a ViT's and SmolVLM's sizes.
+  if (GetParam().backend == "gpu") {
+    layouts.push_back({257, 1, 257, 1, 64});
+    layouts.push_back({144, 2, 72, 6, 64, Mask::kCausalAndPadded, 3});
+  }
+  for (const Layout& l : layouts) {
     const auto check = [&](bool in_columns) {
       const auto place = [&](const Array& array, bool writable = false) {
         return in_columns ? strided(array, writable) : array;

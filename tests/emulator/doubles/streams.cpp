@@ -185,7 +185,8 @@ using namespace limn::emulator;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/,
+                                         int /*priority*/) {
   return call(__func__, cudaErrorMemoryAllocation, [&] {
     *stream = reinterpret_cast<cudaStream_t>(*streams().insert(new Stream).first);
   });
