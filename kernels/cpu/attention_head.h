@@ -94,7 +94,7 @@ void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor>
   });
 }
 
-/// Whether the op runs in integers: it may, and is an encoder's, with enough keys to gain by it.
+/// Whether the op runs in integers: it may, and is an encoder's, with enough queries to gain by it.
 inline bool runs_in_integers(const ops::Attention& op) {
   return op.may_quantize && !op.in.is_masked() && !op.statistics && !op.weights &&
          op.in.rows_per_group() >= 32;

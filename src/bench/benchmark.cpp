@@ -149,7 +149,7 @@ class Benchmark {
     Loader batches = loader(*model_, source);
     const auto finish_all_but = [&](int64_t count) {
       while (trainer_->steps_under_way() > count) {
-        // A step that skips its update would look faster than it is.
+        // Steps that never update would look faster than they are. Overflows end in the warm-up.
         if (trainer_->finish_step().diverged())
           throw Error("a step diverged; lower the learning rate");
       }

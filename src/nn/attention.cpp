@@ -134,7 +134,8 @@ CrossAttention::CrossAttention(const Scope& scope, const AttentionNames& names,
 
 Value CrossAttention::operator()(Tape& tape, const Value& input, const Sequences& sequences,
                                  const Source& source) const {
-  const auto& [both, length, slots] = source.memory;
+  const Value& both = source.memory.both;
+  const int64_t length = source.memory.length;
   const Value queries = query_(tape, input);
   if (sequences.places) {
     const int64_t columns = both.shape()[1];

@@ -70,7 +70,7 @@ void require_precision(const nn::Device& device, const DeviceSettings& settings)
   const DeviceInfo& info = device.info();
   const std::string& asked = settings.precision;
   if (asked == "int8" && info.is_gpu)
-    throw Error("``precision`` int8 is for a CPU; leave it out, or add ``gpuid`` -1");
+    throw Error("``precision`` int8 is for a CPU; use ``precision`` auto, or ``gpuid`` -1");
   if ((asked == "bf16" && !info.has_bfloat16 && !info.has_bfloat16_products) ||
       (asked == "fp16" && !info.is_gpu)) {
     throw Error(fmt::format("{} has no {}; use ``precision`` auto, {} or fp32", info.name, asked,

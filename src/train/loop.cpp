@@ -253,6 +253,10 @@ class TrainingRun {
     const bool sampled = schedule_.is_self_critical(state_.iteration);
     require_sound("loss", step.loss, sampled ? step.loss : state_.first_loss.value_or(step.loss));
     if (step.diverged()) diverge("the gradient is not finite (NaN or infinity)");
+    if (step.overflowed) {
+      log_info(fmt::format("iteration {}: skipped, since fp16 overflowed; the loss scale is now {}",
+                           state_.iteration, step.loss_scale->scale));
+    }
     state_.loss_scale = step.loss_scale;
     if (sampled) {
       state_.self_critical_from = schedule_.self_critical_from;

@@ -74,6 +74,7 @@ Optimizer::Gradient Trainer::whole_gradient() const {
 void Trainer::start_step(const StepBatch& batch, int64_t iteration) {
   if (idle_readbacks_.empty()) throw std::logic_error("too many steps are under way");
   start_optimizers(iteration);
+  // The host learns of an overflow two steps late, so Adam's count includes the skipped steps.
   const std::vector<float> rates = next_rates(iteration);
   const auto random_key = nn::random_key(Random(options_.seed, "dropout", iteration).bits());
   const int64_t tokens = batch.token_count() + batch.tokens_elsewhere;

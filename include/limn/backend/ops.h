@@ -2,9 +2,8 @@
 // core/tensor.h are all that the kernels know of the rest of limn.
 //
 // - "real" means fp32, bf16 or fp16. The real arguments of one op share a type unless it says
-// otherwise.
-//   Arithmetic and sums are always fp32 or wider. The CPU back end has no fp16, and bf16 only
-//   where an op says so.
+//   otherwise. Arithmetic and sums are always fp32 or wider. The CPU back end has no fp16, and bf16
+//   only where an op says so.
 // - Outputs are overwritten unless `add` is set, and overlap no input unless the op allows it.
 // - Tensors are contiguous, except that one marked "strided" may be some columns of a wider one.
 // - A tensor is only sure to be aligned to its element size, except in convolutions (16 bytes).
@@ -602,8 +601,7 @@ struct OptimizerStep {
   Tensor guard;     ///< fp32 [1], the gradient's squared norm; the step is skipped unless finite
   UpdateRule rule;
   Tensor plain_rate;  ///< for AdamW, fp32 [1]: without the bias correction
-  Tensor
-      loss_scale;  ///< optional fp32 [1]: what the gradient, and so the guard's, is multiplied by
+  Tensor loss_scale;  ///< optional fp32 [1], by which the gradient and its norm are too large
 };
 
 /// Dynamic loss scaling (Micikevicius et al., 2018). The scale halves after a gradient that is not

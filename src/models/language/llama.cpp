@@ -37,7 +37,6 @@ Llama::Llama(const nn::Scope& scope, const std::string& root, const LlamaSizes& 
   const Block::Options options{.width = s.width,
                                .heads = s.heads,
                                .feedforward_size = s.hidden,
-
                                .kv_heads = s.kv_heads,
                                .has_bias = false,
                                .rms_norm = true,

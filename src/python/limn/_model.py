@@ -213,7 +213,7 @@ def load(
             adapter; or a list of them for an ensemble. The default is the pretrained SmolVLM.
         base_model: Where the model that it was fine-tuned from is, if that has moved.
         gpuid: The GPU's number, or -1 for the CPU. The default is GPU 0 if it can be used.
-        precision: The type to compute in. The default is the fastest that the device has.
+        precision: The type to compute in. The default is that of the `limn` command.
         threads: How many CPU threads to use. The default is all that the process may use.
 
     Raises:
