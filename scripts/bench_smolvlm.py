@@ -162,12 +162,13 @@ def main() -> None:
     parser.add_argument("images_root", type=Path)
     parser.add_argument("--limn", type=Path, default=LIMN)
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
-    parser.add_argument("--precision", default="auto", help="limn's")
+    parser.add_argument("--precision", help="limn's (default: int8 on a CPU, and else auto)")
     parser.add_argument("--gpuid", type=int, default=-1)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--least_ratio", type=float, default=0, help="the target for each job")
     options = parser.parse_args()
+    options.precision = options.precision or ("int8" if options.gpuid < 0 else "auto")
     with tempfile.TemporaryDirectory() as folder:
         contest = Contest(options, Path(folder))
         ratios = [

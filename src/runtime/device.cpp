@@ -16,7 +16,7 @@ Fields DeviceSettings::fields() {
       Field{"backend", &backend, "Ignored: a GPU always uses cuDNN"}.one_of({"cudnn", "nn"}),
       Field{"precision", &precision,
             "fp32 is exact. auto is bf16 on a GPU, or fp16 on an older one; on a CPU it is int8 "
-            "for the frozen weights of SmolVLM and SigLIP, and else fp32"}
+            "for a frozen SigLIP encoder, and else fp32"}
           .one_of({"auto", "fp32", "bf16", "fp16", "int8"}),
       {"threads", &threads, "CPU threads; 0 is all cores", 0, 1024},
       {"cuda_graphs", &cuda_graphs, "On a GPU, replay training steps and searches as CUDA graphs"},

@@ -256,12 +256,16 @@ TEST_F(RealSmolVlm, GivesTransformersLogits) {
   EXPECT_LT(error, 1e-3);
 }
 
-TEST_F(RealSmolVlm, IsInt8ByDefaultAndKeepsTheLogitsClose) {
+TEST_F(RealSmolVlm, IsExactByDefaultAndKeepsTheLogitsCloseInInt8) {
   if (!is_here(kDefaultModel)) GTEST_SKIP() << "the model is not downloaded";
   Progress silent;
   nn::Device automatic(open_backend("cpu"), DType::kFloat32, std::nullopt);
-  const std::unique_ptr<Model> model =
-      saved_model(open_model({"model", kDefaultModel}, silent)).build(automatic);
+  nn::Device fast(open_backend("cpu"), DType::kFloat32, ops::ProductPrecision::kInt8);
+  const auto build_on = [&](nn::Device& on) {
+    return saved_model(open_model({"model", kDefaultModel}, silent)).build(on);
+  };
+  EXPECT_EQ(build_on(automatic)->parameters().precision_name(""), "fp32");
+  const std::unique_ptr<Model> model = build_on(fast);
   EXPECT_EQ(model->parameters().precision_name(""), "int8");
   const Example example = example_for(*model, 0, smolvlm_facts()["prompts"]["whole"]);
   const double error = relative_error(greedy_logits(*model, {example}, 3, 64)[0],

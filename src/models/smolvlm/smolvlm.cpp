@@ -45,9 +45,7 @@ class SmolVlm final : public Model, FeatureExtractor {
                                         adapted_encoder_scale())},
                 .preprocessing =
                     fmt::format("{} {} {}", config.image_size, fmt::join(sizes_.pixels.mean, " "),
-                                fmt::join(sizes_.pixels.deviation, " "))} {
-    nn::Scope(parameters(), "").prefer_int8();
-  }
+                                fmt::join(sizes_.pixels.deviation, " "))} {}
 
   Batch collate_sources(std::span<const Example> examples,
                         const Augmentation& augmentation) const override {
