@@ -74,8 +74,8 @@ class UpDown(torch_decoders.UpDown):
                 keys, grids, by_image = keys[:live], grids[:live], by_image[:live]
                 hidden, memory = hidden[:live], memory[:live]
                 speaking = speaking[0][:live], speaking[1][:live]
-            states = torch.cat([speaking[0], hidden], 1)
-            gates = torch.addmm(by_image + by_word, states, recurrent.T)
+            previous = torch.cat([speaking[0], hidden], 1)
+            gates = torch.addmm(by_image + by_word, previous, recurrent.T)
             hidden, memory, seen = self.turn_and_look(gates, memory, keys, grids)
             speaking = self.language_lstm(torch.cat([seen, hidden], 1), speaking)
             states.append(speaking[0])
