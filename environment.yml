@@ -26,6 +26,7 @@ dependencies:
   - libjpeg-turbo
   - liblzf
   - libpng
+  - libsentencepiece
   - libtiff
   - libutf8proc
   - pcre2

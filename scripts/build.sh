@@ -20,7 +20,7 @@ packages=(
   libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libfmt-dev libgif-dev libhdf5-dev
   libcsv-dev libhwy-dev libjpeg-dev liblzf-dev libpcre2-dev libpng-dev libspdlog-dev libssl-dev
   libtomlplusplus-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
-  libexif-dev libheif-dev liblcms2-dev libprotozero-dev libtiff-dev
+  libexif-dev libheif-dev liblcms2-dev libprotozero-dev libsentencepiece-dev libtiff-dev zlib1g-dev
   # oneDNN's CMake package requires OpenCL, which its Debian package only recommends.
   libdnnl-dev ocl-icd-opencl-dev
   # For pip install and scripts/bundle.sh.

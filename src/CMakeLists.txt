@@ -13,7 +13,8 @@ set_target_properties(limn_cpu PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(image/resample.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 limn_library(nn FOLDERS src/nn USES backend)
 limn_library(decoding FOLDERS src/decoding USES nn)
-limn_library(text FOLDERS src/text/tokenizers USES core LINKS PkgConfig::utf8proc PkgConfig::pcre2)
+limn_library(text FOLDERS src/text/tokenizers USES core
+             LINKS PkgConfig::utf8proc PkgConfig::pcre2 PkgConfig::sentencepiece)
 limn_library(metrics FOLDERS src/text/metrics USES text)
 limn_library(image FOLDERS src/image USES core LINKS JPEG::JPEG PNG::PNG GIF::GIF PkgConfig::webp
              PkgConfig::pictures limn_highway ${CMAKE_DL_LIBS})
@@ -25,7 +26,7 @@ limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers s
 # A checkpoint's metadata is JSON, so whatever reads checkpoints needs its headers.
 target_link_libraries(limn_weights PUBLIC ${json})
 limn_library(models FOLDERS src/models src/models/language src/models/vision src/models/smolvlm
-             USES decoding image weights)
+             src/models/translator USES decoding image weights)
 # Each model's file keeps its private names to itself.
 set_target_properties(limn_models PROPERTIES UNITY_BUILD OFF)
 target_include_directories(limn_models PRIVATE models)
@@ -45,12 +46,14 @@ set_target_properties(limn_shared PROPERTIES OUTPUT_NAME limn EXPORT_NAME limn
 # The rest of the program.
 limn_library(process FOLDERS src/process USES core LINKS spdlog::spdlog)
 limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics process
-             LINKS ${json} HDF5::HDF5 PkgConfig::lzf PkgConfig::utf8proc limn_iconv limn_csv Threads::Threads)
+             LINKS ${json} HDF5::HDF5 PkgConfig::lzf PkgConfig::utf8proc limn_iconv limn_csv ZLIB::ZLIB
+                   Threads::Threads)
 # What writes a prepared data set shares the private headers of what reads one.
 target_include_directories(limn_data PRIVATE data)
 limn_library(cluster FOLDERS src/cluster USES backend process LINKS Threads::Threads ${CMAKE_DL_LIBS})
 limn_library(eval FOLDERS src/eval USES runtime data)
-limn_library(train FOLDERS src/train USES eval cluster)
+limn_library(train FOLDERS src/train src/train/tasks USES eval cluster)
+target_include_directories(limn_train PRIVATE train)
 limn_library(exports FOLDERS src/exports USES models)
 limn_library(doctor FOLDERS src/doctor USES train LINKS ${json} ${CMAKE_DL_LIBS})
 limn_library(bench FOLDERS src/bench USES train)

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "limn/core/random.h"
+#include "limn/data/training_stream.h"
 #include "limn/process/interrupt.h"
 #include "limn/runtime/pipeline.h"
 #include "limn/train/feature_extraction.h"
@@ -61,25 +62,26 @@ ChosenRun with_jobs(ChosenRun run, const std::vector<std::string>& jobs) {
 
 class Benchmark {
  public:
-  Benchmark(nn::Device& device, const Dataset& dataset, const ChosenRun& run,
+  Benchmark(nn::Device& device, const Task& task, const ChosenRun& run,
             const BenchmarkOptions& options, Progress& progress)
       : device_(device),
-        dataset_(dataset),
+        task_(task),
         options_(options),
         progress_(progress),
-        plan_(plan_run(with_jobs(run, options.jobs), options.start_from, dataset, progress)) {}
+        plan_(plan_run(with_jobs(run, options.jobs), options.start_from, task, progress)) {}
 
   std::optional<TimedModel> model() const {
     if (!model_) return std::nullopt;
-    const ModelOutline outline = model_->config().outline();
-    return TimedModel{outline.encoder, outline.decoder, count_parameters(*model_),
+    return TimedModel{model_->config().outline(), count_parameters(*model_),
                       plan_.settings.step.micro_batch, model_->parameters().precision_name()};
   }
 
   JobResult run(const std::string& job) {
     if (job == "loader") return time_loader();
+    if (job != "train" && task_.pictures() == nullptr)
+      throw UsageError(fmt::format("the job {} needs pictures; give ``jobs`` loader,train", job));
     if (!model_) {
-      plan_ = fit_to_memory(plan_, device_, dataset_);
+      plan_ = fit_to_memory(plan_, device_, task_);
       model_ = plan_.model.build(device_, group_rules(plan_.optimizer_rules()));
       trainer_.emplace(
           *model_, plan_.optimizer_rules(),
@@ -87,21 +89,23 @@ class Benchmark {
     }
     if (job == "features") return time_features();
     if (job == "caption") return time_captions();
-    if (job == "frozen" || job == "finetune")
+    if (job == "train" || job == "frozen" || job == "finetune")
       return time_training(job == "finetune" ? kEndless : 0, {});
 
     if (!cache_) {
       cache_.emplace(random_features());
-      features_ = keep_on_device(*cache_, dataset_, device_, plan_.memory.spare());
+      features_ = keep_on_device(*cache_, pictures(), device_, plan_.memory.spare());
     }
     const ImageSource source{&*cache_, features_.tensor()};
     if (job == "cached") return time_training(0, source);
     SelfCritic critic(*model_, plan_.settings.step,
-                      Reward(dataset_, model_->config().tokenizer.get()));
+                      Reward(pictures(), model_->config().tokenizer.get()));
     return time_training(0, source, &critic);
   }
 
  private:
+  const Dataset& pictures() const { return *task_.pictures(); }
+
   /// The first steps make plans, graphs and packed weights, and are not counted.
   JobResult measure(const Action& step, const Action& finish) const {
     time_steps(0, 2, step, finish);
@@ -130,7 +134,7 @@ class Benchmark {
 
   Loader loader(const Model& model, const ImageSource& source) const {
     return {model,
-            dataset_,
+            task_,
             plan_.settings.step,
             parse_augmentation(plan_.settings.data.augment),
             {0, kEndless},
@@ -170,9 +174,9 @@ class Benchmark {
 
   JobResult time_captions() const {
     Pipeline pipeline(*model_);
-    const int64_t size = plan_.settings.step.images_at_once();
+    const int64_t size = plan_.settings.step.at_once();
     const int64_t parts = ceil_div(plan_.settings.step.batch_size, size);
-    TrainingStream stream(dataset_, {});
+    TrainingStream stream(pictures(), {});
     Prefetcher<std::vector<Batch>> batches(
         kEndless,
         [&](int64_t index) {
@@ -194,8 +198,8 @@ class Benchmark {
   JobResult time_features() const {
     require_features(*model_);
     const int64_t size = plan_.settings.step.batch_size;
-    const int64_t at_once = plan_.settings.step.images_at_once();
-    const std::vector<Example> examples = TrainingStream(dataset_, {}).read(0, size);
+    const int64_t at_once = plan_.settings.step.at_once();
+    const std::vector<Example> examples = TrainingStream(pictures(), {}).read(0, size);
     const auto step = [&] {
       for (int64_t part = 0; part < ceil_div(size, at_once); ++part)
         model_->extract_features(
@@ -209,7 +213,7 @@ class Benchmark {
   /// Their values make no difference to the time, and computing real ones would take a CPU minutes.
   FeatureCache random_features() const {
     std::vector<float> features(require_features(*model_).size());
-    FeatureCache cache(options_.folder / "features", dataset_, feature_sizes(*model_), {},
+    FeatureCache cache(options_.folder / "features", pictures(), feature_sizes(*model_), {},
                        progress_);
     Random random(0, "features");
     for (const int64_t image : cache.images()) {
@@ -221,8 +225,7 @@ class Benchmark {
   }
 
   nn::Device& device_;
-  const Dataset& dataset_;
-
+  const Task& task_;
   const BenchmarkOptions& options_;
   Progress& progress_;
   RunPlan plan_;
@@ -252,15 +255,14 @@ const std::vector<std::string>& benchmark_jobs() {
   // Captions come before training, which teaches the model to end them early. Fine-tuning comes
   // last, since an encoder that has been unfrozen stays so.
   static const std::vector<std::string> jobs{"loader",        "features", "caption", "cached",
-                                             "self_critical", "frozen",   "finetune"};
+                                             "self_critical", "train",    "frozen",  "finetune"};
   return jobs;
 }
 
-std::optional<TimedModel> run_benchmark(nn::Device& device, const Dataset& dataset,
-                                        const ChosenRun& run, const BenchmarkOptions& options,
-                                        Progress& progress,
+std::optional<TimedModel> run_benchmark(nn::Device& device, const Task& task, const ChosenRun& run,
+                                        const BenchmarkOptions& options, Progress& progress,
                                         const std::function<void(const JobResult&)>& report) {
-  Benchmark benchmark(device, dataset, run, options, progress);
+  Benchmark benchmark(device, task, run, options, progress);
   for (const std::string& job : benchmark_jobs()) {
     if (std::ranges::count(options.jobs, job) == 0) continue;
     JobResult result = benchmark.run(job);

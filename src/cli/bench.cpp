@@ -31,6 +31,7 @@ constexpr std::array kRunFlags{"feature_cache",
                                "max_warmup_share",
                                "min_epoch_steps",
                                "cosine_decay",
+                               "inverse_sqrt_decay",
                                "self_critical_after",
                                "val_images_use",
                                "validate_first",
@@ -122,14 +123,14 @@ void print_ops(const JobResult& result) {
   }
 }
 
-void print_job(const JobResult& result, int64_t batch_size) {
+void print_job(const JobResult& result, int64_t batch_size, std::string_view unit) {
   const double step = result.seconds / result.steps;
   const std::string floor =
       result.floor_seconds ? fmt::format(", floor {:.1f} ms ({:.0f}%)", 1e3 * *result.floor_seconds,
                                          100 * *result.floor_seconds / step)
                            : "";
-  print_line(fmt::format("{:<13}{:6.1f} images a second {:10.3f} ms a step{}", result.name,
-                         batch_size / step, 1e3 * step, floor));
+  print_line(fmt::format("{:<13}{:6.1f} {} a second {:10.3f} ms a step{}", result.name,
+                         batch_size / step, unit, 1e3 * step, floor));
   print_ops(result);
 }
 
@@ -140,14 +141,14 @@ nlohmann::json to_json(const Peak& peak) {
           {"gb_per_s", peak.bytes_per_second / 1e9}};
 }
 
-nlohmann::json to_json(const JobResult& result, int64_t batch_size) {
+nlohmann::json to_json(const JobResult& result, int64_t batch_size, std::string_view unit) {
   nlohmann::json ops = nlohmann::json::array();
   for (const OpTotal& each : result.ops) {
     ops.push_back({{"op", each.op}, {"calls", each.calls}, {"ms", 1e3 * each.seconds}});
     if (result.floor_seconds) ops.back()["floor_ms"] = 1e3 * each.floor_seconds;
   }
   return {
-      {"images_per_s", batch_size * result.steps / result.seconds},
+      {fmt::format("{}_per_s", unit), batch_size * result.steps / result.seconds},
       {"step_ms", 1e3 * result.seconds / result.steps},
       {"floor_ms", result.floor_seconds ? nlohmann::json(1e3 * *result.floor_seconds) : nullptr},
       {"steps", result.steps},
@@ -156,8 +157,8 @@ nlohmann::json to_json(const JobResult& result, int64_t batch_size) {
 }
 
 nlohmann::json to_json(const TimedModel& model) {
-  return {{"encoder", model.encoder},
-          {"decoder", model.decoder},
+  return {{"encoder", model.outline.encoder},
+          {"decoder", model.outline.decoder},
           {"cnn_parameters", model.parameters.cnn},
           {"lm_parameters", model.parameters.language_model}};
 }
@@ -177,7 +178,7 @@ void bench(const Arguments& arguments) {
               "Times the loader, captioning and each kind of training step, loading included.");
   flags.add("jobs", &jobs,
             "What to time. There are also features, and self_critical, which a recipe with that "
-            "stage adds");
+            "stage adds. Parallel text has loader and train");
   flags.most_used({"config", "jobs", "seconds", "json"});
   flags.add("seconds", &options.seconds, "For each job, after warming up").between(0, 86400);
   flags.add("by_op", &options.by_op, "Also time each operation of one step");
@@ -195,10 +196,13 @@ void bench(const Arguments& arguments) {
   const FieldValues all = values_of(targets.fields());
   if (!flags.given("jobs") && std::get<int64_t>(all.at("self_critical_after")) >= 0)
     jobs += ",self_critical";
+  const FieldValues given = given_values(flags, of_step);
+  const FieldValues defaults = task_defaults(flags, of_step, given);
+  if (!flags.given("jobs") && !defaults.empty()) jobs = "loader,train";
   options.jobs = parse_jobs(jobs);
   options.beam_size = static_cast<int>(beam_size);
   const std::unique_ptr<Progress> progress = make_progress_display();
-  ChosenRun run = choose_run({given_values(flags, of_step)}, *progress);
+  ChosenRun run = choose_run({given, defaults}, *progress);
   run.values.insert(own_defaults.begin(), own_defaults.end());
   DataSettings& data = run.settings.data;
   assign(data.fields(), run.values);
@@ -217,9 +221,9 @@ void bench(const Arguments& arguments) {
     data.input_json = folder.path() / "data.json";
     write_noise_set(noise, data.input_h5, data.input_json);
   }
-  const Dataset dataset(data.input_h5, data.input_json);
-  require_trainable(run, dataset);
-
+  const std::unique_ptr<const Task> task = open_task(data);
+  require_trainable(run, *task);
+  const std::string_view unit = terms_of(task->kind()).unit;
   const int64_t batch_size = run.settings.step.batch_size;
 
   const std::optional<Peak>& peak = options.peak = device->backend().measure_peak();
@@ -234,14 +238,13 @@ void bench(const Arguments& arguments) {
   }
   nlohmann::json results = nlohmann::json::object();
   const std::optional<TimedModel> model =
-      run_benchmark(*device, dataset, run, options, *progress, [&](const JobResult& result) {
-        results[result.name] = to_json(result, batch_size);
-        if (!json) print_job(result, batch_size);
+      run_benchmark(*device, *task, run, options, *progress, [&](const JobResult& result) {
+        results[result.name] = to_json(result, batch_size, unit);
+        if (!json) print_job(result, batch_size, unit);
       });
   if (!json && model) {
-    print_line(fmt::format("{} with {} CNN parameters, {} with {} language model parameters, in {}",
-                           model->encoder, model->parameters.cnn, model->decoder,
-                           model->parameters.language_model, model->precision));
+    print_line(
+        fmt::format("{}, in {}", describe(model->outline, model->parameters), model->precision));
   }
   if (!json) return;
   print_json({{"device", device->info().name},

@@ -182,6 +182,7 @@ void caption(const Arguments& arguments) {
       sidecar ? std::optional(plan_sidecars(paths, overwrite, arguments, inference.models()))
               : std::nullopt;
   Pipeline pipeline = inference.load();
+  pipeline.require_task(TaskKind::kCaption);
   DecodeOptions options = inference.options(pipeline);
   if (flags.given("batch_size")) options.batch_size = batch_size;
   CaptionPrinter printer(pipeline, options, json, inference.wants_lists());

@@ -57,7 +57,7 @@ std::vector<std::string> findings(std::span<const Contestant> all) {
     if (!other.difference) continue;
     const Difference& difference = *other.difference;
     const std::string verdict =
-        other.basis.images < kFewestForAVerdict ? "These are too few pictures to tell"
+        other.basis.count < kFewestForAVerdict ? "These are too few pictures to tell"
         : !difference.is_clear()
             ? "These pictures do not show that either is better"
             : fmt::format("{} is better", difference.mean > 0 ? all[0].name : other.name);

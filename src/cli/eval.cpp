@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <exception>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -21,6 +20,7 @@
 #include "score_output.h"
 #include "shared_flags.h"
 #include "spelling.h"
+#include "translation_scores.h"
 
 namespace limn::cli {
 namespace {
@@ -43,7 +43,10 @@ void add_source_flags(Flags& flags, EvalRequest& request) {
       .one_of({"train", "val", "test"});
   flags.add("image_folder", &request.image_folder, "Caption this folder instead");
   flags.add("coco_json", &request.coco_json, "COCO's list of the folder's ids and file names");
-  flags.add("num_images", &request.num_images, "How many; -1 is all").at_least(-1);
+  flags
+      .add("num_images", &request.num_images,
+           "How many; -1 is all (default 100, or all of a translator's sentences)")
+      .at_least(-1);
   flags.add("batch_size", &request.batch_size, "Images at a time; 0 is the model's training batch")
       .between(0, 65536);
   flags.group("Scores");
@@ -174,7 +177,7 @@ void take_defaults(const Checkpoint& model, EvalRequest& request) {
         "this model has no data of its own; give --input_h5 and --input_json, or --image_folder");
   if (request.input_h5.empty()) request.input_h5 = data.input_h5;
   if (request.input_json.empty()) request.input_json = data.input_json;
-  if (request.batch_size == 0) request.batch_size = step.images_at_once();
+  if (request.batch_size == 0) request.batch_size = step.at_once();
 }
 
 /// Compared models are named as they were typed, since their files often have one name.
@@ -186,12 +189,31 @@ std::string title_of(const Pipeline& pipeline, bool in_full) {
   return title;
 }
 
+TranslatorEval for_translator(const Pipeline& pipeline, const Flags& flags, EvalRequest request,
+                              const Outputs& outputs) {
+  refuse_flags(
+      flags, {"compare", "image_folder", "references", "meteor_jar", "n_best"},
+      "captioners; for more than a translator's scores, use limn translate and limn score");
+  if (flags.given("batch_size") && request.batch_size > 0)
+    request.decoding.batch_size = request.batch_size;
+  take_defaults(*pipeline.checkpoints()[0], request);
+  return {
+      .title = title_of(pipeline, false),
+      .input_h5 = request.input_h5,
+      .input_json = request.input_json,
+      .split = request.split,
+      .limit = flags.given("num_images") ? request.num_images : -1,
+      .decoding = request.decoding,
+      .page = outputs.dump_json || outputs.dump_images ? Path(outputs.vis_dir) / "index.html" : "",
+      .json = outputs.json};
+}
+
 }  // namespace
 
 void eval(const Arguments& arguments) {
   EvalRequest request;
   Outputs outputs;
-  Flags flags("eval", "Reports a model's loss, captions and scores on a split or a folder.");
+  Flags flags("eval", "Reports a model's loss, outputs and scores on a split or a folder.");
   std::vector<std::string> rivals;
   flags
       .add("compare", &rivals,
@@ -223,11 +245,16 @@ void eval(const Arguments& arguments) {
   meteor.check();
   std::vector<Pipeline> pipelines;
   pipelines.push_back(inference.load());
+  if (Pipeline& first = pipelines[0]; first.models()[0]->config().task == TaskKind::kTranslate) {
+    request.decoding = inference.options(first);
+    return eval_translator(first, for_translator(first, flags, request, outputs));
+  }
   for (const std::string& rival : rivals) pipelines.push_back(inference.load_rival(rival));
   request.threads = inference.threads();
   request.fingerprint_size = pipelines[0].image_size();
   take_defaults(*pipelines[0].checkpoints()[0], request);
   for (const Pipeline& pipeline : pipelines) {
+    pipeline.require_task(TaskKind::kCaption);
     inference.options(pipeline);  // A flag that one model cannot take fails before any has run.
     for (const auto& checkpoint : pipeline.checkpoints())
       request.trained_on.add(recall_training_images(*checkpoint));
@@ -255,16 +282,12 @@ void eval(const Arguments& arguments) {
   }
   compare(all);
 
-  // A closed pipe must not cost the files, nor a full disk the printed result.
-  std::exception_ptr unwritten;
-  try {
-    if (vis) write_vis_folder(*vis, all, outputs);
-  } catch (const std::exception&) {
-    unwritten = std::current_exception();
-  }
-  (outputs.json ? print_as_json : print_as_text)(all,
-                                                 inference.wants_lists() ? &tokenizer : nullptr);
-  if (unwritten) std::rethrow_exception(unwritten);
+  const Tokenizer* lists = inference.wants_lists() ? &tokenizer : nullptr;
+  write_and_print(
+      [&] {
+        if (vis) write_vis_folder(*vis, all, outputs);
+      },
+      [&] { (outputs.json ? print_as_json : print_as_text)(all, lists); });
   meteor.throw_if_failed();
 }
 

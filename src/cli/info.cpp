@@ -91,11 +91,13 @@ void info(const Arguments& arguments) {
   }
   print_fact("prompt", plain_text(facts["prompt"]));
   print_fact("pictures", plain_text(facts["preprocessing"]));
-  print_fact("captions",
-             facts["vocab_size"].is_null()
-                 ? fmt::format("up to {} tokens", plain_text(facts["max_length"]))
-                 : fmt::format("up to {} words, from a vocabulary of {}",
-                               plain_text(facts["max_length"]), plain_text(facts["vocab_size"])));
+  const bool translates = facts["task"] == "translate";
+  print_fact(
+      translates ? "sentences" : "captions",
+      facts["vocab_size"].is_null()
+          ? fmt::format("up to {} tokens", plain_text(facts["max_length"]))
+          : fmt::format("up to {} {}, from a vocabulary of {}", plain_text(facts["max_length"]),
+                        translates ? "subwords" : "words", plain_text(facts["vocab_size"])));
   print_training(facts);
   print_settings(facts["settings"]);
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "limn/eval/scoring.h"
 #include "limn/process/log.h"
@@ -23,16 +24,19 @@ std::map<std::string, Curve> metric_curves(const RunState& state) {
   return curves;
 }
 
-std::vector<Chart> charts_of(const RunState& state) {
+std::vector<Chart> charts_of(const RunState& state, const std::string& metric) {
   std::map<std::string, Curve> curves = metric_curves(state);
-  return {
-      {"Loss", {{"training", state.loss_history}, {"validation", state.val_loss_history}}},
-      {"Reward", {{"self-critical samples", state.reward_history}}},
-      {"CIDEr", {{"validation", curves["CIDEr"].points}}},
-      {"Other scores", {curves["Bleu_1"], curves["Bleu_4"], curves["ROUGE_L"], curves["METEOR"]}}};
+  Chart others{"Other scores"};
+  for (const char* name : {"Bleu_1", "Bleu_4", "ROUGE_L", "METEOR", "chrF"}) {
+    if (curves.contains(name)) others.curves.push_back(curves[name]);
+  }
+  return {{"Loss", {{"training", state.loss_history}, {"validation", state.val_loss_history}}},
+          {"Reward", {{"self-critical samples", state.reward_history}}},
+          {metric, {{"validation", curves[metric].points}}},
+          others};
 }
 
-PageHead head_of(const RunState& state, const Path& report) {
+PageHead head_of(const RunState& state, const Path& report, const std::string& metric) {
   PageHead head{.title = report.stem()};
   if (state.val_loss_history.empty()) return head;
   const auto& [iteration, loss] = *state.val_loss_history.rbegin();
@@ -42,17 +46,14 @@ PageHead head_of(const RunState& state, const Path& report) {
     head.figures.insert(head.figures.end(), scores->second.begin(), scores->second.end());
   }
   if (const auto first = state.val_metrics_history.find(0);
-      iteration > 0 && first != state.val_metrics_history.end())
-    head.figures.emplace_back("CIDEr before training", first->second.at("CIDEr"));
+      iteration > 0 && first != state.val_metrics_history.end() && first->second.contains(metric))
+    head.figures.emplace_back(metric + " before training", first->second.at(metric));
   if (const auto best = state.val_metrics_history.find(state.best_iteration);
       state.best_score && state.best_iteration != iteration &&
-      best != state.val_metrics_history.end())
+      best != state.val_metrics_history.end() && best->second.contains(metric))
     head.figures.emplace_back(
-        fmt::format("CIDEr of the best model, at iteration {}", state.best_iteration),
-        best->second.at("CIDEr"));
-  if (std::string warning = one_caption_warning(state.val_predictions); !warning.empty()) {
-    head.warnings.push_back(spell_flags(warning));
-  }
+        fmt::format("{} of the best model, at iteration {}", metric, state.best_iteration),
+        best->second.at(metric));
   return head;
 }
 
@@ -70,7 +71,8 @@ void LiveReport::started(const RunState& state) {
   }
   attempt([&] { events_.emplace(paths_.events(), first_iteration_); });
   saved(state);
-  log_info(fmt::format("curves and sample captions: {}", paths_.page().string()));
+  log_info(fmt::format("curves and sample {}: {}", terms_of(task_.kind()).outputs,
+                       paths_.page().string()));
 }
 
 void LiveReport::stepped(const RunState& state) {
@@ -80,9 +82,11 @@ void LiveReport::stepped(const RunState& state) {
 void LiveReport::saved(const RunState& state) {
   attempt([&] { page_->samples = samples(state); });
   page_->samples_title =
-      state.best_predictions.empty()
-          ? "Captions from the latest validation"
-          : fmt::format("Captions of the best model, from iteration {}", state.best_iteration);
+      std::string(terms_of(task_.kind()).outputs) +
+      (state.best_predictions.empty()
+           ? " from the latest validation"
+           : fmt::format(" of the best model, from iteration {}", state.best_iteration));
+  page_->samples_title[0] = static_cast<char>(std::toupper(page_->samples_title[0]));
   update(state);
 }
 
@@ -113,15 +117,19 @@ void LiveReport::add_events(const RunState& state) {
 void LiveReport::update(const RunState& state) {
   updated_ = std::chrono::steady_clock::now();
   if (events_) attempt([&] { add_events(state); });
-  page_->head = head_of(state, paths_.page());
-  page_->charts = charts_of(state);
-  position_ = fmt::format("iteration {}, epoch {:.2f}.", state.iteration,
-                          static_cast<double>(state.images_seen) /
-                              static_cast<double>(dataset_.images_in(Split::kTrain).size()));
+  const std::string metric(terms_of(task_.kind()).metric);
+  page_->head = head_of(state, paths_.page(), metric);
+  if (const std::string warning = one_caption_warning(state.val_predictions);
+      task_.kind() == TaskKind::kCaption && !warning.empty())
+    page_->head.warnings.push_back(spell_flags(warning));
+  page_->charts = charts_of(state, metric);
+  position_ = fmt::format(
+      "iteration {}, epoch {:.2f}.", state.iteration,
+      static_cast<double>(state.images_seen) / static_cast<double>(task_.size(Split::kTrain)));
   if (!state.val_loss_history.empty()) {
     position_ +=
         fmt::format(" Validated at iteration {} on {}.", state.val_loss_history.rbegin()->first,
-                    to_string(validation_basis(plan_, val_images_)));
+                    to_string(validation_.basis()));
   }
   attempt([&] { write_page(true); });
 }
@@ -136,23 +144,20 @@ std::vector<Card> LiveReport::samples(const RunState& state) const {
   // A comparison of before and after is of the model that the user gets.
   const std::vector<Prediction>& shown =
       state.best_predictions.empty() ? state.val_predictions : state.best_predictions;
-  const std::span<const int64_t> images =
-      val_images_.first(std::min({size_t{kShownCaptions}, val_images_.size(), shown.size()}));
-  std::vector<ScoredCaption> pairs =
-      Scorer(dataset_, images, {}).pair_with(std::span(shown).first(images.size()));
   std::vector<Card> cards;
-  for (size_t i = 0; i < images.size(); ++i) {
+  for (int64_t i = 0; i < std::min({kShownOutputs, validation_.basis().count, std::ssize(shown)});
+       ++i) {
     // A run may have been resumed on other data.
-    if (shown[i].image_id != dataset_.id(images[i])) continue;
-    cards.push_back({.name = dataset_.name(images[i]),
-                     .picture = inline_picture(dataset_.read_image(images[i])),
-                     .caption = std::move(pairs[i].candidate),
-                     .references = std::move(pairs[i].references),
-                     .attention = shown[i].attention});
-    if (const auto prompts = dataset_.read_prompts(images[i]); !prompts.empty())
-      cards.back().prompt = prompts[0];
-    if (state.iteration > 0 && i < state.first_predictions.size() &&
-        state.first_predictions[i].image_id == dataset_.id(images[i]))
+    if (shown[i].image_id != validation_.id(i)) continue;
+    ValidationSet::Shown example = validation_.show(i);
+    cards.push_back({.name = std::move(example.name),
+                     .picture = example.picture ? inline_picture(*example.picture) : "",
+                     .caption = shown[i].caption,
+                     .references = std::move(example.references),
+                     .attention = shown[i].attention,
+                     .prompt = std::move(example.text)});
+    if (state.iteration > 0 && i < std::ssize(state.first_predictions) &&
+        state.first_predictions[i].image_id == shown[i].image_id)
       cards.back().before = state.first_predictions[i].caption;
   }
   return cards;

@@ -13,9 +13,9 @@ namespace limn::cli {
 /// Keeps a run's page and its TensorBoard events current. Failing to costs only a warning.
 class LiveReport final : public TrainingWatcher {
  public:
-  LiveReport(const RunPaths& paths, const RunPlan& plan, const Dataset& dataset,
-             std::span<const int64_t> val_images)
-      : paths_(paths), plan_(plan), dataset_(dataset), val_images_(val_images) {}
+  LiveReport(const RunPaths& paths, const RunPlan& plan, const Task& task,
+             const ValidationSet& validation)
+      : paths_(paths), plan_(plan), task_(task), validation_(validation) {}
   /// However the run ends, the page stops saying that it is running.
   ~LiveReport() override;
 
@@ -32,8 +32,8 @@ class LiveReport final : public TrainingWatcher {
 
   const RunPaths& paths_;
   const RunPlan& plan_;
-  const Dataset& dataset_;
-  std::span<const int64_t> val_images_;
+  const Task& task_;
+  const ValidationSet& validation_;
   std::optional<TrainingPage> page_;
   std::string position_;
   std::optional<EventFile> events_;

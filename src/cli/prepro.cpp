@@ -10,6 +10,7 @@
 #include "limn/data/prepare.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
+#include "prepro_translation.h"
 #include "shared_flags.h"
 #include "spelling.h"
 
@@ -19,6 +20,7 @@ namespace {
 /// The flags whose types are not yet the settings' own, beside the settings.
 struct Options {
   PrepareSettings settings;
+  std::string task;
   std::vector<std::string> caption_files;
   std::string images_root;
   std::string output_h5 = settings.output_h5;
@@ -34,6 +36,7 @@ struct Options {
 void declare(Flags& flags, Options& options) {
   PrepareSettings& settings = options.settings;
   flags.group("Input");
+  add_task_flag(flags, options.task);
   flags
       .add("input_json", &options.caption_files,
            "Captions: JSON, JSON Lines or CSV files and their relatives, or a folder with a .txt "
@@ -47,10 +50,12 @@ void declare(Flags& flags, Options& options) {
   flags.group("Splits");
   flags
       .add("num_val", &options.num_val,
-           "Validation images: a count, drawn by NeuralTalk2's shuffle, or a fraction such as 0.1, "
+           "Validation images or pairs: a count, drawn by NeuralTalk2's shuffle, or a fraction "
+           "such as 0.1, "
            "drawn by name (default: none; it is required unless splits are given)")
       .at_least(0);
-  flags.add("num_test", &settings.splits.num_test, "Test images, or a fraction").at_least(0);
+  flags.add("num_test", &settings.splits.num_test, "Test images or pairs, or a fraction")
+      .at_least(0);
   for (const Split split : {Split::kTrain, Split::kVal, Split::kTest}) {
     flags.add(to_string(split) + "_list", &options.lists[split],
               fmt::format("A file that names the {} images, one on each line", to_string(split)));
@@ -64,12 +69,14 @@ void declare(Flags& flags, Options& options) {
   flags
       .add("tokenizer", &options.tokenizer,
            "Cut captions into words, into characters, or at spaces alone (default: char for "
-           "scripts without spaces, else word)")
+           "scripts without spaces, else word). For translation, pretokenized says that the text "
+           "is tokenised already")
       .one_of(tokenizer_names());
   flags
       .add("max_length", &options.max_length,
            "Longer captions are cut to this many words (default: 16, or 64 characters, or as many "
-           "more as it takes to cut under 5%)")
+           "more as it takes to cut under 5%). Longer sentence pairs are left out of training "
+           "(default 256 tokens)")
       .between(1, kMaxCaptionLength);
   flags
       .add("word_count_threshold", &options.word_count_threshold,
@@ -87,6 +94,34 @@ void declare(Flags& flags, Options& options) {
       "--num_val 5000 --num_test 5000");
 }
 
+void require_whole_or_fraction(const Options& options) {
+  for (const double amount : {options.num_val, options.settings.splits.num_test}) {
+    if (amount < 1 || amount == std::floor(amount)) continue;
+    throw UsageError(fmt::format(
+        "--num_val and --num_test take a whole number or a fraction below 1, not {}", amount));
+  }
+}
+
+/// What the flags that both tasks share say of parallel text.
+ParallelSettings to_parallel_settings(const Options& options, const Flags& flags) {
+  refuse_flags(flags,
+               {"input_json", "images_root", "image_column", "caption_column", "prompt_column",
+                "train_list", "val_list", "test_list", "image_size", "word_count_threshold"},
+               "captions; --task translate reads --source and --target");
+  const PrepareSettings& shared = options.settings;
+  ParallelSettings settings{
+      .encoding = shared.reading.encoding,
+      .output_h5 = options.output_h5,
+      .output_json = options.output_json,
+      .tokenizer = parse_tokenizer(options.tokenizer).value_or(TokenizerKind::kWord),
+      .strict = shared.strict,
+      .threads = shared.threads};
+  if (flags.given("num_val")) settings.hold_out[Split::kVal] = options.num_val;
+  if (flags.given("num_test")) settings.hold_out[Split::kTest] = shared.splits.num_test;
+  if (flags.given("max_length")) settings.max_length = options.max_length;
+  return settings;
+}
+
 PrepareSettings to_settings(const Options& options, const Flags& flags) {
   PrepareSettings settings = options.settings;
   settings.caption_files = {options.caption_files.begin(), options.caption_files.end()};
@@ -94,11 +129,6 @@ PrepareSettings to_settings(const Options& options, const Flags& flags) {
     if (options.images_root.empty())
       throw UsageError("--input_json is required; see 'limn prepro --help'");
     settings.caption_files = {options.images_root};
-  }
-  for (const double amount : {options.num_val, settings.splits.num_test}) {
-    if (amount < 1 || amount == std::floor(amount)) continue;
-    throw UsageError(fmt::format(
-        "--num_val and --num_test take a whole number or a fraction below 1, not {}", amount));
   }
   settings.tokenizer = parse_tokenizer(options.tokenizer);
   if (flags.given("max_length")) settings.max_length = options.max_length;
@@ -146,10 +176,18 @@ std::string to_line(const PrepareSummary& summary, const Options& options) {
 
 void prepro(const Arguments& arguments) {
   Options options;
-  Flags flags("prepro", "Turns captions and images into the HDF5 and JSON files that train reads.");
+  Flags flags("prepro",
+              "Turns captions and images, or parallel text, into the HDF5 and JSON files that "
+              "train reads.");
   declare(flags, options);
+  ParallelFlags parallel(flags);
+  flags.example("limn prepro --task translate --source train.en --target train.de --num_val 1000");
   flags.most_used({"input_json", "images_root", "num_val", "num_test"});
   if (!flags.parse(arguments)) return;
+  require_whole_or_fraction(options);
+  if (options.task == "translate")
+    return parallel.prepare(to_parallel_settings(options, flags), options.json);
+  refuse_flags(flags, ParallelFlags::names(), "--task translate");
 
   const PrepareSummary summary = prepare(to_settings(options, flags), *make_progress_display());
   if (options.json) {

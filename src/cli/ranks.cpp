@@ -105,24 +105,8 @@ void require_same_request(const Cluster& cluster, const ChosenRun& run) {
   }
 }
 
-void require_same_data(const Cluster& cluster, const Dataset& dataset) {
-  if (cluster.size() == 1) return;
-  uint64_t hash = 0;
-  for (const Split split : {Split::kTrain, Split::kVal}) {
-    for (const int64_t image : dataset.images_in(split)) {
-      for (int64_t i = 0; i < dataset.caption_count(image); ++i)
-        hash = hash_bytes(std::as_bytes(dataset.caption(image, i)), hash);
-    }
-  }
-  constexpr int64_t kSampledImages = 32;
-  std::vector<uint8_t> planes(int64_t{3} * dataset.image_size() * dataset.image_size());
-  for (int64_t i = 0; i < kSampledImages; ++i) {
-    dataset.read_pixels(i * dataset.image_count() / kSampledImages, planes);
-    hash = hash_bytes(std::as_bytes(std::span(planes)), hash);
-  }
-  cluster.require_same(
-      "their data", fmt::format("{} images of {} pixels, with the hash {}", dataset.image_count(),
-                                dataset.image_size(), to_hex(hash)));
+void require_same_data(const Cluster& cluster, const Task& task) {
+  if (cluster.size() > 1) cluster.require_same("their data", task.fingerprint());
 }
 
 void require_same_model(const Cluster& cluster, const Model& model) {

@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "limn/cluster/cluster.h"
-#include "limn/data/dataset.h"
 #include "limn/models/model.h"
 #include "limn/train/run_settings.h"
+#include "limn/train/task.h"
 
 namespace limn::cli {
 
@@ -19,7 +19,7 @@ std::unique_ptr<nn::Device> open_rank_device(const Cluster& cluster, DeviceSetti
 
 // Ranks that differed in any of these would not fail, but would silently learn something else.
 void require_same_request(const Cluster& cluster, const ChosenRun& run);
-void require_same_data(const Cluster& cluster, const Dataset& dataset);
+void require_same_data(const Cluster& cluster, const Task& task);
 void require_same_model(const Cluster& cluster, const Model& model);
 
 }  // namespace limn::cli

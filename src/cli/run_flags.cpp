@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include "limn/core/error.h"
 #include "limn/core/program.h"
+#include "limn/data/parallel_text.h"
 #include "limn/models/open_model.h"
 #include "shared_flags.h"
 
@@ -33,7 +34,8 @@ bool fine_tunes_pretrained(const FieldValues& given) {
       start != given.end() && !to_string(start->second).empty())
     return is_pretrained(to_string(start->second));
   if (const auto type = given.find("model_type"); type != given.end())
-    return to_string(type->second) != model_families().front().name;
+    return !std::ranges::find(model_families(), to_string(type->second), &ModelFamily::name)
+                ->published_types.empty();
   return prepares_data(given) && !given.contains("cnn_model") && !given.contains("decoder");
 }
 
@@ -45,24 +47,33 @@ bool trains_whole_decoder(const FieldValues& given) {
   return values.contains("lora_rank") && values["lora_rank"] == FieldValue(int64_t{0});
 }
 
-/// The recipe finetune, under whatever has been given.
-FieldValues finetune_defaults(Flags& flags, RunFields& targets, const FieldValues& given) {
+/// The values of a recipe that nobody has named, which lies under whatever has been given.
+FieldValues recipe_defaults(const std::string& name, Flags& flags, const Fields& fields,
+                            const FieldValues& given) {
   const std::optional<Path> folder = find_recipe_folder();
   if (!folder)
     throw Error(
-        "fine-tuning needs limn's recipes, which are not beside this program; install it with "
+        "this run needs limn's recipes, which are not beside this program; install it with "
         "cmake --install, or run it from its build folder");
-  flags.apply_config(*folder / "finetune.toml");
-  FieldValues defaults = given_values(flags, targets.fields());
+  flags.apply_config(*folder / (name + ".toml"));
+  FieldValues defaults = given_values(flags, fields);
   std::erase_if(defaults, [&](const auto& entry) { return given.contains(entry.first); });
-  // A given end or schedule replaces the recipe's, and a whole decoder needs a lower rate than
-  // adapters do.
+  // A given end or schedule replaces the recipe's.
   if (given.contains("max_iters")) defaults.erase("max_epochs");
-  const auto is = [&](const char* name, int64_t value) {
-    return given.contains(name) && given.at(name) == FieldValue(value);
+  const auto is = [&](const char* setting, int64_t value) {
+    return given.contains(setting) && given.at(setting) == FieldValue(value);
   };
-  if (given.contains("learning_rate_decay_start") || is("max_epochs", -1) || is("max_iters", -1))
-    defaults.erase("cosine_decay");
+  const bool has_schedule = given.contains("learning_rate_decay_start") || is("cosine_decay", 1) ||
+                            is("inverse_sqrt_decay", 1);
+  if (has_schedule || is("max_epochs", -1) || is("max_iters", -1)) defaults.erase("cosine_decay");
+  if (has_schedule || is("warmup_iters", 0)) defaults.erase("inverse_sqrt_decay");
+  if (is("val_images_use", 0)) defaults.erase("patience");
+  return defaults;
+}
+
+FieldValues finetune_defaults(Flags& flags, RunFields& targets, const FieldValues& given) {
+  FieldValues defaults = recipe_defaults("finetune", flags, targets.fields(), given);
+  // A whole decoder needs a lower rate than adapters do.
   if (!trains_whole_decoder(given)) return defaults;
   for (const char* rate : {"learning_rate", "self_critical_learning_rate"}) {
     if (defaults.contains(rate)) std::get<double>(defaults[rate]) /= 10;
@@ -84,6 +95,14 @@ Fields RunFields::fields() {
   return all;
 }
 
+FieldValues task_defaults(Flags& flags, const Fields& fields, const FieldValues& given) {
+  const auto data = given.find("input_h5");
+  const TaskKind task =
+      data != given.end() ? prepared_task(to_string(data->second)) : TaskKind::kCaption;
+  if (task == TaskKind::kCaption) return {};
+  return recipe_defaults(std::string(terms_of(task).name), flags, fields, given);
+}
+
 std::optional<RunRequest> parse_run_flags(Flags& flags, const std::vector<std::string>& arguments) {
   RunRequest request;
   flags.add("resume", &request.resume,
@@ -103,6 +122,8 @@ std::optional<RunRequest> parse_run_flags(Flags& flags, const std::vector<std::s
   } else if (prepares_data(request.given) && !request.given.contains("max_epochs") &&
              !request.given.contains("max_iters")) {
     request.defaults["patience"] = int64_t{5};
+  } else {
+    request.defaults = task_defaults(flags, targets.fields(), request.given);
   }
   // A folder with a text file beside each picture is its own list of captions.
   if (request.given.contains("images_root"))

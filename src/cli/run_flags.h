@@ -21,6 +21,9 @@ class RunFields {
   AllModelFields model_;
 };
 
+/// For data of another task than captioning, the values of the recipe that has its name.
+FieldValues task_defaults(Flags& flags, const Fields& fields, const FieldValues& given);
+
 /// Adds all of train's flags, and parses. Returns nothing if it printed the help instead.
 std::optional<RunRequest> parse_run_flags(Flags& flags, const std::vector<std::string>& arguments);
 

@@ -8,9 +8,11 @@
 #include "limn/eval/scoring.h"
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
+#include "limn/text/bleu_tokenizer.h"
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"
+#include "translation_scores.h"
 
 namespace limn::cli {
 namespace {
@@ -75,19 +77,26 @@ void score(const Arguments& arguments) {
   std::string prediction_column;
   ReadOptions reading;
   std::string tokenizer_name;
+  std::string task;
+  TranslationFiles translations;
   bool json = false;
   bool per_image = false;
 
   Flags flags("score",
               "Scores predicted captions with BLEU, ROUGE-L and CIDEr-D, as the official COCO "
-              "scorer does. Papers often print these times 100.");
-  flags.add("references", &reference_files, "People's captions, in any layout that prepro reads")
+              "scorer does. Papers often print these times 100. With --task translate, it scores "
+              "translations with BLEU and chrF, as sacreBLEU does.");
+  add_task_flag(flags, task);
+  flags
+      .add("references", &reference_files,
+           "People's captions, in any layout that prepro reads; or their translations, line for "
+           "line")
       .required();
   flags
       .add("predictions", &predictions_file,
            "One caption for each image, in any of those layouts, such as a COCO result file or "
            "what eval "
-           "or caption prints with --json")
+           "or caption prints with --json; or a translation on each line")
       .required();
   add_reading_flags(flags, reading);
   flags.add("prediction_column", &prediction_column,
@@ -101,9 +110,27 @@ void score(const Arguments& arguments) {
   MeteorFlag meteor(flags);
   flags.add("json", &json, "Print the result as one JSON object");
   flags.add("per_image", &per_image, "Add each image's CIDEr and compared words; implies --json");
+  flags.group("For --task translate");
+  flags
+      .add("bleu_tokenizer", &translations.bleu_tokenizer,
+           "none is for text that is tokenised already (default: zh for Chinese, else 13a)")
+      .one_of(bleu_tokenizer_names());
+  flags.add("lowercase", &translations.lowercase, "Ignore case");
   flags.most_used({"references", "predictions", "json"});
   flags.example("limn score --references captions_val2017.json --predictions vis/vis.json");
+  flags.example("limn score --task translate --references test.de --predictions output.de");
   if (!flags.parse(arguments)) return;
+  if (task == "translate") {
+    refuse_flags(flags,
+                 {"image_column", "caption_column", "prompt_column", "prediction_column",
+                  "tokenizer", "document_frequencies", "meteor_jar", "per_image"},
+                 "captions, not for --task translate");
+    translations.references = reference_files;
+    translations.predictions = predictions_file;
+    translations.encoding = reading.encoding;
+    return score_translation_files(translations, json);
+  }
+  refuse_flags(flags, {"bleu_tokenizer", "lowercase"}, "--task translate");
   meteor.check();
 
   ReadOptions shared = reading;
@@ -118,7 +145,7 @@ void score(const Arguments& arguments) {
   const Pairing pairing = pair_predictions(file.predictions, references);
   const ScoreBasis basis{
       .split = pairing.split ? to_string(*pairing.split) : file.split,
-      .images = std::ssize(pairing.pairs),
+      .count = std::ssize(pairing.pairs),
       .decoding = file.decoding,
       .tokenizer = choose_tokenizer({tokenizer_name, file.tokenizer, references.set().tokenizer},
                                     pairing.pairs)};
@@ -134,7 +161,7 @@ void score(const Arguments& arguments) {
     if (per_image) output["per_image"] = details_of(pairing, scores, basis.tokenizer);
     print_json(output);
   } else {
-    print_line(fmt::format("images {}  {}  ({})", basis.images, to_string(scores.metrics),
+    print_line(fmt::format("images {}  {}  ({})", basis.count, to_string(scores.metrics),
                            to_string(basis)));
   }
   meteor.throw_if_failed();

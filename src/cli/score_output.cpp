@@ -28,11 +28,22 @@ void MeteorFlag::throw_if_failed() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
+void write_and_print(const std::function<void()>& write, const std::function<void()>& print) {
+  std::exception_ptr unwritten;
+  try {
+    write();
+  } catch (const std::exception&) {
+    unwritten = std::current_exception();
+  }
+  print();
+  if (unwritten) std::rethrow_exception(unwritten);
+}
+
 nlohmann::json scores_as_json(const Metrics& metrics, const ScoreBasis& basis) {
   const auto known = [](const std::string& text) {
     return text.empty() ? nlohmann::json() : nlohmann::json(text);
   };
-  return {{"images", basis.images},
+  return {{terms_of(basis.task).examples, basis.count},
           {"split", known(basis.split)},
           {"decoding", known(basis.decoding)},
           {"tokenizer", to_string(basis.tokenizer)},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
@@ -28,6 +29,10 @@ class MeteorFlag {
   std::string jar_;
   std::exception_ptr failure_;
 };
+
+/// Does both, whichever fails: a closed pipe must not cost the files, nor a full disk the printed
+/// result.
+void write_and_print(const std::function<void()>& write, const std::function<void()>& print);
 
 /// "images", "split", "decoding", "tokenizer" and "metrics". What is not known is null.
 nlohmann::json scores_as_json(const Metrics& metrics, const ScoreBasis& basis);

@@ -1,5 +1,10 @@
 #include "shared_flags.h"
 
+#include <fmt/format.h>
+
+#include "limn/core/error.h"
+#include "limn/core/task_kind.h"
+
 namespace limn::cli {
 
 void add_reading_flags(Flags& flags, ReadOptions& options) {
@@ -9,9 +14,26 @@ void add_reading_flags(Flags& flags, ReadOptions& options) {
             "The column, JSON key or sidecar ending that holds the captions, if there is a choice");
   flags.add("prompt_column", &options.prompt_column,
             "The same for the prompts that the captions answer; or none");
-  flags.add("encoding", &options.encoding,
-            "The captions' encoding as iconv names it, such as cp1250 (default: UTF-8, or what a "
+  add_encoding_flag(flags, options.encoding);
+}
+
+void add_encoding_flag(Flags& flags, std::string& encoding) {
+  flags.add("encoding", &encoding,
+            "The text's encoding as iconv names it, such as cp1250 (default: UTF-8, or what a "
             "byte-order mark says)");
+}
+
+void add_task_flag(Flags& flags, std::string& task) {
+  task = terms_of(TaskKind::kCaption).name;
+  flags.add("task", &task, "What the data is for")
+      .one_of({task, std::string(terms_of(TaskKind::kTranslate).name)});
+}
+
+void refuse_flags(const Flags& flags, const std::vector<std::string>& names,
+                  const std::string& purpose) {
+  for (const std::string& name : names) {
+    if (flags.given(name)) throw UsageError(fmt::format("--{} is for {}", name, purpose));
+  }
 }
 
 void add_fields(Flags& flags, const Fields& fields) {

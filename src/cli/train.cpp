@@ -6,7 +6,6 @@
 #include "limn/core/hash.h"
 #include "limn/doctor/data.h"
 #include "limn/doctor/doctor.h"
-#include "limn/eval/held_out.h"
 #include "limn/process/log.h"
 #include "limn/process/process_progress.h"
 #include "limn/report/progress_display.h"
@@ -22,6 +21,7 @@ namespace {
 
 void print_result(const TrainingResult& result, const Model& model, const RunPaths& files,
                   int ranks, bool json) {
+  const TaskTerms terms = terms_of(model.config().task);
   if (json) {
     return print_json(
         {{"iter", result.iteration},
@@ -36,17 +36,19 @@ void print_result(const TrainingResult& result, const Model& model, const RunPat
          {"ranks", ranks},
          {"lm_parameters", count_parameters(model).language_model},
          {"cnn_parameters", count_parameters(model).cnn},
-         {"images_per_s", result.images_per_second},
+         {fmt::format("{}_per_s", terms.examples), result.examples_per_second},
+         {"tokens_per_s", result.tokens_per_second},
          {"best_checkpoint", files.best().string()},
          {"last_checkpoint", files.last().string()},
          {"report", files.report().string()},
          {"page", files.page().string()},
          {"tensorboard", files.events().string()}});
   }
-  print_line(fmt::format("iterations       {} ({:.1f} images a second)", result.iteration,
-                         result.images_per_second));
+  print_line(fmt::format("iterations       {} ({:.1f} {} a second)", result.iteration,
+                         result.examples_per_second, terms.examples));
   if (result.val_loss) print_line(fmt::format("validation loss  {:.4f}", *result.val_loss));
-  if (result.first_score) print_line(fmt::format("CIDEr before     {:.4f}", *result.first_score));
+  if (result.first_score)
+    print_line(fmt::format("{:<17}{:.4f}", result.best_metric + " before", *result.first_score));
   if (result.best_score) {
     print_line(fmt::format("best {:<12}{:.4f}, at iteration {}", result.best_metric,
                            *result.best_score, result.best_iteration));
@@ -57,17 +59,16 @@ void print_result(const TrainingResult& result, const Model& model, const RunPat
 }
 
 void log_model(const Model& model) {
-  const ModelOutline outline = model.config().outline();
-  const ParameterCounts counts = count_parameters(model);
-  log_info(fmt::format(
-      "model: {} with {} CNN parameters, {} with {} language model parameters; on {} in {}",
-      outline.encoder, counts.cnn, outline.decoder, counts.language_model,
-      model.device().info().name, model.parameters().precision_name()));
+  log_info(fmt::format("model: {}; on {} in {}",
+                       describe(model.config().outline(), count_parameters(model)),
+                       model.device().info().name, model.parameters().precision_name()));
 }
 
 void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   bool json = false;
-  Flags flags("train", "Trains a captioner, validates it, and saves the best and the last model.");
+  Flags flags(
+      "train",
+      "Trains a captioner or a translator, validates it, and saves the best and the last model.");
   flags.add("json", &json, "Print the result as one JSON object");
   flags.most_used({"captions", "images_root", "checkpoint_path", "resume", "max_epochs", "prompt",
                    "start_from", "input_h5", "input_json", "config"});
@@ -98,15 +99,17 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   const std::shared_ptr<const Checkpoint> first_model = find_first_model(run, *progress);
   const bool reads_labels = !first_model || !first_model->base;
   run = with_prepared_data(std::move(run), paths.data(), first_model.get(), *progress, cluster);
-  const Dataset dataset(run.settings.data.input_h5, run.settings.data.input_json);
-  log_info("data: " + doctor::describe(dataset, reads_labels));
-  require_same_data(cluster, dataset);
-  require_trainable(run, dataset);
-  doctor::enforce(doctor::check_splits(dataset));
-  if (reads_labels) doctor::enforce(doctor::check_unknown_words(dataset));
+  const std::unique_ptr<const Task> task = open_task(run.settings.data);
+  log_info("data: " + task->describe(reads_labels));
+  require_same_data(cluster, *task);
+  require_trainable(run, *task);
+  if (const Dataset* pictures = task->pictures()) {
+    doctor::enforce(doctor::check_splits(*pictures));
+    if (reads_labels) doctor::enforce(doctor::check_unknown_words(*pictures));
+  }
 
   const RunPlan plan =
-      fit_to_memory(plan_run(run, first_model, dataset, *progress), *device, dataset, cluster);
+      fit_to_memory(plan_run(run, first_model, *task, *progress), *device, *task, cluster);
   if (files) doctor::enforce(doctor::check_output(paths, plan.memory, run.resumed != nullptr));
 
   const std::unique_ptr<Model> model =
@@ -114,21 +117,21 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   require_same_model(cluster, *model);
   log_model(*model);
 
-  const std::vector<int64_t> val_images =
-      select_validation_images(plan.trained_on, dataset, plan.settings.validation.val_images_use);
-  cluster.require_same("their validation images",
-                       to_hex(hash_bytes(std::as_bytes(std::span(val_images)))));
-  LiveReport report(paths, plan, dataset, val_images);
+  const std::unique_ptr<const ValidationSet> validation = task->validation_set(plan);
+  if (cluster.size() > 1) {
+    cluster.require_same(fmt::format("their validation {}", terms_of(task->kind()).examples),
+                         to_hex(validation->hash()));
+  }
+  LiveReport report(paths, plan, *task, *validation);
   TrainingWatcher nobody;
   const TrainingResult result = run_training({.plan = plan,
-                                              .dataset = dataset,
-                                              .val_images = val_images,
+                                              .task = *task,
+                                              .validation = *validation,
                                               .model = *model,
                                               .cluster = cluster,
                                               .all_reduce = all_reduce.get(),
                                               .paths = paths,
                                               .files = files.get(),
-
                                               .progress = *progress,
                                               .watcher = cluster.leads() ? report : nobody});
   if (cluster.leads()) print_result(result, *model, paths, cluster.size(), json);

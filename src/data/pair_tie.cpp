@@ -19,13 +19,6 @@ constexpr int64_t kIdDigits = 16;
 constexpr int64_t kSharedVocabularyFactor = 30;
 constexpr int64_t kMostWordsCut = 32;
 
-std::string read_pair_id(const Path& h5_file) {
-  if (!Hdf5Array::exists(h5_file, kPairIdArray)) return "";
-  const Hdf5Array array(h5_file, kPairIdArray);
-  if (array.shape() != std::vector{kIdDigits}) return "";
-  return fmt::format("{:x}", fmt::join(array.read_rows(0, kIdDigits), ""));
-}
-
 class ContentCheck {
  public:
   ContentCheck(const Labels& labels, const File& json_file, const Catalogue& catalogue)
@@ -132,6 +125,13 @@ class ContentCheck {
 
 }  // namespace
 
+std::string read_pair_id(const Path& h5_file) {
+  if (!Hdf5Array::exists(h5_file, kPairIdArray)) return "";
+  const Hdf5Array array(h5_file, kPairIdArray);
+  if (array.shape() != std::vector{kIdDigits}) return "";
+  return fmt::format("{:x}", fmt::join(array.read_rows(0, kIdDigits), ""));
+}
+
 std::string write_pair_id(Hdf5Writer& writer, const Vocabulary& vocabulary, int64_t max_length,
                           std::span<const CaptionedImage> images,
                           std::span<const ImageFingerprint> fingerprints) {
@@ -142,6 +142,10 @@ std::string write_pair_id(Hdf5Writer& writer, const Vocabulary& vocabulary, int6
                                  to_string(image.split.value()), fmt::join(image.captions, "\n")),
                      hash);
   }
+  return write_pair_id(writer, hash);
+}
+
+std::string write_pair_id(Hdf5Writer& writer, uint64_t hash) {
   // One digit to an element survives a tool that converts every array to a narrower type.
   std::array<uint32_t, kIdDigits> digits{};
   for (int64_t i = 0; i < kIdDigits; ++i) digits[i] = hash >> 4 * (kIdDigits - 1 - i) & 15;

@@ -18,6 +18,10 @@ constexpr const char* kPairIdArray = "/pair_id";
 std::string write_pair_id(Hdf5Writer& writer, const Vocabulary& vocabulary, int64_t max_length,
                           std::span<const CaptionedImage> images,
                           std::span<const ImageFingerprint> fingerprints);
+/// The same for a hash that the caller has made.
+std::string write_pair_id(Hdf5Writer& writer, uint64_t hash);
+/// Empty if the file has none.
+std::string read_pair_id(const Path& h5_file);
 
 /// Compares the ids if both files have one, and otherwise the labels with the words.
 void require_one_pair(const Path& h5_file, const Labels& labels, const File& json_file,

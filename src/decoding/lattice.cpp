@@ -6,10 +6,10 @@
 namespace limn {
 
 Lattice::Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths,
-                 int32_t end, const Ranking& ranking)
+                 int32_t end, Ranking ranking)
     : backend_(device.backend()),
       end_(end),
-      ranking_(ranking),
+      ranking_(std::move(ranking)),
       starts_{0},
       best_(images),
       is_closed_(images) {
@@ -67,6 +67,11 @@ int64_t Lattice::width_at(int position) const {
   return (starts_[position + 1] - starts_[position]) / std::ssize(best_);
 }
 
+int Lattice::last_position(int64_t image) const {
+  const std::vector<int>& limits = ranking_.max_lengths;
+  return limits.empty() ? static_cast<int>(starts_.size()) - 2 : limits[image] - 1;
+}
+
 double Lattice::rank_score(Node node, int position) const {
   return scores_[index_of(node)] / std::pow(position + 1, ranking_.length_penalty);
 }
@@ -79,10 +84,9 @@ bool Lattice::would_be_kept(double score, int64_t image) const {
 }
 
 bool Lattice::visit_level(int position) {
-  const int last_position = static_cast<int>(starts_.size()) - 2;
   const int64_t width = width_at(position);
   const auto is_over = [&](Node node) {
-    return position == last_position || words_[index_of(node)] == end_;
+    return position >= last_position(node.row / width) || words_[index_of(node)] == end_;
   };
   for (int64_t row = 0; row < std::ssize(best_) * width; ++row) {
     const Node node{position, row};
@@ -96,10 +100,10 @@ bool Lattice::visit_level(int position) {
     best.insert(std::ranges::find_if(best, is_worse), node);
     if (best.size() > ranking_.wanted) best.pop_back();
   }
-  const int furthest = ranking_.lookahead > 0
-                           ? std::min(last_position, position + ranking_.lookahead)
-                           : last_position;
   for (int64_t image = 0; image < std::ssize(best_); ++image) {
+    const int last = last_position(image);
+    const int furthest =
+        ranking_.lookahead > 0 ? std::min(last, position + ranking_.lookahead) : last;
     bool may_win = false;
     for (int64_t row = image * width; row < (image + 1) * width; ++row) {
       // Log-probabilities only fall, so a live hypothesis scores at most its present one, at the

@@ -22,11 +22,12 @@ class Lattice {
     size_t wanted = 1;
     double length_penalty = 0;
     int lookahead = 0;
+    std::vector<int> max_lengths;  ///< For each image, if they differ.
   };
 
   /// `widths` is the number of hypotheses that an image has at each position.
   Lattice(nn::Device& device, int64_t images, const std::vector<int64_t>& widths, int32_t end,
-          const Ranking& ranking);
+          Ranking ranking);
 
   /// The tensors that the device fills at this position.
   Level level(int position) const;
@@ -46,6 +47,7 @@ class Lattice {
 
   int64_t index_of(Node node) const { return starts_[node.position] + node.row; }
   int64_t width_at(int position) const;
+  int last_position(int64_t image) const;
   /// The length-penalised score of a sequence with this node's log-probability that ends at
   /// `position`.
   double rank_score(Node node, int position) const;

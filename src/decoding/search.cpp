@@ -77,7 +77,7 @@ class Search {
         widths_(beam_widths(options, sampler_.count())),
         lattice_(device, beams_, widths_, eos_,
                  {static_cast<size_t>(options.n_best / beams_each()), options.length_penalty,
-                  options.lookahead}),
+                  options.lookahead, options.max_lengths}),
         live_(device, problem, {beams_ * widths_.back(), options.max_length}),
         starts_(device.upload(std::vector(beams_, problem.bos))) {
     if (beams_each() == 1) return;

@@ -51,15 +51,6 @@ std::optional<size_t> free_space(const Path& place) {
 
 }  // namespace
 
-std::string describe(const Dataset& dataset, bool with_labels) {
-  return fmt::format("{} train, {} val and {} test images of {} pixels{}",
-                     dataset.images_in(Split::kTrain).size(), dataset.images_in(Split::kVal).size(),
-                     dataset.images_in(Split::kTest).size(), dataset.image_size(),
-                     with_labels ? fmt::format("; {} words, at most {} a caption",
-                                               dataset.vocabulary().size(), dataset.max_length())
-                                 : "");
-}
-
 Check check_splits(const Dataset& dataset) {
   Check check{"splits"};
   find_repeats(check, dataset, "file", [&](int64_t image) { return dataset.file_path(image); });

@@ -146,27 +146,41 @@ class Doctor {
         run_.settings.data.captions.empty() ? Path() : folder_.emplace().path() / "data";
     const DataSettings data =
         with_prepared_data(run_, stem, saved_.get(), without_bar_).settings.data;
-    dataset_.emplace(data.input_h5, data.input_json);
+    task_ = open_task(data);
+    dataset_ = task_->pictures();
   }
 
   bool examine_data() {
     if (!attempt("labels", [&] { open_data(); })) return false;
     const bool reads_labels = saved_ ? !saved_->base : !is_pretrained(run_.settings.start_from);
     report_(Check{"labels"}
-                .note(describe(*dataset_, reads_labels))
+                .note(task_->describe(reads_labels))
                 .note("every label and pointer is in range"));
+    if (dataset_ == nullptr) return true;
     if (reads_labels) report_(check_unknown_words(*dataset_));
     attempt("references", [&] { report_(check_references(*dataset_, run_.settings.validation)); });
     attempt("images", [&] { report_(check_images(*dataset_)); });
     return attempt("splits", [&] {
-      require_trainable({.settings = run_.settings}, *dataset_);
+      require_trainable({.settings = run_.settings}, *task_);
       report_(check_splits(*dataset_));
     });
   }
 
   void examine_model() {
-    require_trainable(run_, *dataset_);
+    require_trainable(run_, *task_);
+    dataset_ != nullptr ? examine_captioner() : examine_text_model();
+  }
 
+  void examine_text_model() {
+    plan_ = plan_run(run_, saved_, *task_, without_bar_);
+    const ModelOutline model = plan_.model.config->outline();
+    report_(Check{"weights"}.note(fmt::format("{} into {}, {}, on {}", model.encoder, model.decoder,
+                                              saved_ ? "from " + saved_->path().string() : "new",
+                                              model.input)));
+    report_(Check{"positions"}.note("they are computed for each batch, so no table can overflow"));
+  }
+
+  void examine_captioner() {
     Check check{"weights"};
     auto& cnn_model = std::get<std::string>(run_.values.try_emplace("cnn_model", "").first->second);
     if (cnn_model.empty()) cnn_model = default_cnn_model();
@@ -177,7 +191,7 @@ class Doctor {
           "train will download it; without a network, give ``cnn_model`` a file");
     }
 
-    plan_ = plan_run(run_, saved_, *dataset_, without_bar_);
+    plan_ = plan_run(run_, saved_, *task_, without_bar_);
     const ModelOutline model = plan_.model.config->outline();
     check.note(fmt::format("{} from {}, on {}", model.encoder,
                            saved_ ? saved_->path().string() : cnn_model, model.input));
@@ -223,6 +237,7 @@ class Doctor {
     work.rules = optimizer_rules({.finetune_cnn_after = 1}, model.config->outline());
     work.fine_tunes_from = 1;
     work.val_target_counts = {1};
+    work.decoding.attention_maps = 1;
     parent.report(check_step(*open_device(), model, work, parent)
                       .note("with a small model, since no data was given"));
   }
@@ -230,26 +245,27 @@ class Doctor {
   void try_run(const Messenger& parent) {
     parent.begin("memory_plan");
     const std::unique_ptr<nn::Device> device = open_device();
-    Workload work = plan_.workload(*dataset_);
+    Workload work = plan_.workload(*task_);
     const MemoryPlan plan = plan_memory(*device, plan_.model, work, device->backend().free_bytes());
     parent.report(check_output(paths_, plan, run_.resumed != nullptr));
     if (work.caches_features) {
       parent.report(
           check_feature_cache(plan_.settings.data.feature_cache, *dataset_, plan.feature_bytes));
     }
+    const TaskTerms terms = terms_of(task_->kind());
     Check check{"memory_plan"};
     check.note("the run needs " + plan.summary());
     if (!plan.fits()) {
-      return parent.report(
-          check.fail("that is with one image at a time", memory_remedy(*device, work)));
+      return parent.report(check.fail(fmt::format("that is with one {} at a time", terms.example),
+                                      memory_remedy(*device, work)));
     }
-    if (plan.images_at_once < work.step.images_at_once()) {
-      check.warn(fmt::format("that is with {} images at a time, since {} do not fit",
-                             plan.images_at_once, work.step.images_at_once()),
-                 fmt::format("train will use ``micro_batch`` {} by itself", plan.images_at_once));
+    if (plan.at_once < work.step.at_once()) {
+      check.warn(fmt::format("that is with {} {} at a time, since {} do not fit", plan.at_once,
+                             terms.unit, work.step.at_once()),
+                 fmt::format("train will use ``micro_batch`` {} by itself", plan.at_once));
     }
     parent.report(check);
-    work.step.micro_batch = plan.images_at_once;
+    work.step.micro_batch = plan.at_once;
     plan.reserve(*device);
     parent.report(check_step(*device, plan_.model, work, parent));
   }
@@ -264,7 +280,8 @@ class Doctor {
   ProcessProgress without_bar_;
   std::shared_ptr<const Checkpoint> saved_;
   std::optional<TemporaryFolder> folder_;
-  std::optional<Dataset> dataset_;
+  std::unique_ptr<const Task> task_;
+  const Dataset* dataset_ = nullptr;  ///< The task's pictures, if it has any.
   RunPlan plan_;
 };
 

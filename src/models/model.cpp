@@ -1,5 +1,7 @@
 #include "limn/models/model.h"
 
+#include <fmt/format.h>
+
 #include <stdexcept>
 
 #include "limn/models/model_config.h"
@@ -46,10 +48,19 @@ ParameterCounts count_parameters(const Model& model) {
   ParameterCounts counts;
   for (const nn::Parameter& p : model.parameters().all()) {
     const bool in_cnn =
-        p.name.starts_with(outline.encoder_prefix) || p.name.starts_with(outline.projection_prefix);
+        outline.has_image_encoder() && (p.name.starts_with(outline.encoder_prefix) ||
+                                        p.name.starts_with(outline.projection_prefix));
     (in_cnn ? counts.cnn : counts.language_model) += p.file_shape.elements();
   }
   return counts;
+}
+
+std::string describe(const ModelOutline& outline, const ParameterCounts& counts) {
+  if (!outline.has_image_encoder())
+    return fmt::format("{} into {}, with {} parameters", outline.encoder, outline.decoder,
+                       counts.language_model);
+  return fmt::format("{} with {} CNN parameters, {} with {} language model parameters",
+                     outline.encoder, counts.cnn, outline.decoder, counts.language_model);
 }
 
 SearchProblem search_problem(std::span<Model* const> models, std::span<const Encoded> encoded) {

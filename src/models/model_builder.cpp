@@ -99,6 +99,14 @@ void load_token_rows(nn::Parameter& parameter, const Checkpoint& checkpoint,
 }
 
 void log_changes(const ModelConfig& saved, const DataSummary& data, Progress& progress) {
+  if (data.tokenizer) {
+    if (saved.tokenizer->tokens() == data.tokenizer->tokens()) return;
+    return progress.log(
+        LogLevel::kWarning,
+        fmt::format("the data has other subwords than the model ({}); to keep the model's, give it "
+                    "to prepro as ``sentencepiece_model``",
+                    compare_tokens(data.tokenizer->tokens(), *saved.tokenizer)));
+  }
   if (saved.base) {
     if (data.image_size >= saved.image_size) return;
     return progress.log(
@@ -126,6 +134,12 @@ void log_changes(const ModelConfig& saved, const DataSummary& data, Progress& pr
 
 }  // namespace
 
+void require_task_of(const DataSummary& data, const ModelConfig& model) {
+  if (model.task == data.task) return;
+  throw UsageError(fmt::format("{} was prepared with ``task`` {}, and this run's model is a {}",
+                               data.name, terms_of(data.task).name, terms_of(model.task).model));
+}
+
 std::unique_ptr<Model> ModelBuilder::build(nn::Device& device,
                                            std::span<const nn::GroupRule> rules) const {
   std::unique_ptr<Model> model = build_blank(device, rules);
@@ -145,7 +159,10 @@ ModelBuilder new_model(const FieldValues& chosen, const DataSummary& data, uint6
                        Progress& progress) {
   const auto family = chosen.find("model_type");
   const std::shared_ptr<ModelConfig> config = default_config(
-      family != chosen.end() ? to_string(family->second) : model_families().front().name);
+      family != chosen.end()
+          ? to_string(family->second)
+          : std::ranges::find(model_families(), data.task, &ModelFamily::task)->name);
+  require_task_of(data, *config);
   assign(config->fields(), chosen);
   for (const std::string& name : config->unused_fields()) {
     if (!chosen.contains(name)) continue;
@@ -172,6 +189,7 @@ ModelBuilder adapt_model(const std::shared_ptr<const Checkpoint>& checkpoint,
                          const FieldValues& chosen, const DataSummary& data, uint64_t seed,
                          Progress& progress) {
   const std::shared_ptr<ModelConfig> config = read_config(*checkpoint);
+  require_task_of(data, *config);
   for (const Field& field : config->fields()) {
     if (!config->is_fixed(field)) assign({field}, chosen);
   }

@@ -7,6 +7,7 @@
 
 #include "limn/core/error.h"
 #include "limn/core/limits.h"
+#include "limn/core/random.h"
 #include "limn/text/word_tokenizer.h"
 #include "limn/weights/checkpoint.h"
 
@@ -26,13 +27,26 @@ void read_field(const Field& field, const json& saved) {
                           to_string(value), field.lowest, field.highest));
 }
 
-int read_size(const json& object, const char* key, int highest) {
+}  // namespace
+
+int ModelConfig::read_size(const json& object, const char* key, int highest) {
   int64_t size = 0;
   read_field({key, &size, "", 1, static_cast<double>(highest)}, object.at(key));
   return static_cast<int>(size);
 }
 
-}  // namespace
+std::vector<int32_t> ModelConfig::random_tokens(int64_t count) const {
+  std::vector<int32_t> tokens(count);
+  Random random(0, "dry run");
+  for (int32_t& token : tokens) token = random.below(std::ssize(tokenizer->tokens()));
+  return tokens;
+}
+
+Example ModelConfig::largest_example() const {
+  return {.read_pixels = [](std::span<uint8_t>) {},
+          .image_size = image_size,
+          .targets = {{random_tokens(longest_target())}}};
+}
 
 TokenizerKind ModelConfig::read_tokenizer_kind(const json& metadata) {
   const std::string name = metadata.value("tokenizer", "word");
@@ -101,7 +115,8 @@ void ModelConfig::write_fields(json& metadata) const {
   metadata["model_type"] = family;
   metadata["tokenizer"] = to_string(tokenizer->kind());
   metadata["max_length"] = max_length;
-  metadata["preprocessing"]["image_size"] = image_size;
+  if (image_size > 0) metadata["preprocessing"]["image_size"] = image_size;
+  if (task != TaskKind::kCaption) metadata["task"] = terms_of(task).name;
   for (const Field& field : fields_to_read()) {
     if (!field.saved_in.empty() && uses(field.name))
       metadata[field.saved_in][field.name] = field_to_json(field.value());

@@ -68,7 +68,9 @@ json model_info(const Checkpoint& model) {
                             "max_length", "iter", "settings"})
       info[key] = metadata.value(key, json());
     info["model_type"] = metadata.value("model_type", model_families().front().name);
-    info["vocab_size"] = metadata.contains("vocab") ? json(metadata["vocab"].size()) : json();
+    info["vocab_size"] = metadata.contains("vocab") ? json(metadata["vocab"].size())
+                                                    : metadata.value("vocab_size", json());
+    info["task"] = metadata.value("task", terms_of(TaskKind::kCaption).name);
     info["trained_on"] = training_data(metadata);
     info["resumable"] = metadata.contains("run");
     info.update(best_of(metadata.value("run", metadata.value("best", json::object()))));

@@ -14,9 +14,10 @@ namespace limn {
 
 ModelFamily captioner_family();
 ModelFamily smolvlm_family();
+ModelFamily translator_family();
 
 const std::vector<ModelFamily>& model_families() {
-  static const std::vector families{captioner_family(), smolvlm_family()};
+  static const std::vector families{captioner_family(), smolvlm_family(), translator_family()};
   return families;
 }
 
@@ -45,6 +46,7 @@ std::shared_ptr<ModelConfig> default_config(const std::string& family) {
     throw Error(fmt::format("is a {} model, which this limn lacks; upgrade limn", family));
   std::shared_ptr<ModelConfig> config = found->make_config();
   config->family = family;
+  config->task = found->task;
   return config;
 }
 

@@ -120,6 +120,8 @@ Value SelfAttention::attend_within(Tape& tape, const Value& projected,
     return run_attention(
         tape, {slice_columns(tape, projected, 0, width), width, memory, sequences.length}, op);
   }
+  op.in.causal = sequences.causal;
+  op.in.lengths = sequences.lengths;
   op.may_quantize = projection_.precision() != ops::ProductPrecision::kExact;
   return run_attention(tape, {projected, width, {}, sequences.length}, op);
 }
@@ -146,7 +148,8 @@ Value CrossAttention::operator()(Tape& tape, const Value& input, const Sequences
     const Value padded = attend(tape, gather_rows(tape, queries, sequences.rows), memory, heads_);
     return output_(tape, gather_rows(tape, padded, sequences.places));
   }
-  ops::Attention op{.in = {.heads = heads_, .groups = source.of_rows}};
+  ops::Attention op{
+      .in = {.heads = heads_, .groups = source.of_rows, .lengths = source.memory.lengths}};
   if (source.weights != nullptr)
     op.weights = *source.weights =
         tape.device().temporary(DType::kFloat32, {queries.shape()[0], heads_, length});

@@ -105,6 +105,12 @@ Tensor ParameterGroup::rounded_weights() const {
   return rounded_.tensor() ? rounded_.tensor().slice(0, trainable_size_) : Tensor();
 }
 
+void ParameterGroup::set_weights(const Tensor& values) {
+  for (const Tensor& to : {weights(), rounded_weights()}) {
+    if (to) device_.run(ops::Copy{.in = values, .out = to});
+  }
+}
+
 Buffer ParameterGroup::zeros(DType type, int64_t size) const {
   Buffer buffer(device_.backend(), type, {size});
   device_.backend().zero(buffer.tensor());

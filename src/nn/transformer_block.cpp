@@ -28,6 +28,20 @@ Parameter* layer_scale(const Scope& scope, const std::string& name, int64_t widt
 
 }  // namespace
 
+TransformerBlock::Names TransformerBlock::own_names(const std::string& prefix,
+                                                    bool has_cross_attention) {
+  const auto attention = [](const std::string& in) {
+    return AttentionNames{in + "query.", in + "key.", in + "value.", in + "output."};
+  };
+  return {.self_norm = prefix + "self_norm.",
+          .self_attention = attention(prefix + "self_attention."),
+          .cross_norm = has_cross_attention ? prefix + "cross_norm." : "",
+          .cross_attention = attention(prefix + "cross_attention."),
+          .feedforward_norm = prefix + "feedforward_norm.",
+          .expand = prefix + "expand.",
+          .contract = prefix + "contract."};
+}
+
 TransformerBlock::TransformerBlock(const Scope& scope, const Names& n, const Options& o)
     : options_(o),
       is_gated_(!n.gate.empty()),
@@ -48,16 +62,21 @@ TransformerBlock::TransformerBlock(const Scope& scope, const Names& n, const Opt
 void TransformerBlock::operator()(Tape& tape, ResidualStream& stream,
                                   const Context& context) const {
   uint32_t site = options_.dropout_site;
-  const auto add_branch = [&](const Value& branch, Parameter* gain) {
+  const auto add_branch = [&](const LayerNorm& norm, Parameter* gain, const auto& layer) {
+    const Value branch = layer(options_.normalizes_after ? stream.x : norm(tape, stream));
     stream.branch = dropout(tape, branch, options_.dropout, site++, context.row_ids);
     stream.gain = gain;
+    if (options_.normalizes_after) stream = {norm(tape, stream)};
   };
-  add_branch(self_attention_(tape, self_norm_(tape, stream), context.self), attention_scale_);
-  if (cross_attention_)
-    add_branch((*cross_attention_)(tape, (*cross_norm_)(tape, stream), context.self.sequences,
-                                   context.source),
-               nullptr);
-  add_branch(feedforward(tape, feedforward_norm_(tape, stream)), feedforward_scale_);
+  add_branch(self_norm_, attention_scale_,
+             [&](const Value& x) { return self_attention_(tape, x, context.self); });
+  if (cross_attention_) {
+    add_branch(*cross_norm_, nullptr, [&](const Value& x) {
+      return (*cross_attention_)(tape, x, context.self.sequences, context.source);
+    });
+  }
+  add_branch(feedforward_norm_, feedforward_scale_,
+             [&](const Value& x) { return feedforward(tape, x); });
 }
 
 Value TransformerBlock::feedforward(Tape& tape, const Value& x) const {

@@ -133,6 +133,26 @@ nb::list run(Pipeline& pipeline, const std::vector<std::pair<nb::bytes, bool>>& 
   return list;
 }
 
+/// Each result is whether it was cut, and its translations with their log-probabilities and scores.
+nb::list translate(Pipeline& pipeline, const std::vector<std::string>& lines,
+                   const DecodeOptions& options, const std::stop_source& stop) {
+  std::vector<Pipeline::Result> results;
+  {
+    const nb::gil_scoped_release unlocked;
+    results = pipeline.translate(lines, options, stop.get_token());
+  }
+  nb::list list;
+  for (const Pipeline::Result& result : results) {
+    nb::list translations;
+    for (const Hypothesis& each : result.hypotheses) {
+      translations.append(nb::make_tuple(pipeline.tokenizer().decode(each.tokens), each.log_prob,
+                                         each.score(options.length_penalty)));
+    }
+    list.append(nb::make_tuple(result.is_cut, translations));
+  }
+  return list;
+}
+
 nb::list list_folder(const nb::bytes& folder, const std::stop_source& stop) {
   std::vector<Path> files;
   {
@@ -191,6 +211,7 @@ void define(nb::module_& module) {
   nb::class_<Pipeline>(module, "Pipeline")
       .def("options", options_of)
       .def("run", run)
+      .def("translate", translate)
       .def("info", [](const Pipeline& pipeline) {
         return dump_json(model_info(*pipeline.checkpoints()[0]));
       });

@@ -1,13 +1,13 @@
 #include "html.h"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
 
 #include "limn/process/log.h"
+#include "limn/weights/base64.h"
 
 namespace limn::html {
 namespace {
@@ -26,18 +26,18 @@ std::string caption(const Card& card) {
   for (const AttentionMaps::Word& word : maps.words) {
     const size_t gap = word.text.starts_with(' ') ? 1 : 0;
     text += fmt::format(R"({}<span data-map="{}">{}</span>)", word.text.substr(0, gap),
-                        base64(word.cells), escape(word.text.substr(gap)));
+                        to_base64(word.cells), escape(word.text.substr(gap)));
   }
   return text + "</p>";
 }
 
-std::string cider_label(const std::optional<double>& cider) {
-  return cider ? fmt::format(R"(<b class="cider">CIDEr {:.2f}</b>)", *cider) : "";
+std::string score_label(const std::string& metric, const std::optional<double>& score) {
+  return score ? fmt::format(R"(<b class="score">{} {:.2f}</b>)", metric, *score) : "";
 }
 
 std::string byline(const std::string& model, const std::optional<double>& cider) {
   return fmt::format(R"(<p class="about byline"><bdi>{}</bdi>{}</p>)", escape(model),
-                     cider_label(cider));
+                     score_label("CIDEr", cider));
 }
 
 std::string table(const std::vector<std::vector<std::string>>& rows) {
@@ -53,9 +53,9 @@ std::string table(const std::vector<std::vector<std::string>>& rows) {
 
 std::string card(const Card& card) {
   std::string text = "<article class=\"card\"";
-  if (card.cider && !card.rivals.empty())
-    text += fmt::format(" data-gain=\"{}\"", *card.cider - card.rivals[0].cider.value_or(0));
-  text += card.cider ? fmt::format(" data-cider=\"{}\">", *card.cider) : ">";
+  if (card.score && !card.rivals.empty())
+    text += fmt::format(" data-gain=\"{}\"", *card.score - card.rivals[0].cider.value_or(0));
+  text += card.score ? fmt::format(" data-score=\"{}\">", *card.score) : ">";
   if (!card.picture.empty()) {
     text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
   }
@@ -64,13 +64,13 @@ std::string card(const Card& card) {
   if (card.before)
     text += fmt::format(R"(<p class="before"><b>Before training:</b> <bdi>{}</bdi></p>)",
                         escape(*card.before));
-  if (!card.rivals.empty()) text += byline(card.model, card.cider);
+  if (!card.rivals.empty()) text += byline(card.model, card.score);
   text += caption(card);
   for (const RivalCaption& rival : card.rivals)
     text += fmt::format(R"({}<p class="rival" dir="auto">{}</p>)", byline(rival.model, rival.cider),
                         escape(rival.caption));
   text += fmt::format(R"(<p class="about"><bdi class="name">{}</bdi>)", escape(card.name));
-  if (card.rivals.empty()) text += cider_label(card.cider);
+  if (card.rivals.empty()) text += score_label(card.metric, card.score);
   text += "</p><ul class=\"references\">";
   for (const std::string& reference : card.references) {
     text += fmt::format(R"(<li dir="auto">{}</li>)", escape(reference));
@@ -101,7 +101,7 @@ std::string security_policy(std::string_view script) {
   return fmt::format(
       "default-src 'none'; img-src 'self' file: data:; style-src 'unsafe-inline'; script-src "
       "'sha256-{}'",
-      base64({reinterpret_cast<const char*>(digest.data()), digest.size()}));
+      to_base64({reinterpret_cast<const char*>(digest.data()), digest.size()}));
 }
 
 void move_stranger_aside(const Path& file) {
@@ -128,14 +128,6 @@ std::string escape(std::string_view text) {
     }
   }
   return escaped;
-}
-
-std::string base64(std::string_view bytes) {
-  std::string text(bytes.size() / 3 * 4 + 5, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  return text;
 }
 
 std::string cards(const std::vector<Card>& cards) {

@@ -33,6 +33,4 @@ extern const std::string_view kStyle;
 extern const std::string_view kGalleryScript;
 extern const std::string_view kAttentionScript;
 
-std::string base64(std::string_view bytes);
-
 }  // namespace limn::html

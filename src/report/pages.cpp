@@ -5,22 +5,25 @@
 #include <algorithm>
 
 #include "html.h"
+#include "limn/weights/base64.h"
 
 namespace limn {
 
-void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards) {
+void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards,
+                   const TaskTerms& terms) {
   const bool scored =
-      std::ranges::any_of(cards, [](const Card& card) { return card.cider.has_value(); });
+      std::ranges::any_of(cards, [](const Card& card) { return card.score.has_value(); });
   const std::string controls = fmt::format(
       R"(<nav><input id="search" type="search" aria-label="Search" )"
-      R"(placeholder="Search captions, references and names">)"
+      R"(placeholder="Search {}, references and names">)"
       R"(<select id="order" aria-label="Order"{}><option value="0">In the data's order</option>)"
       R"(<option value="1">Worst first</option><option value="-1">Best first</option>{}</select>)"
-      R"(<output id="count"></output></nav>)",
-      scored ? "" : " hidden",
+      R"(<output id="count" data-of="{}"></output></nav>)",
+      terms.outputs, scored ? "" : " hidden",
       head.table.empty() ? ""
                          : R"(<option value="-1" data-by="gain">Largest gain first</option>)"
-                           R"(<option value="1" data-by="gain">Largest loss first</option>)");
+                           R"(<option value="1" data-by="gain">Largest loss first</option>)",
+      terms.examples);
   html::write_page(file, head, controls + html::cards(cards),
                    {.script = fmt::format("{}{}", html::kGalleryScript, html::kAttentionScript)});
 }
@@ -45,8 +48,8 @@ void write_training_page(const Path& file, const TrainingPage& page) {
 std::string inline_picture(const Image& image) {
   constexpr int kLargestSide = 256;
   return "data:image/jpeg;base64," +
-         html::base64(encode_jpeg(resize(image, std::min(image.width, kLargestSide),
-                                         std::min(image.height, kLargestSide))));
+         to_base64(encode_jpeg(resize(image, std::min(image.width, kLargestSide),
+                                      std::min(image.height, kLargestSide))));
 }
 
 }  // namespace limn

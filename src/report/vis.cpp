@@ -126,7 +126,7 @@ void VisFolder::write_page(const PageHead& head, std::span<const VisEntry> entri
                                             : address_of(entry.original, folder_.path()),
                      .caption = entry.caption,
                      .references = entry.references,
-                     .cider = entry.cider,
+                     .score = entry.cider,
                      .attention = entry.attention,
                      .model = entry.model,
                      .rivals = entry.rivals});

@@ -131,7 +131,8 @@ DecodeOptions Pipeline::default_options() const {
   DecodeOptions options;
   const ModelOutline outline = models_[0]->config().outline();
   options.beam_size = outline.beam_size;
-  if (!models_[0]->device().info().is_gpu) options.batch_size = outline.cpu_batch_size;
+  options.batch_size =
+      models_[0]->device().info().is_gpu ? outline.gpu_batch_size : outline.cpu_batch_size;
   if (!checkpoints_.empty()) assign_accepted(options.saved_fields(), checkpoints_[0]->settings());
   return options;
 }
@@ -143,7 +144,15 @@ DecodeOptions Pipeline::options_with(const FieldValues& given) const {
   return options;
 }
 
+void Pipeline::require_task(TaskKind task) const {
+  const TaskTerms own = terms_of(models_[0]->config().task);
+  if (models_[0]->config().task == task) return;
+  throw UsageError(fmt::format("this model is a {}, so it can {} but not {}", own.model, own.name,
+                               terms_of(task).name));
+}
+
 void Pipeline::require_support(const DecodeOptions& options) const {
+  if (options.batch_size < 1) throw UsageError("``batch_size`` must be at least 1");
   for (const Model* model : models_) {
     const ModelOutline outline = model->config().outline();
     const auto require = [](bool holds, const char* setting) {
@@ -180,7 +189,7 @@ std::vector<Pipeline::Result> Pipeline::run(std::span<const Request> requests,
 
 void Pipeline::run(std::span<const Request> requests, const DecodeOptions& options,
                    const std::function<void(size_t, Result)>& report, const std::stop_token& stop) {
-  if (options.batch_size < 1) throw UsageError("``batch_size`` must be at least 1");
+  require_task(TaskKind::kCaption);
   require_support(options);
   // A picture's tiles are a batch in themselves.
   const int64_t batch_size = options.split_image ? 1 : options.batch_size;
@@ -224,16 +233,23 @@ std::vector<Encoded> Pipeline::encode(std::span<const Batch> sources) {
   return encoded;
 }
 
+Hypotheses Pipeline::run_search(std::span<const Encoded> encoded, const SearchOptions& options,
+                                const SampleSeed& seed) {
+  nn::Device& device = models_[0]->device();
+  Hypotheses found = search(device, search_problem(models_, encoded), options, seed);
+  const auto is_lost = [](const auto& best) { return !std::isfinite(best[0].log_prob); };
+  if (device.precision() == DType::kFloat16 && std::ranges::any_of(found, is_lost))
+    throw Error("this model overflows fp16, so it has no output; use ``precision`` fp32");
+  return found;
+}
+
 std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
                                                const DecodeOptions& options) {
   SearchOptions how = options.to_search(tokenizer(), max_length(options));
   const SampleSeed seed{Random(options.seed, "sampling").bits(), options.first_source};
-  const auto run_search = [&](const SearchOptions& rules) {
+  const auto find_captions = [&](const SearchOptions& rules) {
     std::vector<Result> found;
-    for (std::vector<Hypothesis>& best :
-         search(models_[0]->device(), search_problem(models_, encoded), rules, seed)) {
-      if (!std::isfinite(best[0].log_prob) && models_[0]->device().precision() == DType::kFloat16)
-        throw Error("this model overflows fp16, so it has no caption; use ``precision`` fp32");
+    for (std::vector<Hypothesis>& best : run_search(encoded, rules, seed)) {
       const bool is_cut = tokenizer().is_subword() && !best[0].ended();
       found.push_back({.text = tokenizer().decode(best[0].tokens),
                        .hypotheses = std::move(best),
@@ -241,7 +257,7 @@ std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
     }
     return found;
   };
-  std::vector<Result> results = run_search(how);
+  std::vector<Result> results = find_captions(how);
 
   // Prose that has not ended one sentence by the model's own limit is caught in a loop.
   const auto loops = [](const Result& result) {
@@ -250,7 +266,7 @@ std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
   if (options.max_length == 0 && !how.sample && !how.no_repeat_trigrams &&
       std::ranges::any_of(results, loops)) {
     how.no_repeat_trigrams = true;
-    std::vector<Result> again = run_search(how);
+    std::vector<Result> again = find_captions(how);
     for (size_t i = 0; i < results.size(); ++i) {
       if (loops(results[i])) results[i] = std::move(again[i]);
     }

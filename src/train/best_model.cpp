@@ -59,7 +59,8 @@ void reconcile_best_model(const TrainingJob& job, const Validator& validator, Ru
   const bool same = state.best_score && std::abs(*state.best_score - earlier) < kRounding;
   if (!has_file || same || job.files == nullptr) return;
   log_warning(fmt::format(
-      "validation has other images, captions, decoding or another metric than when {} was chosen, "
+      "validation has other examples, references, decoding or another metric than when {} was "
+      "chosen, "
       "so the scores do not compare. That model is kept as {}{}",
       job.paths.best().string(), job.files->copy_best_aside().string(),
       state.best_score

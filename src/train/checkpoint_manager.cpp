@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "limn/process/log.h"
+#include "limn/train/averaged_weights.h"
 #include "run_json.h"
 
 namespace limn {
@@ -34,7 +35,10 @@ void CheckpointManager::write(bool as_best) {
   if (as_best && !state_.first_predictions.empty())
     state_.best_predictions = state_.val_predictions;
   if (writes()) {
-    if (as_best) save_model(paths.best(), job_.model, provenance_, state_);
+    if (as_best) {
+      with_averaged_weights(trainer_.optimizers(),
+                            [&] { save_model(paths.best(), job_.model, provenance_, state_); });
+    }
     save_run(paths.last(), job_.model, provenance_, state_, trainer_.optimizers());
   }
   saved_at_ = state_.iteration;
@@ -45,9 +49,8 @@ void CheckpointManager::write(bool as_best) {
 
 void CheckpointManager::write_report() const {
   if (!writes()) return;
-  write_file_atomically(
-      job_.paths.report(),
-      report_text(provenance_.settings, state_, validation_basis(job_.plan, job_.val_images)));
+  write_file_atomically(job_.paths.report(),
+                        report_text(provenance_.settings, state_, job_.validation.basis()));
   job_.watcher.saved(state_);
 }
 

@@ -5,22 +5,24 @@
 
 namespace limn {
 
-Loader::Loader(const Model& model, const Dataset& dataset, const StepSettings& step,
+Loader::Loader(const Model& model, const Task& task, const StepSettings& step,
                Augmentation augmentation, const Range& range,
                const std::function<ImageSource(int64_t)>& source, const Cluster& cluster)
-    : stream_(dataset, {static_cast<uint64_t>(step.seed), step.seq_per_img, augmentation.flip,
-                        step.repeat_captions, model.config().tokenizer.get()}),
+    : batching_(task.batching(step)),
+      read_(task.reader(step, augmentation, *model.config().tokenizer)),
       batches_(
           range.steps,
-          [this, &model, step, augmentation, range, source,
-           share = cluster.share_of(step.batch_size)](int64_t index) {
+          [this, &model, &cluster, step, augmentation, range, source](int64_t index) {
             Augmentation seeded = augmentation;
             seeded.seed = step.seed;
-            const int64_t first = range.position + index * step.batch_size + share.first;
-            StepBatch batch = collate_step(
-                model, stream_.read(first, std::max<int64_t>(share.count, 1), source(index)), step,
-                seeded, share.first);
-            batch.is_filler = share.count == 0;
+            const int64_t start = batching_->position_after(range.position, index);
+            const Share share = cluster.share_of(batching_->position_after(start, 1) - start);
+            const bool is_filler = share.count == 0;
+            StepBatch batch = collate_step(model,
+                                           read_(start + (is_filler ? 0 : share.first),
+                                                 is_filler ? 1 : share.count, source(index)),
+                                           step, seeded, share.first);
+            batch.is_filler = is_filler;
             return batch;
           },
           kLoaderThreads) {}

@@ -11,6 +11,7 @@
 #include "limn/core/file_watch.h"
 #include "limn/process/interrupt.h"
 #include "limn/process/log.h"
+#include "limn/train/averaged_weights.h"
 #include "limn/train/feature_extraction.h"
 #include "limn/train/loader.h"
 #include "limn/train/reward.h"
@@ -32,10 +33,9 @@ class TrainingRun {
       : job_(job),
         settings_(job.plan.settings),
         resumed_(job.plan.resumed.get()),
-        epoch_size_(std::ssize(job.dataset.images_in(Split::kTrain))),
+        batching_(job.task.batching(settings_.step)),
         state_(resumed_ != nullptr ? read_run_state(*resumed_).value() : RunState()),
-        schedule_(
-            plan_schedule(settings_.schedule, state_, epoch_size_, settings_.step.batch_size)),
+        schedule_(plan_schedule(settings_.schedule, state_, *batching_)),
         trainer_(job.model, job.plan.optimizer_rules(),
                  {settings_.step.seed, settings_.step.label_smoothing}, schedule_, job.all_reduce),
         validator_(job),
@@ -61,7 +61,8 @@ class TrainingRun {
     const int64_t end = last_iteration();
     if (schedule_.self_critical_from < end && start < end)
       critic_.emplace(job_.model, settings_.step,
-                      Reward(job_.dataset, job_.model.config().tokenizer.get()), job_.cluster);
+                      Reward(*job_.task.pictures(), job_.model.config().tokenizer.get()),
+                      job_.cluster);
     activity_ = "validating";
     reconcile_best_model(job_, validator_, state_);
     if (start < end) open_cache();
@@ -72,7 +73,7 @@ class TrainingRun {
     checkpoints_.move_earlier_run_aside();
     job_.watcher.started(state_);
     try {
-      job_.cluster.together([&] { add_meteor(); });
+      job_.cluster.together([&] { add_external_scores(); });
       // A signal may have cut the validation short that was due here.
       const bool was_due = start > 0 && start % settings_.validation.save_checkpoint_every == 0;
       if (was_due && validator_.enabled() && !state_.val_loss_history.contains(start))
@@ -105,23 +106,24 @@ class TrainingRun {
   }
 
   TrainingResult result_since(int64_t start) const {
-    TrainingResult result{
-        .iteration = state_.iteration,
-        .resumed_from = start,
-        .best_iteration = state_.best_iteration,
-        .images_per_second = times_.steps_per_second() * settings_.step.batch_size};
+    TrainingResult result{.iteration = state_.iteration,
+                          .resumed_from = start,
+                          .best_iteration = state_.best_iteration,
+                          .examples_per_second = times_.per_second(&StepTimes::Work::examples),
+                          .tokens_per_second = times_.per_second(&StepTimes::Work::tokens)};
     if (validator_.enabled()) result.val_loss = state_.val_loss_history.at(state_.iteration);
     if (state_.best_score) {
       result.best_metric = state_.best_measure.substr(0, state_.best_measure.find(' '));
       result.best_score = result.best_metric == "loss" ? -*state_.best_score : *state_.best_score;
     }
-    if (result.best_metric == "CIDEr" && state_.val_metrics_history.contains(0) &&
-        state_.iteration > 0) {
-      result.first_score = state_.val_metrics_history.at(0).at("CIDEr");
+    if (const auto first = state_.val_metrics_history.find(0);
+        state_.iteration > 0 && first != state_.val_metrics_history.end() &&
+        first->second.contains(result.best_metric)) {
+      result.first_score = first->second.at(result.best_metric);
       if (result.first_score > result.best_score)
         log_warning(
-            "the model scored better before it was trained; compare the captions on its page, and "
-            "try a lower ``learning_rate`` or more pictures");
+            "the model scored better before it was trained; compare the outputs on its page, and "
+            "try a lower ``learning_rate`` or more data");
     }
     return result;
   }
@@ -166,10 +168,10 @@ class TrainingRun {
       return log_info("the feature cache is bypassed, since the CNN is being fine-tuned");
     }
     activity_ = "computing features";
-    cache_ = fill_feature_cache(settings_.data.feature_cache, job_.model, job_.dataset,
+    const Dataset& pictures = *job_.task.pictures();
+    cache_ = fill_feature_cache(settings_.data.feature_cache, job_.model, pictures,
                                 settings_.step.feature_batch_size(), job_.progress, job_.cluster);
-    features_ =
-        keep_on_device(*cache_, job_.dataset, job_.model.device(), job_.plan.memory.spare());
+    features_ = keep_on_device(*cache_, pictures, job_.model.device(), job_.plan.memory.spare());
     if (job_.model.config().values().contains("cnn_dropout"))
       log_info(
           "cached features come from the evaluation crop without dropout; ``cnn_dropout`` applies "
@@ -189,13 +191,13 @@ class TrainingRun {
     const auto source = [this, start](int64_t step) {
       return ImageSource{cache_at(start + step), features_.tensor()};
     };
-    Loader batches(job_.model, job_.dataset, settings_.step,
+    Loader batches(job_.model, job_.task, settings_.step,
                    parse_augmentation(settings_.data.augment), {state_.images_seen, end - start},
                    source, job_.cluster);
     const int64_t depth = settings_.device.debug_sync ? 0 : trainer_.pipeline_depth();
     ProgressScope task(job_.progress,
                        {"training", "steps", end == kNever ? Progress::kUnknownTotal : end, start});
-    for (int64_t started = start; started < end;) {
+    for (int64_t started = start, position = state_.images_seen; started < end;) {
       job_.cluster.together(throw_if_interrupted);
       activity_ = "training";
       announce_stage(started);
@@ -212,12 +214,14 @@ class TrainingRun {
       const bool saves = started % settings_.validation.save_checkpoint_every == 0;
       const bool pauses = saves || started == end || started - start <= StepTimes::kWarmUp;
       finish_steps(pauses ? 0 : depth);
-      times_.add(std::chrono::steady_clock::now() - began, trainer_.encoder_seconds());
+      const int64_t before = std::exchange(position, batching_->position_after(position, 1));
+      times_.add(std::chrono::steady_clock::now() - began, trainer_.encoder_seconds(),
+                 {position - before, batch.token_count() + batch.tokens_elsewhere});
 
       if (times_.steps() == 1)
         log_info(fmt::format("iteration {}: {} {:.4f}", start, figure_name(), figure_));
       if (times_.steps() == std::min(StepTimes::kWarmUp + 1, end - start)) suggest_cache();
-      const double epochs = static_cast<double>(state_.images_seen) / epoch_size_;
+      const double epochs = static_cast<double>(state_.images_seen) / job_.task.size(Split::kTrain);
       task.update(state_.iteration,
                   fmt::format("epoch {:.2f}, {} {:.3f}", epochs, figure_name(), figure_));
       job_.watcher.stepped(state_);
@@ -272,7 +276,7 @@ class TrainingRun {
       (sampled ? state_.reward_history : state_.loss_history)[state_.iteration] = figure_;
     }
     ++state_.iteration;
-    state_.images_seen += settings_.step.batch_size;
+    state_.images_seen = batching_->position_after(state_.images_seen, 1);
   }
 
   void require_sound(std::string_view name, double loss, double first) const {
@@ -304,7 +308,7 @@ class TrainingRun {
   void suggest_cache() const {
     if (cache_ || settings_.optimizer.fine_tunes_at(state_.iteration - 1)) return;
     if (job_.model.device().info().is_gpu || job_.model.feature_extractor() == nullptr) return;
-    log_info(times_.cache_advice(ceil_div(epoch_size_, settings_.step.batch_size)));
+    log_info(times_.cache_advice(batching_->steps_until(0, 1)));
   }
 
   /// The first weights are never the best model: they are not what anybody ran training to get.
@@ -327,7 +331,10 @@ class TrainingRun {
     if (!validator_.enabled()) return checkpoints_.save();
     activity_ = "validating";
     // Cached features are still valid unless the last step fine-tuned the encoder.
-    Evaluation evaluation = validator_.evaluate_all(cache_at(state_.iteration - 1));
+    Evaluation evaluation;
+    with_averaged_weights(trainer_.optimizers(), [&] {
+      evaluation = validator_.evaluate_all(cache_at(state_.iteration - 1));
+    });
     // An overfitted starting model has a tiny first loss, so the threshold for divergence is based
     // on at least the loss of uniform guessing.
     const double guessing = std::log(job_.model.config().tokenizer->size());
@@ -337,20 +344,21 @@ class TrainingRun {
     job_.cluster.together([&] {
       checkpoints_.save_scored(validator_.record(std::move(evaluation), state_),
                                validator_.measure());
-      add_meteor();
+      add_external_scores();
     });
   }
 
   /// METEOR runs in another program, which may fail, so it waits until the checkpoint is saved. The
   /// next checkpoint has its score, and a run that resumes from this one computes it again.
-  void add_meteor() {
-    if (checkpoints_.writes() && validator_.add_meteor(state_)) checkpoints_.write_report();
+  void add_external_scores() {
+    if (checkpoints_.writes() && validator_.add_external_scores(state_))
+      checkpoints_.write_report();
   }
 
   const TrainingJob& job_;
   const RunSettings& settings_;
   const Checkpoint* resumed_;
-  int64_t epoch_size_;
+  std::unique_ptr<Batching> batching_;
   RunState state_;
   Schedule schedule_;
   Trainer trainer_;

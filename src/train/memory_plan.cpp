@@ -34,29 +34,28 @@ class Planner {
 
   MemoryPlan best_plan() const {
     const int64_t share = work_.step.largest_share();
-    for (int64_t most = most_images();;) {
+    for (int64_t most = most_that_fit();;) {
       // The batch is cut into as few micro-batches as will do, of sizes as even as possible.
       const int64_t even = ceil_div(share, ceil_div(share, most));
-      MemoryPlan found = plan(most == work_.step.images_at_once() ? most : even, true);
-      if (found.fits() || found.images_at_once == 1) return found;
-      most = found.images_at_once - std::max<int64_t>(1, found.images_at_once / 8);
+      MemoryPlan found = plan(most == work_.step.at_once() ? most : even, true);
+      if (found.fits() || found.at_once == 1) return found;
+      most = found.at_once - std::max<int64_t>(1, found.at_once / 8);
     }
   }
 
  private:
   /// Makes a dry run on a back end that only counts bytes.
-  MemoryPlan plan(int64_t images_at_once, bool with_workspaces) const {
+  MemoryPlan plan(int64_t at_once, bool with_workspaces) const {
     Workload work = work_;
-    work.step.micro_batch = images_at_once;
+    work.step.micro_batch = at_once;
     auto backend = std::make_unique<SizingBackend>(device_.backend(), with_workspaces);
     const SizingBackend& sizes = *backend;
     nn::Device sizing(std::move(backend), device_.precision(), device_.frozen_precision());
     sizing.arena().reserve(kEndlessBlock);
     const std::unique_ptr<Model> model = builder_.build_blank(sizing, group_rules(work.rules));
 
-    MemoryPlan plan{.images_at_once = images_at_once,
-                    .headroom = std::min(kMostHeadroom, free_ / 4),
-                    .free = free_};
+    MemoryPlan plan{
+        .at_once = at_once, .headroom = std::min(kMostHeadroom, free_ / 4), .free = free_};
     if (model->feature_extractor() != nullptr)
       plan.feature_bytes = feature_sizes(*model).row_bytes();
 
@@ -78,11 +77,11 @@ class Planner {
     return plan;
   }
 
-  /// The most images that fit without the libraries' workspaces, and at least 1. The search goes
-  /// upwards, so that it never builds a batch much larger than one that fits.
-  int64_t most_images() const {
+  /// The most images or tokens that fit without the libraries' workspaces, and at least 1. The
+  /// search goes upwards, so that it never builds a batch much larger than one that fits.
+  int64_t most_that_fit() const {
     int64_t fitting = 1;
-    int64_t too_many = work_.step.images_at_once() + 1;
+    int64_t too_many = work_.step.at_once() + 1;
     while (fitting + 1 < too_many) {
       const int64_t trial = std::min(2 * fitting, fitting + (too_many - fitting) / 2);
       (plan(trial, false).fits() ? fitting : too_many) = trial;
@@ -118,11 +117,13 @@ MemoryPlan plan_memory(nn::Device& device, const ModelBuilder& model, const Work
 
 std::string memory_remedy(const nn::Device& device, const Workload& work) {
   return fmt::format(
-      "{}, or {}use a smaller ``rnn_size``, ``lora_rank`` or ``seq_per_img``",
+      "{}, or {}use a smaller {}",
       device.info().is_gpu
           ? "see with nvidia-smi what else is using the card, choose another ``gpuid``"
           : "close other programs, raise the job's memory limit",
-      work.fine_tunes_from != kNever ? "leave the CNN frozen, give it ``cnn_optim`` sgd, or " : "");
+      work.fine_tunes_from != kNever ? "leave the CNN frozen, give it ``cnn_optim`` sgd, or " : "",
+      work.task == TaskKind::kCaption ? "``rnn_size``, ``lora_rank`` or ``seq_per_img``"
+                                      : "model, or shorter sentences");
 }
 
 }  // namespace limn

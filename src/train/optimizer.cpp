@@ -49,6 +49,10 @@ Optimizer::Optimizer(nn::ParameterGroup& group, const OptimizerConfig& config)
   group.unfreeze();
   if (rule_.uses_momentum()) momentum_ = group.zeros();
   if (rule_.uses_squares()) squares_ = group.zeros();
+  if (config.average_decay > 0) {
+    average_ = group.zeros();
+    group.device().run(ops::Copy{.in = group.weights(), .out = average()});
+  }
   const auto late = std::ranges::find_if(group.parameters(), &nn::Parameter::is_updated_late);
   if (late == group.parameters().end() || (*late)->offset == 0) return;
   first_late_ = (*late)->offset;
@@ -82,6 +86,22 @@ void Optimizer::update_late(const Gradient& whole) const {
       step_for(first_late_, count, late_rates_.tensor(), whole));
 }
 
+void Optimizer::update_average() const {
+  if (!average()) return;
+  // The average forgets faster at first, so that it never reaches back past a ninth of the run.
+  const double decay = std::min(config_.average_decay, (steps_ - 1.0) / (steps_ + 8.0));
+  constexpr int64_t kColumns = 128;
+  const Shape rows{average().elements() / kColumns, kColumns};
+  const Tensor sum = average().reshape(rows);
+  nn::Device& device = group_.device();
+  device.backend().wait_for_update();
+  device.run(ops::ScaleColumns{.in = sum,
+                               .residual = group_.weights().reshape(rows),
+                               .out = sum,
+                               .scale = static_cast<float>(decay / (1 - decay))});
+  device.run(ops::ScaleColumns{.in = sum, .out = sum, .scale = static_cast<float>(1 - decay)});
+}
+
 ops::OptimizerStep Optimizer::step_for(int64_t first, int64_t count, const Tensor& rates,
                                        const Gradient& whole) const {
   const auto part = [&](const Tensor& all) { return all ? all.slice(first, count) : all; };
@@ -101,6 +121,7 @@ std::map<std::string, Tensor> Optimizer::state() const {
   std::map<std::string, Tensor> tensors;
   if (momentum_.tensor()) tensors["momentum"] = momentum_.tensor();
   if (squares_.tensor()) tensors["squares"] = squares_.tensor();
+  if (average()) tensors["average"] = average();
   return tensors;
 }
 

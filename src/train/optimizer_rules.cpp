@@ -13,7 +13,8 @@ std::vector<OptimizerRule> optimizer_rules(const OptimizerSettings& s, const Mod
                                             .weight_decay = s.cnn_weight_decay,
                                             .l1_decay = s.cnn_l1_decay,
                                             .clip = s.grad_clip,
-                                            .max_norm = s.grad_clip_norm},
+                                            .max_norm = s.grad_clip_norm,
+                                            .average_decay = s.average_decay},
                               .learning_rate = s.cnn_learning_rate,
                               .self_critical_rate = s.cnn_learning_rate};
   const OptimizerRule decoder{.name = "decoder",
@@ -25,9 +26,11 @@ std::vector<OptimizerRule> optimizer_rules(const OptimizerSettings& s, const Mod
                                             .weight_decay = s.weight_decay,
                                             .l1_decay = s.l1_decay,
                                             .clip = s.grad_clip,
-                                            .max_norm = s.grad_clip_norm},
+                                            .max_norm = s.grad_clip_norm,
+                                            .average_decay = s.average_decay},
                               .learning_rate = s.learning_rate,
                               .self_critical_rate = s.self_critical_learning_rate};
+  if (!model.has_image_encoder()) return {decoder};
   OptimizerRule projection = s.freeze_projection ? encoder : decoder;
   projection.name = "projection";
   projection.pattern = model.projection_prefix + "*";

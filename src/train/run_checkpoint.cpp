@@ -99,6 +99,9 @@ void load_optimizers(const Checkpoint& checkpoint, const RunState& state,
       continue;
     }
     for (const auto& [name, tensor] : state_tensors(optimizer)) {
+      // An average that is asked for only on resuming starts from the weights.
+      if (name.starts_with("optimizer.average.") && !checkpoint.tensors().shapes().contains(name))
+        continue;
       checkpoint.require(name, tensor.parameter->file_shape);
       nn::store(optimizer.group().device().backend(), *tensor.parameter, tensor.state,
                 std::bind_front(&TensorFile::read, &checkpoint.tensors(), name));

@@ -114,7 +114,7 @@ std::string report_text(const FieldValues& settings, const RunState& state,
                         const ScoreBasis& basis) {
   json report = from_histories(state);
   report["val_basis"] = {{"split", basis.split},
-                         {"images", basis.images},
+                         {terms_of(basis.task).examples, basis.count},
                          {"decoding", basis.decoding},
                          {"tokenizer", to_string(basis.tokenizer)}};
   report["opt"] = fields_to_json(settings);

@@ -6,8 +6,6 @@
 #include <cmath>
 
 #include "limn/core/error.h"
-#include "limn/eval/data_summary.h"
-#include "limn/eval/evaluation.h"
 #include "limn/eval/held_out.h"
 #include "limn/models/registry.h"
 #include "limn/process/log.h"
@@ -23,19 +21,29 @@ void require_consistent(const RunSettings& settings) {
     throw UsageError(
         "``cosine_decay`` needs an end to fall towards: give ``max_epochs`` or ``max_iters``");
   }
-  if (schedule.cosine_decay && schedule.learning_rate_decay_start >= 0) {
+  std::vector<std::string_view> decays;
+  if (schedule.cosine_decay) decays.emplace_back("cosine_decay");
+  if (schedule.inverse_sqrt_decay) decays.emplace_back("inverse_sqrt_decay");
+  if (schedule.learning_rate_decay_start >= 0) decays.emplace_back("learning_rate_decay_start");
+  if (decays.size() > 1)
     throw UsageError(
-        "``cosine_decay`` and ``learning_rate_decay_start`` are two schedules; give one");
-  }
+        fmt::format("``{}`` and ``{}`` are two schedules; give one", decays[0], decays[1]));
+  if (schedule.inverse_sqrt_decay && schedule.warmup_iters == 0)
+    throw UsageError(
+        "``inverse_sqrt_decay`` falls from the end of a warm-up: give ``warmup_iters``");
   if (settings.validation.patience > 0 && settings.validation.val_images_use == 0) {
     throw UsageError("``patience`` goes by validation, which ``val_images_use`` 0 turns off");
   }
 }
 
-int64_t fitted_batch_size(int64_t size, int64_t images, int64_t min_epoch_steps) {
+int64_t fitted_batch_size(int64_t size, const Task& task, int64_t min_epoch_steps) {
   const int64_t asked = size;
-  while (size > 1 && images / size < min_epoch_steps) size /= 2;
-  if (size != asked) log_info(fmt::format("chose ``batch_size`` {}, for {} images", size, images));
+  const Task::Costs costs = task.costs();
+  while (size / 2 >= costs.largest_example && costs.epoch / size < min_epoch_steps) size /= 2;
+  if (size != asked) {
+    log_info(fmt::format("chose ``batch_size`` {}, for {} {}", size, costs.epoch,
+                         terms_of(task.kind()).unit));
+  }
   return size;
 }
 
@@ -65,16 +73,16 @@ void require_own_fields(const FieldValues& given, const ModelConfig& config) {
   }
 }
 
-RunSettings fit_to_data(RunSettings settings, const RunRequest& request, const Dataset& dataset) {
-  const int64_t images = std::ssize(dataset.images_in(Split::kTrain));
+RunSettings fit_to_data(RunSettings settings, const RunRequest& request, const Task& task) {
   int64_t& batch_size = settings.step.batch_size;
   if (request.defaults.contains("batch_size"))
-    batch_size = fitted_batch_size(batch_size, images, settings.schedule.min_epoch_steps);
+    batch_size = fitted_batch_size(batch_size, task, settings.schedule.min_epoch_steps);
+  const std::unique_ptr<Batching> batching = task.batching(settings.step);
 
   ValidationSettings& validation = settings.validation;
-  const bool validates = validation.val_images_use != 0 && !dataset.images_in(Split::kVal).empty();
+  const bool validates = validation.val_images_use != 0 && task.size(Split::kVal) > 0;
   // Rounding down would leave a few steps, and so one more validation, after the last epoch.
-  if (const int64_t epoch = ceil_div(images, batch_size);
+  if (const int64_t epoch = batching->steps_until(0, 1);
       validates && !request.given.contains("save_checkpoint_every") &&
       epoch < validation.save_checkpoint_every) {
     validation.save_checkpoint_every = epoch;
@@ -83,7 +91,7 @@ RunSettings fit_to_data(RunSettings settings, const RunRequest& request, const D
 
   if (request.defaults.contains("warmup_iters"))
     settings.schedule.warmup_iters =
-        fitted_warm_up(plan_schedule(settings.schedule, {}, images, batch_size));
+        fitted_warm_up(plan_schedule(settings.schedule, {}, *batching));
   return settings;
 }
 
@@ -99,40 +107,35 @@ std::vector<OptimizerRule> RunPlan::optimizer_rules() const {
   return limn::optimizer_rules(settings.optimizer, model.config->outline());
 }
 
-Workload RunPlan::workload(const Dataset& dataset) const {
+Workload RunPlan::workload(const Task& task) const {
   const int64_t last = settings.schedule.max_iters;
   const bool gets_there = last < 0 || settings.optimizer.fine_tunes_at(last);
-  Workload work{.step = settings.step,
+  Workload work{.task = task.kind(),
+                .step = settings.step,
                 .rules = optimizer_rules(),
                 .fine_tunes_from = gets_there ? settings.optimizer.fine_tunes_from() : kNever,
                 .caches_features = !settings.data.feature_cache.empty(),
                 .is_self_critical = settings.schedule.self_critical_after >= 0,
                 .decoding = settings.decoding};
-  if (!work.step.repeat_captions) {
-    int64_t most = 1;
-    for (const int64_t image : dataset.images_in(Split::kTrain))
-      most = std::max(most, dataset.caption_count(image));
-    work.step.seq_per_img = std::min(work.step.seq_per_img, most);
-  }
-  for (const int64_t image : first_images(dataset, Split::kVal, settings.validation.val_images_use))
-    work.val_target_counts.push_back(dataset.caption_count(image));
+  task.size_work(settings, work);
   return work;
 }
 
-void require_trainable(const ChosenRun& run, const Dataset& dataset) {
+void require_trainable(const ChosenRun& run, const Task& task) {
   const RunSettings& settings = run.settings;
   require_consistent(settings);
-  if (dataset.images_in(Split::kTrain).empty()) {
-    throw Error(fmt::format("{} has no train images; run prepro with fewer for val and test",
-                            settings.data.input_json));
-  }
+  task.require_support(run);
   if (settings.step.batch_size < settings.step.ranks) {
     log_warning(fmt::format(
         "``batch_size`` {} is the whole batch, so some of the {} ranks have no share of it",
         settings.step.batch_size, settings.step.ranks));
   }
-  if (run.resumed && !run.resumed->base &&
-      read_config(*run.resumed)->tokenizer->tokens() != dataset.vocabulary().words()) {
+  if (!run.resumed || run.resumed->base) return;
+  const DataSummary data = task.summary(settings);
+  const std::shared_ptr<const ModelConfig> saved = read_config(*run.resumed);
+  require_task_of(data, *saved);
+  if (saved->tokenizer->tokens() !=
+      (data.tokenizer ? data.tokenizer->tokens() : data.vocabulary.words())) {
     throw Error(fmt::format(
         "cannot resume {}: its vocabulary is not that of {}. To carry the model over to "
         "the new data, add ``start_from`` {} and another ``id``",
@@ -141,18 +144,20 @@ void require_trainable(const ChosenRun& run, const Dataset& dataset) {
 }
 
 RunPlan plan_run(const ChosenRun& run, const std::shared_ptr<const Checkpoint>& first_model,
-                 const Dataset& dataset, Progress& progress) {
+                 const Task& task, Progress& progress) {
   RunPlan plan{
-      .settings = run.resumed ? run.settings : fit_to_data(run.settings, run.request, dataset),
+      .settings = run.resumed ? run.settings : fit_to_data(run.settings, run.request, task),
       .resumed = run.resumed};
-  const DataSummary data = summarize(dataset);
+  const DataSummary data = task.summary(plan.settings);
   const uint64_t seed = plan.settings.step.seed;
   plan.model = first_model ? adapt_model(first_model, run.values, data, seed, progress)
                            : new_model(run.values, data, seed, progress);
   require_own_fields(run.request.given, *plan.model.config);
-  plan.trained_on = TrainingImages(dataset);
+  if (const Dataset* pictures = task.pictures()) {
+    plan.trained_on = TrainingImages(*pictures);
+    if (first_model) plan.trained_on.add(recall_training_images(*first_model));
+  }
   if (first_model) {
-    plan.trained_on.add(recall_training_images(*first_model));
     const Fields decoding = plan.settings.decoding.saved_fields();
     assign_accepted(decoding, first_model->settings());
     assign(decoding, run.request.given);
@@ -160,28 +165,27 @@ RunPlan plan_run(const ChosenRun& run, const std::shared_ptr<const Checkpoint>& 
   return plan;
 }
 
-RunPlan fit_to_memory(RunPlan plan, nn::Device& device, const Dataset& dataset,
-                      const Cluster& cluster) {
+RunPlan fit_to_memory(RunPlan plan, nn::Device& device, const Task& task, const Cluster& cluster) {
   // Every rank takes part in this exchange, and none takes its memory before the next one.
   const size_t own_part = cluster.own_memory();
   const size_t free =
       device.info().is_gpu || cluster.size() == 1 ? device.backend().free_bytes() : own_part;
-  const Workload work = plan.workload(dataset);
+  const Workload work = plan.workload(task);
   plan.memory = plan_memory(device, plan.model, work, free);
   if (!plan.memory.fits()) {
-    throw Error(
-        fmt::format("this run does not fit {}: even with one image at a time it needs {}; {}",
-                    device.info().name, plan.memory.summary(), memory_remedy(device, work)));
+    throw Error(fmt::format("this run does not fit {}: even with one {} at a time it needs {}; {}",
+                            device.info().name, terms_of(task.kind()).example,
+                            plan.memory.summary(), memory_remedy(device, work)));
   }
 
   // All ranks take the smallest size, so that the one which is saved resumes each of them exactly.
   StepSettings& step = plan.settings.step;
-  const int64_t fitting = std::ranges::min(cluster.gather(plan.memory.images_at_once));
-  if (fitting < step.images_at_once()) {
+  const int64_t fitting = std::ranges::min(cluster.gather(plan.memory.at_once));
+  if (fitting < step.at_once()) {
     log_warning(
-        fmt::format("{} images at once do not fit the memory, so this run uses ``micro_batch`` {}; "
-                    "the batch is still {} images, and the result the same to rounding",
-                    step.images_at_once(), fitting, step.batch_size));
+        fmt::format("{0} {3} at once do not fit the memory, so this run uses ``micro_batch`` {1}; "
+                    "the batch is still {2} {3}, and the result the same to rounding",
+                    step.at_once(), fitting, step.batch_size, terms_of(task.kind()).unit));
     step.micro_batch = fitting;
   }
   log_info("memory: " + plan.memory.summary());

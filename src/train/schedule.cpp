@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "limn/core/tensor.h"
-
 namespace limn {
 
 double Schedule::rate_factor(int64_t iteration) const {
@@ -20,6 +18,8 @@ double Schedule::rate_factor(int64_t iteration) const {
   if (s.cosine_decay && done > warm_up) {
     factor *= (1 + std::cos(std::numbers::pi * (done - warm_up) / (length - warm_up))) / 2;
   }
+  if (s.inverse_sqrt_decay && done >= warm_up)
+    factor *= std::sqrt(std::max(warm_up, 1.0) / (done + 1));
   if (const int64_t from = std::max(s.learning_rate_decay_start, first);
       s.learning_rate_decay_start >= 0 && iteration > from) {
     factor *= std::pow(0.5, static_cast<double>(iteration - from) / s.learning_rate_decay_every);
@@ -27,12 +27,9 @@ double Schedule::rate_factor(int64_t iteration) const {
   return factor;
 }
 
-Schedule plan_schedule(const ScheduleSettings& s, const RunState& state, int64_t epoch_size,
-                       int64_t batch_size) {
+Schedule plan_schedule(const ScheduleSettings& s, const RunState& state, const Batching& batching) {
   const auto after_epochs = [&](int64_t epochs) {
-    if (epochs < 0) return kNever;
-    return state.iteration +
-           ceil_div(std::max<int64_t>(0, epochs * epoch_size - state.images_seen), batch_size);
+    return epochs < 0 ? kNever : state.iteration + batching.steps_until(state.images_seen, epochs);
   };
   Schedule schedule{after_epochs(s.self_critical_after),
                     std::min(s.max_iters >= 0 ? s.max_iters : kNever, after_epochs(s.max_epochs)),

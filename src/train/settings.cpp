@@ -23,7 +23,8 @@ Fields DataSettings::fields() {
        0, kMaxImageSize},
       {"strict", &strict,
        "Fail on any bad image or record of ``captions``, instead of skipping it"},
-      {"input_h5", &input_h5, "Images and labels, from limn prepro or NeuralTalk2"},
+      {"input_h5", &input_h5,
+       "Images and labels, or parallel text, from limn prepro or NeuralTalk2"},
       {"input_json", &input_json, "The vocabulary and splits that go with it"},
       {"feature_cache", &feature_cache,
        "While the CNN is frozen, compute each image's features once and keep them in this file "
@@ -36,9 +37,10 @@ Fields DataSettings::fields() {
 
 Fields StepSettings::fields() {
   return {
-      {"batch_size", &batch_size, "Images in a step", 1, kLargestSize},
+      {"batch_size", &batch_size, "Images in a step; in translation, tokens with their padding", 1,
+       kLargestSize},
       {"micro_batch", &micro_batch,
-       "Save memory by running a step in parts of this many images; 0 is as many as fit"},
+       "Save memory by running a step in parts of this many images or tokens; 0 is as many as fit"},
       {"seq_per_img", &seq_per_img, "Captions for each image in a step", 1, 1024},
       {"repeat_captions", &repeat_captions,
        "Repeat an image's captions if it has fewer, as NeuralTalk2 does"},
@@ -69,6 +71,9 @@ Fields OptimizerSettings::fields() {
       {"grad_clip", &grad_clip, "Clamp each element of the gradient to this size", 1e-30, 1e30},
       {"grad_clip_norm", &grad_clip_norm,
        "Before that, shorten the whole gradient to this length; 0 is off"},
+      {"average_decay", &average_decay,
+       "Validate and keep a moving average of the weights, with this decay for each step; 0 is off",
+       0, kBelowOne},
       {"finetune_cnn_after", &finetune_cnn_after,
        "Train the CNN from this iteration on; -1 is never", -1},
       {"freeze_projection", &freeze_projection,
@@ -96,6 +101,8 @@ Fields ScheduleSettings::fields() {
       {"max_warmup_share", &max_warmup_share,
        "Shorten a ``config``'s warm-up to this share of the run, or of its shorter stage", 0, 1},
       {"cosine_decay", &cosine_decay, "Both rates fall along half a cosine, to 0 at the end"},
+      {"inverse_sqrt_decay", &inverse_sqrt_decay,
+       "After the warm-up, both rates fall as 1 over the square root of the step"},
       {"self_critical_after", &self_critical_after,
        "After this many epochs, learn from the CIDEr-D of the model's own samples; -1 is never. "
        "Implies ``language_eval``",
@@ -105,7 +112,8 @@ Fields ScheduleSettings::fields() {
 
 Fields ValidationSettings::fields() {
   return {
-      {"val_images_use", &val_images_use, "Images to validate on; -1 is all, 0 is none", -1},
+      {"val_images_use", &val_images_use,
+       "Images or sentences to validate on; -1 is all, 0 is none", -1},
       {"save_checkpoint_every", &save_checkpoint_every,
        "Steps between validating and saving (default: an epoch's, and at most 2500)", 1},
       {"patience", &patience,
@@ -114,7 +122,7 @@ Fields ValidationSettings::fields() {
       {"validate_first", &validate_first,
        "Also validate before the first step, to show what training has changed"},
       {"language_eval", &language_eval,
-       "Score the validation captions, and pick the best model by CIDEr, not loss"},
+       "Score validation's outputs, and pick the best model by CIDEr or BLEU, not loss"},
       {"references", &references,
        "Captions to score against, if not the data's own; implies ``language_eval``"},
       {"image_column", &reading.image_column,

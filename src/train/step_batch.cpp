@@ -27,7 +27,7 @@ StepBatch collate_step(const Model& model, std::vector<Example> examples, const 
                        const Augmentation& augmentation, int64_t first_index) {
   StepBatch batch{std::move(examples)};
   for (Example& example : batch.examples) example.batch_index = first_index++;
-  const int64_t part_size = step.images_at_once();
+  const int64_t part_size = step.examples_at_once(batch.examples.front().cost);
   for (int64_t i = 0; i < ceil_div(std::ssize(batch.examples), part_size); ++i) {
     batch.micro_batches.push_back(
         {model.collate_sources(batch_of<Example>(batch.examples, i, part_size), augmentation)});
@@ -38,7 +38,8 @@ StepBatch collate_step(const Model& model, std::vector<Example> examples, const 
 
 void collate_samples(const Model& model, const StepSettings& step, StepBatch& batch) {
   batch.is_sampled = true;
-  collate_targets(model, step.images_at_once(), step.self_critical_samples, batch);
+  collate_targets(model, step.examples_at_once(batch.examples.front().cost),
+                  step.self_critical_samples, batch);
 }
 
 }  // namespace limn

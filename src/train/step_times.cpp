@@ -18,12 +18,14 @@ std::string roughly(double seconds) {
 
 }  // namespace
 
-void StepTimes::add(std::chrono::duration<double> whole, double encoder_seconds) {
+void StepTimes::add(std::chrono::duration<double> whole, double encoder_seconds, const Work& work) {
   if (steps_++ == kWarmUp) {
     counted_ = 0;
+    work_ = {};
     seconds_ = encoder_seconds_ = 0;
   }
   ++counted_;
+  work_ = {work_.examples + work.examples, work_.tokens + work.tokens};
   seconds_ += whole.count();
   encoder_seconds_ += encoder_seconds;
   recent_seconds_ += whole.count();
@@ -43,8 +45,6 @@ void StepTimes::log_waiting(int64_t iteration, bool reads_features) {
   }
   recent_seconds_ = recent_wait_ = 0;
 }
-
-double StepTimes::steps_per_second() const { return counted_ > 0 ? counted_ / seconds_ : 0; }
 
 std::string StepTimes::cache_advice(int64_t steps_per_epoch) const {
   const double to_epoch = static_cast<double>(steps_per_epoch) / counted_;

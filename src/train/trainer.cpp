@@ -101,6 +101,7 @@ void Trainer::start_step(const StepBatch& batch, int64_t iteration) {
   }
 
   for (const Optimizer& optimizer : optimizers_) optimizer.update_late(whole_gradient());
+  for (const Optimizer& optimizer : optimizers_) optimizer.update_average();
 
   under_way_.push_back({std::move(idle_readbacks_.back()), tokens});
   idle_readbacks_.pop_back();

@@ -6,78 +6,29 @@
 #include <nlohmann/json.hpp>
 
 #include "limn/core/hash.h"
-#include "limn/eval/meteor.h"
-#include "limn/process/interrupt.h"
 #include "limn/process/log.h"
+#include "try_scoring.h"
 
 namespace limn {
-namespace {
-
-/// A model whose loss rises by less than this, in nats a token, with the wrong images ignores them.
-constexpr double kNegligibleGain = 0.005;
-
-bool try_scoring(const std::function<void()>& action) {
-  try {
-    action();
-    return true;
-  } catch (const Cancelled&) {
-    throw;
-  } catch (const std::exception& error) {
-    log_warning(fmt::format("{}. Training goes on without that score", error.what()));
-    return false;
-  }
-}
-
-}  // namespace
-
-ScoreBasis validation_basis(const RunPlan& plan, std::span<const int64_t> images) {
-  const Tokenizer& tokenizer = *plan.model.config->tokenizer;
-  return {"val", std::ssize(images), plan.settings.decoding.describe(tokenizer), tokenizer.kind()};
-}
 
 Validator::Validator(const TrainingJob& job)
-    : job_(job),
-      settings_(job.plan.settings.validation),
-      options_{.decoding = job.plan.settings.decoding, .measure_image_gain = true},
-      images_(job.val_images),
-      basis_(validation_basis(job.plan, images_)) {
-  options_.decoding.batch_size = job.plan.settings.step.images_at_once();
-  options_.decoding.attention_maps = kShownCaptions;
-  if (!enabled() && settings_.val_images_use != 0) {
-    log_warning(
-        "the data has no val images, so there is no validation; ``num_val`` sets some aside when "
-        "it is prepared");
+    : job_(job), set_(job.validation), size_(set_.basis().count) {
+  const std::string_view examples = terms_of(job.task.kind()).examples;
+  if (!enabled() && job.plan.settings.validation.val_images_use != 0) {
+    log_warning(fmt::format(
+        "the data has no val {}, so there is no validation; ``num_val`` sets some aside when it is "
+        "prepared",
+        examples));
   }
-  if (enabled() && settings_.language_eval) {
-    scorer_.emplace(job.dataset, images_, settings_.reference_file());
-    scorer_->warn();
-    if (!settings_.meteor_jar.empty())
-      try_scoring([&] { require_meteor_jar(settings_.meteor_jar); });
-  }
-  measure_ = fmt::format("{} on {} images, {}", scorer_ ? "CIDEr" : "loss", images_.size(),
-                         to_hex(hash_data()));
-}
-
-/// The parts are added up, so that the order of the images and of their captions does not matter.
-uint64_t Validator::hash_data() const {
-  const Dataset& dataset = job_.dataset;
-  uint64_t sum = scorer_ ? hash_text(basis_.decoding, dataset.max_length()) : 0;
-  const std::vector<ImageFingerprint> fingerprints = dataset.fingerprints(images_);
-  for (size_t i = 0; i < images_.size(); ++i) {
-    const uint64_t pixels = fingerprints[i].resized;
-    if (scorer_) {
-      for (const std::string& text : scorer_->references_of(i)) sum += hash_text(text, pixels);
-      continue;
-    }
-    for (int64_t k = 0; k < dataset.caption_count(images_[i]); ++k)
-      sum += hash_bytes(std::as_bytes(dataset.caption(images_[i], k)), pixels);
-  }
-  return sum;
+  measure_ = fmt::format("{} on {} {}, {}", set_.metric().empty() ? "loss" : set_.metric(), size_,
+                         examples, to_hex(set_.hash()));
 }
 
 void Validator::try_one_batch(const FeatureCache* cache, RunState& state) const {
   if (!enabled()) return;
-  Evaluation again = evaluate_on(batch_of(images_, 0, options_.decoding.batch_size), cache);
+  const int64_t count =
+      std::min(size_, job_.plan.settings.step.examples_at_once(job_.task.costs().largest_example));
+  Evaluation again = set_.evaluate(job_.model, 0, count, cache, job_.progress);
   for (size_t i = 0; i < std::min(again.predictions.size(), state.val_predictions.size()); ++i) {
     Prediction& saved = state.val_predictions[i];
     if (saved.caption == again.predictions[i].caption)
@@ -87,9 +38,10 @@ void Validator::try_one_batch(const FeatureCache* cache, RunState& state) const 
 
 Evaluation Validator::evaluate_all(const FeatureCache* cache) const {
   const Cluster& cluster = job_.cluster;
-  const Share share = cluster.share_of(std::ssize(images_));
+  const Share share = cluster.share_of(size_);
   Evaluation own;
-  cluster.together([&] { own = evaluate_on(images_.subspan(share.first, share.count), cache); });
+  cluster.together(
+      [&] { own = set_.evaluate(job_.model, share.first, share.count, cache, job_.progress); });
   if (cluster.size() == 1) return own;
 
   Evaluation all{.tokens = cluster.sum(own.tokens)};
@@ -97,12 +49,11 @@ Evaluation Validator::evaluate_all(const FeatureCache* cache) const {
   if (const int64_t shuffled = cluster.sum(own.image_gain ? own.tokens : 0)) {
     all.image_gain = cluster.sum(own.image_gain.value_or(0) * own.tokens) / shuffled;
   }
-  nlohmann::json captions = nlohmann::json::array();
-  for (const Prediction& prediction : own.predictions) captions.push_back(prediction.caption);
-  for (const auto& packed : cluster.gather_lists(nlohmann::json::to_msgpack(captions))) {
-    for (const nlohmann::json& caption : nlohmann::json::from_msgpack(packed)) {
-      all.predictions.push_back({job_.dataset.id(images_[all.predictions.size()]), caption});
-    }
+  nlohmann::json texts = nlohmann::json::array();
+  for (const Prediction& prediction : own.predictions) texts.push_back(prediction.caption);
+  for (const auto& packed : cluster.gather_lists(nlohmann::json::to_msgpack(texts))) {
+    for (const nlohmann::json& text : nlohmann::json::from_msgpack(packed))
+      all.predictions.push_back({set_.id(std::ssize(all.predictions)), text});
   }
   // Attention maps stay where they were made, so the page shows only the leader's.
   std::ranges::move(own.predictions, all.predictions.begin() + share.first);
@@ -116,19 +67,15 @@ std::optional<double> Validator::score_current_weights() const {
 
 Metrics Validator::metrics_of(const Evaluation& evaluation) const {
   Metrics metrics;
-  if (!scorer_) return metrics;
-  try_scoring([&] {
-    metrics = score_captions(scorer_->pair_with(evaluation.predictions), basis_.tokenizer, {},
-                             job_.progress)
-                  .metrics;
-  });
+  if (!set_.metric().empty())
+    try_scoring([&] { metrics = set_.score(evaluation.predictions, job_.progress); });
   return metrics;
 }
 
 std::optional<double> Validator::score_of(const Evaluation& evaluation,
                                           const Metrics& metrics) const {
-  if (!scorer_) return -evaluation.loss.value();
-  return metrics.empty() ? std::nullopt : std::optional(metrics.at("CIDEr"));
+  if (set_.metric().empty()) return -evaluation.loss.value();
+  return metrics.empty() ? std::nullopt : std::optional(metrics.at(set_.metric()));
 }
 
 std::optional<double> Validator::record(Evaluation evaluation, RunState& state) const {
@@ -136,59 +83,30 @@ std::optional<double> Validator::record(Evaluation evaluation, RunState& state) 
   const Metrics metrics = metrics_of(evaluation);
   const std::optional<double> score = score_of(evaluation, metrics);
   log_info(fmt::format("iteration {}: validation loss {:.4f}{}{}  ({})", state.iteration, loss,
-                       metrics.empty() ? "" : "  ", to_string(metrics), to_string(basis_)));
-  check_use_of_images(evaluation, state);
+                       metrics.empty() ? "" : "  ", to_string(metrics), to_string(set_.basis())));
+  set_.review(evaluation, state);
   state.val_loss_history[state.iteration] = loss;
   state.val_predictions = std::move(evaluation.predictions);
   if (!metrics.empty()) state.val_metrics_history[state.iteration] = metrics;
   return score;
 }
 
-bool Validator::add_meteor(RunState& state) const {
-  if (!scorer_ || settings_.meteor_jar.empty() || state.val_loss_history.empty()) return false;
+bool Validator::add_external_scores(RunState& state) const {
+  if (state.val_loss_history.empty() || std::ssize(state.val_predictions) != size_) return false;
   const auto newest = state.val_metrics_history.find(state.val_loss_history.rbegin()->first);
-  if (newest == state.val_metrics_history.end() || newest->second.contains("METEOR")) return false;
-  // A resumed run may validate on other images than those that these captions are of.
-  const auto id_of = [&](int64_t image) { return job_.dataset.id(image); };
-  if (!std::ranges::equal(images_, state.val_predictions, {}, id_of, &Prediction::image_id))
-    return false;
-  return try_scoring([&] {
-    const double score =
-        meteor(settings_.meteor_jar, scorer_->pair_with(state.val_predictions), basis_.tokenizer);
-    newest->second["METEOR"] = score;
-    log_info(
-        fmt::format("iteration {}: METEOR {:.3f}  ({})", newest->first, score, to_string(basis_)));
-  });
-}
-
-Evaluation Validator::evaluate_on(std::span<const int64_t> images,
-                                  const FeatureCache* cache) const {
-  Pipeline pipeline(job_.model);
-  EvaluationOptions options = options_;
-  options.cache = cache;
-  return evaluate(pipeline, job_.dataset, images, options, job_.progress);
-}
-
-void Validator::check_use_of_images(const Evaluation& evaluation, const RunState& state) const {
-  const std::optional<double>& gain = evaluation.image_gain;
-  log_info(
-      fmt::format("iteration {}: {:.0f}% of the captions are distinct{}", state.iteration,
-                  100 * distinct_share(evaluation.predictions),
-                  gain ? fmt::format("; shuffled images change the loss by {:+.3f}", *gain) : ""));
-  if (const std::string warning = one_caption_warning(evaluation.predictions); !warning.empty()) {
-    log_warning(warning);
+  if (newest == state.val_metrics_history.end()) return false;
+  // A resumed run may validate on other examples than those that these outputs are of.
+  for (int64_t i = 0; i < size_; ++i) {
+    if (state.val_predictions[i].image_id != set_.id(i)) return false;
   }
-  const bool had_time = state.images_seen >= std::ssize(job_.dataset.images_in(Split::kTrain));
-  if (!had_time || !gain || *gain >= kNegligibleGain) return;
-  // A decoder that starts from nothing needs about this many images to learn what they show.
-  constexpr size_t kEnoughImages = 1000;
-  const size_t images = job_.dataset.images_in(Split::kTrain).size();
-  log_warning(fmt::format(
-      "so far the images make no difference: the val captions fit another image as well as their "
-      "own. {}If it lasts, check that the captions belong to their images",
-      images < kEnoughImages
-          ? fmt::format("That is common with only {} images to learn from. ", images)
-          : ""));
+  Metrics added = newest->second;
+  try_scoring([&] { set_.add_external_scores(state.val_predictions, added); });
+  std::erase_if(added, [&](const auto& entry) { return newest->second.contains(entry.first); });
+  if (added.empty()) return false;
+  log_info(fmt::format("iteration {}: {}  ({})", newest->first, to_string(added),
+                       to_string(set_.basis())));
+  newest->second.merge(added);
+  return true;
 }
 
 }  // namespace limn

@@ -17,7 +17,8 @@ namespace {
 
 using nlohmann::json;
 
-/// Version 2 adds checkpoints that have a base model. The others are still written as version 1.
+/// Version 2 adds checkpoints that have a base model, or another task than captioning. The others
+/// are still written as version 1.
 constexpr int kFormatVersion = 2;
 constexpr const char* kBaseKey = "base";
 /// Counts the sets of defaults that saved settings have been filled in from.
@@ -165,7 +166,8 @@ Path find_checkpoint(const std::string& setting, const Path& given) {
 
 void write_checkpoint(const Path& path, json metadata, const TensorShapes& shapes,
                       const FetchTensor& fetch) {
-  metadata["format_version"] = metadata.contains(kBaseKey) ? kFormatVersion : 1;
+  metadata["format_version"] =
+      metadata.contains(kBaseKey) || metadata.contains("task") ? kFormatVersion : 1;
   metadata["defaults_version"] = kDefaultsVersion;
   Hasher hasher;
   hasher.add(dump_json(metadata));

@@ -89,8 +89,8 @@ TEST_F(Flags, WrongOnesAreNamedWithStatus2) {
 }
 
 TEST(Help, ListsEachCommandsFlags) {
-  for (const char* command :
-       {"prepro", "train", "eval", "caption", "score", "convert", "doctor", "bench", "synth"}) {
+  for (const char* command : {"prepro", "train", "eval", "caption", "translate", "score", "convert",
+                              "doctor", "bench", "synth"}) {
     EXPECT_THAT(run_limn({"--help"}).out, HasSubstr(command));
     const Outcome help = run_limn({command, "--help"});
     EXPECT_EQ(help.status, 0);

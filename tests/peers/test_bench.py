@@ -12,9 +12,9 @@ import pytest
 from conftest import PROGRAM
 
 ROOT = Path(__file__).resolve().parents[2]
-# SmolVLM has a benchmark of its own, scripts/bench_smolvlm.py.
-PRETRAINED = {"finetune", "flickr8k-smolvlm", "coco-smolvlm"}
-RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - PRETRAINED)
+# SmolVLM and the translator have benchmarks of their own.
+ELSEWHERE = {"finetune", "flickr8k-smolvlm", "coco-smolvlm", "translate", "multi30k"}
+RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - ELSEWHERE)
 SMALL = ["--cnn_width=0.05", "--crop_size=64", "--batch_size=2", "--vocab_size=20", "--seconds=0"]
 SIZES = ("cnn_parameters", "lm_parameters")
 

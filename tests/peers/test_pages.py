@@ -52,7 +52,7 @@ def test_5000_images_can_be_sorted_and_searched(limn, page):
     page.select_option("#order", label="Worst first")
     scores = sorted(entry["CIDEr"] for entry in details["per_image"])
     assert scores[0] < scores[-1]
-    assert shown(page, ".cider") == [f"CIDEr {score:.2f}" for score in scores]
+    assert shown(page, ".score") == [f"CIDEr {score:.2f}" for score in scores]
 
     page.fill("#search", "YELLOW triangle")
     texts = [json.dumps([e["words"], e["references"]]) for e in details["per_image"]]

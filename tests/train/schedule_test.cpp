@@ -33,7 +33,7 @@ TEST(Schedule, CountsEpochsInImagesThoughTheBatchChanges) {
   settings.self_critical_after = 1;
   settings.max_epochs = 3;
   const auto planned = [&](const RunState& state) {
-    const Schedule schedule = plan_schedule(settings, state, 10, 4);
+    const Schedule schedule = plan_schedule(settings, state, EqualBatches(10, 4));
     return std::pair(schedule.self_critical_from, schedule.end);
   };
   EXPECT_THAT(planned({}), ::testing::Pair(3, 8));

@@ -48,17 +48,15 @@ struct JobResult {
 };
 
 struct TimedModel {
-  std::string encoder;
-  std::string decoder;
+  ModelOutline outline;
   ParameterCounts parameters;
   int64_t micro_batch = 0;  ///< As it was used.
   std::string precision;
 };
 
 /// Reports each job as it ends. Returns nothing if no job needed weights.
-std::optional<TimedModel> run_benchmark(nn::Device& device, const Dataset& dataset,
-                                        const ChosenRun& run, const BenchmarkOptions& options,
-                                        Progress& progress,
+std::optional<TimedModel> run_benchmark(nn::Device& device, const Task& task, const ChosenRun& run,
+                                        const BenchmarkOptions& options, Progress& progress,
                                         const std::function<void(const JobResult&)>& report);
 
 }  // namespace limn

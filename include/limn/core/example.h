@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -44,7 +45,17 @@ struct Example {
   /// Parts of the picture in more detail, row by row. Each is read as `read_pixels` is.
   std::vector<std::function<void(std::span<uint8_t>)>> tiles;
   int tile_columns = 0;
+
+  std::vector<int32_t> source_tokens;  ///< For a model that reads text, without BOS and EOS.
+  /// What it takes of `batch_size`. In a batch by tokens, this is the batch's padded length.
+  int64_t cost = 1;
 };
+
+/// Rounds a sequence's length up by less than a quarter, so that a GPU meets few shapes.
+constexpr int64_t padded_length(int64_t length) {
+  const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length)));
+  return round_up(length, std::max<int64_t>(2, octave / 4));
+}
 
 /// Batch number `index` of a list. The last may be short.
 template <class T>

@@ -1,6 +1,7 @@
 // Turns next-token probabilities into sequences, for a batch of sources at once.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -17,6 +18,10 @@ struct Hypothesis {
   std::vector<double> log_probs;  ///< The terms of that sum.
 
   bool ended() const { return log_probs.size() > tokens.size(); }
+  /// What a beam ranks it by.
+  double score(double length_penalty) const {
+    return log_probs.empty() ? 0 : log_prob / std::pow(log_probs.size(), length_penalty);
+  }
 };
 
 struct SearchOptions {
@@ -34,6 +39,8 @@ struct SearchOptions {
   /// once none could win within this many more tokens. That saves time, and keeps long loops from
   /// winning.
   int lookahead = 0;
+  /// If set, each source has its own limit, which is at most `max_length`. Not for sampling.
+  std::vector<int> max_lengths;
 };
 
 /// Seeds sampling, so that a source's samples do not depend on its batch.

@@ -8,9 +8,6 @@
 
 namespace limn::doctor {
 
-/// "6000 train, 1000 val and 1000 test images of 224 pixels; ..."
-std::string describe(const Dataset& dataset, bool with_labels = true);
-
 /// That no id or file is in two splits, or twice in one.
 Check check_splits(const Dataset& dataset);
 Check check_unknown_words(const Dataset& dataset);

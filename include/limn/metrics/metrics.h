@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "limn/core/progress.h"
+#include "limn/core/task_kind.h"
 #include "limn/text/tokenizer.h"
 
 namespace limn {
@@ -41,10 +42,11 @@ std::string to_string(const Metrics& metrics);
 
 /// The conditions that a score was measured under, which are printed with it.
 struct ScoreBasis {
-  std::string split;  ///< A split's or a folder's name. Empty if it is not known.
-  int64_t images = 0;
+  std::string split;     ///< A split's or a folder's name. Empty if it is not known.
+  int64_t count = 0;     ///< Of the examples.
   std::string decoding;  ///< Empty if it is not known.
   TokenizerKind tokenizer = TokenizerKind::kWord;
+  TaskKind task = TaskKind::kCaption;
 };
 
 /// "1000 images of test, beam 3"

@@ -38,6 +38,7 @@ struct Encoded {
   int64_t length = 0;
   /// For a decoder that reads `sequence` as a part of its prompt, in place of attending to it.
   Prompts prompts;
+  Temporary lengths;  ///< If the sequences are padded, int32: how many rows of each count.
 };
 
 /// The first part of a model, whose output can be cached for as long as it is frozen.
@@ -109,7 +110,8 @@ class Model {
   nn::GraphCache search_graphs_{parameters_.device(), discard_log};
 };
 
-/// Counted as NeuralTalk2 does, with the projection as part of the CNN.
+/// Counted as NeuralTalk2 does, with the projection as part of the CNN. A model that reads no
+/// pictures is all language model.
 struct ParameterCounts {
   int64_t cnn = 0;
   int64_t language_model = 0;

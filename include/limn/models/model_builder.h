@@ -20,6 +20,9 @@ struct ModelBuilder {
                                      std::span<const nn::GroupRule> rules = {}) const;
 };
 
+/// Throws if the data was prepared for another task than the model does.
+void require_task_of(const DataSummary& data, const ModelConfig& model);
+
 /// `chosen` has the values that differ from the family's defaults. Other names in it are ignored.
 ModelBuilder new_model(const FieldValues& chosen, const DataSummary& data, uint64_t seed,
                        Progress& progress);

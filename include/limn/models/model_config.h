@@ -7,6 +7,7 @@
 #include <set>
 #include "limn/core/fields.h"
 #include "limn/core/progress.h"
+#include "limn/core/task_kind.h"
 #include "limn/image/image.h"
 #include "limn/models/model.h"
 #include "limn/text/vocabulary.h"
@@ -32,6 +33,11 @@ struct DataSummary {
   std::function<void(
       const std::function<void(const std::string& caption, const std::string& prompt)>&)>
       for_each_caption;
+
+  TaskKind task = TaskKind::kCaption;
+  /// For data that brings its own subwords, in place of `vocabulary`.
+  std::shared_ptr<const Tokenizer> tokenizer;
+  int longest_validated = 0;  ///< Held-out text is never cut, so it may exceed `max_length`.
 };
 
 /// What the rest of the program may say about a model, and which of its parameters are which.
@@ -41,7 +47,8 @@ struct ModelOutline {
   std::string input;    ///< "crops of 224 pixels"
   /// The rows of the decoder's position table; 0 if it has none to overflow.
   int64_t positions = 0;
-  /// Prefixes of parameters' names. A parameter that has neither belongs to the decoder.
+  /// Prefixes of the names of the image encoder's parameters, which have settings of their own, and
+  /// of its projection's. They are empty for a model whose parameters all train alike.
   std::string encoder_prefix = "encoder.";
   std::string projection_prefix = "projection.";
   int64_t context = 0;  ///< The most tokens that a pretrained decoder has learnt to read.
@@ -50,7 +57,13 @@ struct ModelOutline {
   bool takes_tiles = false;
   int64_t beam_size = 2;        ///< Unless the caller asks for another.
   int64_t cpu_batch_size = 16;  ///< For captioning. A larger batch only delays the first result.
+  int64_t gpu_batch_size = 16;
+
+  bool has_image_encoder() const { return !encoder_prefix.empty(); }
 };
+
+/// "vgg16 with 134260544 CNN parameters, lstm with ..."
+std::string describe(const ModelOutline& outline, const ParameterCounts& counts);
 
 /// The most tokens in the answer to a prompt that the model was not fine-tuned on.
 constexpr int kOpenEndedLength = 512;
@@ -70,6 +83,7 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   virtual ~ModelConfig() = default;
 
   std::string family;
+  TaskKind task = TaskKind::kCaption;
   std::shared_ptr<const Tokenizer> tokenizer;
   int max_length = 0;  ///< The most tokens in a sequence, without BOS and EOS.
   int image_size = 0;  ///< The side of the squares that images are resized to.
@@ -87,6 +101,8 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   virtual Squares cut_into_squares(const Image& image, bool with_tiles) const;
   /// The most tokens in a target of the data that it is being trained on.
   virtual int longest_target() const { return max_length; }
+  /// A made-up example with one target, which takes as much memory as any of that data.
+  virtual Example largest_example() const;
   /// The name of a parameter's tensor in `base`.
   virtual std::string published_name(const std::string& parameter) const;
 
@@ -128,6 +144,9 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   void read_fields(const nlohmann::json& metadata);
   void write_fields(nlohmann::json& metadata) const;
   static TokenizerKind read_tokenizer_kind(const nlohmann::json& metadata);
+  /// Throws unless the value is from 1 to `highest`.
+  static int read_size(const nlohmann::json& object, const char* key, int highest);
+  std::vector<int32_t> random_tokens(int64_t count) const;
 
  private:
   /// The table points at members, so it has to be made from a config that is not const.

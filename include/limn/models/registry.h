@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "limn/core/fields.h"
+#include "limn/core/task_kind.h"
 
 namespace limn {
 
@@ -17,9 +18,10 @@ struct ModelFamily {
   std::vector<std::string> published_types;
   /// Puts "encoder." or "decoder." before the publisher's name for a tensor.
   std::string (*own_name)(const std::string& published_name) = nullptr;
+  TaskKind task = TaskKind::kCaption;
 };
 
-/// The lists are written out in src/models/registry.cpp. The first family is the default.
+/// The lists are written out in src/models/registry.cpp. A task's first family is its default.
 const std::vector<ModelFamily>& model_families();
 
 /// A config with every field at its default. Throws if there is no such family.

@@ -10,7 +10,7 @@
 namespace limn::nn {
 
 /// Says how rows form sequences. Unless they are packed, each `length` rows in a row are one
-/// sequence, and see all of it. The tensors are int32.
+/// sequence. The tensors are int32.
 struct Sequences {
   int64_t length = 1;
 
@@ -19,9 +19,12 @@ struct Sequences {
   Tensor positions;  ///< [rows]
   Tensor rows;       ///< [sequences x length]: the row at each position of each, or kNone.
 
-  // With these too, attention runs on the padded sequences, as cuDNN needs.
-  Tensor places;   ///< [rows]: sequence x length + position, or kNone.
-  Tensor lengths;  ///< [sequences]
+  /// [rows]: sequence x length + position, or kNone. With this and `lengths`, packed rows are
+  /// padded for attention, as cuDNN needs.
+  Tensor places;
+
+  Tensor lengths;       ///< [sequences]: the rows after these are padding.
+  bool causal = false;  ///< Whether rows that are not packed see only up to their own position.
 };
 
 /// Scaled dot-product attention, without any projection. The groups take equal runs of the queries.
@@ -70,7 +73,7 @@ class CrossAttention {
  public:
   struct Source {
     KeyValues memory;     ///< What `project` gave.
-    Tensor of_rows;       ///< int32: the source of each row of the queries.
+    Tensor of_rows;       ///< int32: each query's source, unless the sources take equal runs.
     Tensor of_sequences;  ///< int32: the source of each sequence, where those have `places`.
     Temporary* weights = nullptr;  ///< If set, receives fp32 [rows, heads, source positions].
   };

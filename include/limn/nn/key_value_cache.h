@@ -12,6 +12,7 @@ struct KeyValues {
   int64_t length = 0;  ///< The rows of each group.
   /// For a cache: the row at each position of each group, as `ops::AttentionInputs` has it.
   Tensor slots;
+  Tensor lengths;  ///< If the groups are padded, int32: how many rows of each count.
 };
 
 /// The self-attention keys and values of the tokens that have been read so far. Its memory is

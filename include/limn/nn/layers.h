@@ -63,6 +63,8 @@ class Embedding {
   /// `adds_entries` allows `add_entry`, which reads the table in fp32.
   Embedding(const Scope& scope, const std::string& name, int64_t entries, int64_t width,
             bool adds_entries = false);
+  /// Shares another layer's matrix, as tied embeddings do.
+  explicit Embedding(Parameter& table) : weight_(table) {}
   Value operator()(Tape& tape, const Tensor& indices) const;
   /// Adds one entry to every row, without a gradient.
   Value add_entry(Tape& tape, const Value& input, int64_t index) const;

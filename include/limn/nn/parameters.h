@@ -49,6 +49,8 @@ class ParameterGroup {
   const Tensor& gradients() const { return gradients_.tensor(); }
   /// The 16-bit copy of the weights; absent in fp32.
   Tensor rounded_weights() const;
+  /// Replaces `weights`, and that copy.
+  void set_weights(const Tensor& values);
   /// A new fp32 buffer of zeros, such as an optimiser's state.
   Buffer zeros() const { return zeros(DType::kFloat32, trainable_size_); }
 

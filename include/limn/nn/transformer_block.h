@@ -10,8 +10,8 @@
 
 namespace limn::nn {
 
-/// One pre-norm Transformer layer (Vaswani et al., 2017; Xiong et al., 2020), for encoders and
-/// decoders alike: self-attention, optional cross-attention, and a feed-forward network.
+/// One Transformer layer (Vaswani et al., 2017), for encoders and decoders alike: self-attention,
+/// optional cross-attention, and a feed-forward network.
 class TransformerBlock {
  public:
   /// The prefixes of its parameters, which each publisher chooses. A part that is not named is left
@@ -41,6 +41,8 @@ class TransformerBlock {
     float epsilon = 1e-5F;
     float dropout = 0;  ///< On each branch. The branches take the sites from `dropout_site` on.
     uint32_t dropout_site = 0;
+    /// Normalises each sum, as the paper does, and not each branch's input (Xiong et al., 2020).
+    bool normalizes_after = false;
   };
   static constexpr uint32_t kDropoutSites = 3;
 
@@ -49,6 +51,9 @@ class TransformerBlock {
     CrossAttention::Source source;
     Tensor row_ids;  ///< For dropout.
   };
+
+  /// The names for a model that has no publisher but limn.
+  static Names own_names(const std::string& prefix, bool has_cross_attention);
 
   TransformerBlock(const Scope& scope, const Names& names, const Options& options);
 

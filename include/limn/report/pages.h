@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "limn/core/file.h"
+#include "limn/core/task_kind.h"
 #include "limn/decoding/attention_maps.h"
 #include "limn/image/image.h"
 
@@ -27,12 +28,13 @@ struct Card {
   std::string picture;  ///< The picture's URL, or empty.
   std::string caption;
   std::vector<std::string> references;
-  std::optional<double> cider;
+  std::optional<double> score;
   AttentionMaps attention;
   std::optional<std::string> before;  ///< The caption before training.
-  std::string prompt;
-  std::string model;  ///< Whose `caption` is, if there are rivals.
+  std::string prompt;  ///< Or whatever other text the model was given, such as a source sentence.
+  std::string model;   ///< Whose `caption` is, if there are rivals.
   std::vector<RivalCaption> rivals;
+  std::string metric = "CIDEr";  ///< What `score` is.
 };
 
 struct PageHead {
@@ -65,7 +67,8 @@ struct TrainingPage {
 };
 
 /// Writes a page of cards that can be searched and sorted.
-void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards);
+void write_gallery(const Path& file, const PageHead& head, const std::vector<Card>& cards,
+                   const TaskTerms& terms = terms_of(TaskKind::kCaption));
 void write_training_page(const Path& file, const TrainingPage& page);
 
 /// Returns a data: URL that holds a thumbnail of the picture.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "limn/core/progress.h"
+#include "limn/core/task_kind.h"
 #include "limn/decoding/attention_maps.h"
 #include "limn/image/image.h"
 #include "limn/models/model.h"
@@ -34,9 +35,10 @@ class Pipeline {
     std::vector<Hypothesis> hypotheses;  ///< `text` is that of the first.
     AttentionMaps attention;             ///< From the first model that has attention.
     std::string error;                   ///< Why the request could not be read; empty if it could.
-    /// Whether prose reached the most tokens before its end. Unless `max_length` was given, `text`
-    /// then has only its whole sentences.
+    /// Whether prose reached the most tokens before its end. Unless `max_length` was given, a
+    /// caption then has only its whole sentences.
     bool is_cut = false;
+    int parts = 0;  ///< Into how many a line was split for translation; 0 for an empty one.
   };
 
   /// Loads one model, or an ensemble of several that were trained on the same prepared data. A
@@ -64,13 +66,24 @@ class Pipeline {
   /// Throws if the models cannot do what the options ask.
   void require_support(const DecodeOptions& options) const;
 
-  /// Gives one result for each request. A stop throws Cancelled within one of the model's layers.
+  /// Throws, naming the right command, unless this is what the models do.
+  void require_task(TaskKind task) const;
+
+  /// Captions pictures, and gives one result for each request. A stop throws Cancelled within one
+  /// of the model's layers.
   std::vector<Result> run(std::span<const Request> requests, const DecodeOptions& options,
                           const std::stop_token& stop = {});
   /// The same, but each result is reported, in order, as soon as its batch is done.
   void run(std::span<const Request> requests, const DecodeOptions& options,
            const std::function<void(size_t index, Result)>& report,
            const std::stop_token& stop = {});
+
+  /// Gives one result for each line, which must be UTF-8. A line that is longer than any that the
+  /// model has learnt from is translated a sentence at a time.
+  std::vector<Result> translate(std::span<const std::string> lines, const DecodeOptions& options,
+                                const std::stop_token& stop = {});
+  /// The most tokens in a translation, unless `max_length` is given.
+  static int64_t longest_translation(int64_t source_tokens);
 
   const Tokenizer& tokenizer() const;
   int image_size() const;
@@ -91,6 +104,8 @@ class Pipeline {
  private:
   Pipeline() = default;
   int max_length(const DecodeOptions& options) const;
+  Hypotheses run_search(std::span<const Encoded> encoded, const SearchOptions& options,
+                        const SampleSeed& seed);
   void add_attention(std::span<const Encoded> encoded, std::vector<Result>& results);
 
   std::unique_ptr<nn::Device> device_;

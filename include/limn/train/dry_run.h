@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "limn/core/task_kind.h"
 #include "limn/runtime/decode_options.h"
 #include "limn/train/trainer.h"
 
@@ -11,6 +12,7 @@ namespace limn {
 
 /// The kinds of work that a run will give its device.
 struct Workload {
+  TaskKind task = TaskKind::kCaption;
   StepSettings step;
   std::vector<OptimizerRule> rules;
   /// The first step that trains the encoder, or kNever if the run never gets there.
@@ -18,7 +20,7 @@ struct Workload {
   bool caches_features = false;
   bool is_self_critical = false;
   DecodeOptions decoding;
-  std::vector<int64_t> val_target_counts;  ///< For each validation image.
+  std::vector<int64_t> val_target_counts;  ///< For each validation example.
 };
 
 struct DryRunStage {

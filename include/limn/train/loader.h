@@ -4,8 +4,8 @@
 
 #include "limn/cluster/cluster.h"
 #include "limn/core/prefetcher.h"
-#include "limn/data/training_stream.h"
 #include "limn/train/step_batch.h"
+#include "limn/train/task.h"
 
 namespace limn {
 
@@ -13,20 +13,20 @@ namespace limn {
 class Loader {
  public:
   struct Range {
-    int64_t position = 0;  ///< In the training stream, of the first step's first image.
+    int64_t position = 0;  ///< In the training stream, of the first step's first example.
     int64_t steps = 0;
   };
 
   /// `source` is given the step, counted from 0, and is called on the loader's threads.
-  Loader(const Model& model, const Dataset& dataset, const StepSettings& step,
-         Augmentation augmentation, const Range& range,
-         const std::function<ImageSource(int64_t)>& source,
+  Loader(const Model& model, const Task& task, const StepSettings& step, Augmentation augmentation,
+         const Range& range, const std::function<ImageSource(int64_t)>& source,
          const Cluster& cluster = Cluster::alone());
 
   StepBatch next() { return batches_.next(); }
 
  private:
-  TrainingStream stream_;
+  std::unique_ptr<Batching> batching_;
+  Task::Reader read_;
   Prefetcher<StepBatch> batches_;
 };
 

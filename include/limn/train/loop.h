@@ -6,7 +6,6 @@
 
 #include "limn/cluster/cluster.h"
 #include "limn/core/progress.h"
-#include "limn/data/dataset.h"
 #include "limn/train/run_files.h"
 #include "limn/train/run_plan.h"
 
@@ -17,16 +16,14 @@ struct TrainingResult {
   int64_t resumed_from = 0;
   std::optional<double> val_loss;  ///< Of the final weights.
   int64_t best_iteration = 0;
-  /// The best model's CIDEr with language_eval, and else its validation loss.
+  /// The best model's CIDEr or BLEU with language_eval, and else its validation loss.
   std::optional<double> best_score;
-  std::string best_metric;            ///< "CIDEr" or "loss"; empty without a score.
+  std::string best_metric;            ///< "CIDEr", "BLEU" or "loss"; empty without a score.
   std::optional<double> first_score;  ///< The same measure before the first step, if it was taken.
-  /// This counts whole steps with their loading, and leaves out the first two if there are more.
-  double images_per_second = 0;
+  // These count whole steps with their loading, and leave out the first two if there are more.
+  double examples_per_second = 0;
+  double tokens_per_second = 0;  ///< Of the targets, with EOS.
 };
-
-/// How many of validation's captions, from the first, come with attention maps to be shown.
-constexpr int64_t kShownCaptions = 10;
 
 /// Observes the run's state as it changes, and must not throw. This base class does nothing.
 class TrainingWatcher {
@@ -40,8 +37,8 @@ class TrainingWatcher {
 
 struct TrainingJob {
   const RunPlan& plan;
-  const Dataset& dataset;
-  std::span<const int64_t> val_images;
+  const Task& task;
+  const ValidationSet& validation;
   Model& model;
   const Cluster& cluster;
   Collective* all_reduce;  ///< Null for one process.
@@ -50,9 +47,6 @@ struct TrainingJob {
   Progress& progress;
   TrainingWatcher& watcher;
 };
-
-/// Says how the validation scores are measured.
-ScoreBasis validation_basis(const RunPlan& plan, std::span<const int64_t> images);
 
 /// Trains, validates and saves until the last iteration. A signal to any rank saves, and then
 /// all throw Interrupted.

@@ -17,7 +17,7 @@ struct MemoryPlan {
     size_t bytes = 0;
   };
 
-  int64_t images_at_once = 0;
+  int64_t at_once = 0;  ///< In the unit of `batch_size`.
   std::vector<Stage> stages;
   size_t arena_bytes = 0;
   Demands demands;
@@ -38,8 +38,8 @@ struct MemoryPlan {
   void reserve(nn::Device& device) const;
 };
 
-/// The plan with the most images at once that fits `free_bytes`, up to what the workload asks for.
-/// If none fits, this is the plan for a single image.
+/// The plan with the largest micro-batch that fits `free_bytes`, up to what the workload asks for.
+/// If none fits, this is the plan for a single example.
 MemoryPlan plan_memory(nn::Device& device, const ModelBuilder& model, const Workload& work,
                        size_t free_bytes);
 

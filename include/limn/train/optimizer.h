@@ -22,6 +22,7 @@ struct OptimizerConfig {
   double l1_decay = 0;
   double clip = 0;
   double max_norm = 0;
+  double average_decay = 0;
 };
 
 /// Updates one group of parameters. Making it unfreezes the group.
@@ -43,13 +44,18 @@ class Optimizer {
   void update(const Tensor& rates, const Gradient& whole) const;
   /// Starts the update of the rest, beside the next step. It cannot be a part of a CUDA graph.
   void update_late(const Gradient& whole) const;
+  /// Moves the average towards the weights, after both updates. It cannot be in a CUDA graph
+  /// either.
+  void update_average() const;
   /// Forgets all earlier gradients.
   void restart();
 
   nn::ParameterGroup& group() const { return group_; }
   OptimizerProgress progress() const { return {config_.name, steps_}; }
   void continue_from(int64_t steps) { steps_ = steps; }
-  /// "momentum" and "squares", where the rule has them. Each spans the group.
+  /// The weights' moving average; absent unless the config asks for one.
+  const Tensor& average() const { return average_.tensor(); }
+  /// "momentum", "squares" and "average", where it has them. Each spans the group.
   std::map<std::string, Tensor> state() const;
 
  private:
@@ -62,6 +68,7 @@ class Optimizer {
   int64_t steps_ = 0;
   Buffer momentum_;
   Buffer squares_;
+  Buffer average_;
   int64_t first_late_;  ///< Where the late parameters begin in the group.
   Buffer late_rates_;   ///< Their rates, which must outlive the step's upload.
 };

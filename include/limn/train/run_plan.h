@@ -5,6 +5,7 @@
 #include "limn/models/model_builder.h"
 #include "limn/train/memory_plan.h"
 #include "limn/train/run_settings.h"
+#include "limn/train/task.h"
 
 namespace limn {
 
@@ -18,20 +19,20 @@ struct RunPlan {
   /// Every setting of the run and of its model, as checkpoints and the report keep them.
   FieldValues values() const;
   std::vector<OptimizerRule> optimizer_rules() const;
-  Workload workload(const Dataset& dataset) const;
+  Workload workload(const Task& task) const;
 };
 
 /// Throws if the settings do not go together, or the data is of no use to this run.
-void require_trainable(const ChosenRun& run, const Dataset& dataset);
+void require_trainable(const ChosenRun& run, const Task& task);
 
 /// Fits the batch size, the warm-up and the validation interval to the data, and finds the model's
 /// first weights. `first_model` is null for a new model.
 RunPlan plan_run(const ChosenRun& run, const std::shared_ptr<const Checkpoint>& first_model,
-                 const Dataset& dataset, Progress& progress);
+                 const Task& task, Progress& progress);
 
 /// Plans the memory, sets `micro_batch` if need be and logs that, and reserves the working memory.
 /// Throws if nothing fits. Ranks on the CPU share their machine's memory equally.
-RunPlan fit_to_memory(RunPlan plan, nn::Device& device, const Dataset& dataset,
+RunPlan fit_to_memory(RunPlan plan, nn::Device& device, const Task& task,
                       const Cluster& cluster = Cluster::alone());
 
 }  // namespace limn

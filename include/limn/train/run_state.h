@@ -26,13 +26,13 @@ struct LossScale {
 /// the number of updates that the weights had had.
 struct RunState {
   int64_t iteration = 0;
-  int64_t images_seen = 0;  ///< The position in the training stream.
+  int64_t images_seen = 0;  ///< The position in the training stream, whatever its examples are.
   std::optional<double> first_loss;
   std::optional<int64_t> self_critical_from;            ///< Unset until that stage has begun.
   std::map<std::string, OptimizerProgress> optimizers;  ///< By parameter group.
   std::optional<LossScale> loss_scale;
 
-  /// Higher is better: CIDEr, or minus the validation loss.
+  /// Higher is better: the task's metric, or minus the validation loss.
   std::optional<double> best_score;
   int64_t best_iteration = 0;
   std::string best_measure;  ///< What the score is of. Scores of different measures do not compare.

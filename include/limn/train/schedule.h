@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "limn/data/batching.h"
 #include "limn/train/run_state.h"
 #include "limn/train/settings.h"
 
@@ -18,8 +19,8 @@ struct Schedule {
   double rate_factor(int64_t iteration) const;
 };
 
-/// For a run that is at `state`, with `epoch_size` train images.
-Schedule plan_schedule(const ScheduleSettings& settings, const RunState& state, int64_t epoch_size,
-                       int64_t batch_size);
+/// For a run that is at `state`.
+Schedule plan_schedule(const ScheduleSettings& settings, const RunState& state,
+                       const Batching& batching);
 
 }  // namespace limn

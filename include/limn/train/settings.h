@@ -43,14 +43,18 @@ struct StepSettings {
 
   Fields fields();
 
-  /// The most images that one rank has of a batch.
+  // These count in the unit of `batch_size`, which is images or tokens.
+
+  /// The most that one rank has of a batch.
   int64_t largest_share() const { return (batch_size + ranks - 1) / ranks; }
-  /// The most images that are on the device together.
-  int64_t images_at_once() const {
+  /// The most that is on the device together.
+  int64_t at_once() const {
     return micro_batch > 0 && micro_batch < largest_share() ? micro_batch : largest_share();
   }
+  /// How many examples that is, if each has this cost. Rounding up keeps a rank's share whole.
+  int64_t examples_at_once(int64_t cost) const { return (at_once() + cost - 1) / cost; }
   /// All runs with batches of 16 or more use one size, so that their features are equal to the bit.
-  int64_t feature_batch_size() const { return images_at_once() < 16 ? images_at_once() : 16; }
+  int64_t feature_batch_size() const { return at_once() < 16 ? at_once() : 16; }
 };
 
 struct OptimizerSettings {
@@ -65,6 +69,7 @@ struct OptimizerSettings {
   double l1_decay = 0;
   double grad_clip = 0.1;
   double grad_clip_norm = 0;
+  double average_decay = 0;
 
   int64_t finetune_cnn_after = -1;
   bool freeze_projection = false;
@@ -90,6 +95,7 @@ struct ScheduleSettings {
   int64_t warmup_iters = 0;
   double max_warmup_share = 1;
   bool cosine_decay = false;
+  bool inverse_sqrt_decay = false;
   int64_t self_critical_after = -1;
 
   Fields fields();

@@ -100,6 +100,8 @@ class CpuBackend final : public Backend {
   void dispatch(const ops::Op& op) {
     if (const auto* step = std::get_if<ops::OptimizerStep>(&op)) {
       weights_.note_change(step->weights.data, step->weights.bytes());
+    } else if (const auto* copy = std::get_if<ops::Copy>(&op)) {
+      weights_.note_change(copy->out.data, copy->out.bytes());
     }
     try {
       std::visit(

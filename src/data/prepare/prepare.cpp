@@ -121,13 +121,12 @@ std::map<Split, int64_t> count_splits(const Images& images) {
   return counts;
 }
 
-/// Everything that can be slow or fail comes before the first rename.
-void commit_both(AtomicFile& first, AtomicFile& second) {
-  first.file().sync();
-  second.file().sync();
-  throw_if_interrupted();
-  first.commit();
-  second.commit();
+std::vector<Path> inputs_of(const PrepareSettings& settings, const Images& images) {
+  std::vector<Path> inputs = settings.caption_files;
+  for (const auto& list : settings.splits.lists) inputs.push_back(list.second);
+  for (const CaptionedImage& image : images)
+    inputs.push_back(settings.images_root / image.file_path);
+  return inputs;
 }
 
 uint64_t digest_of(const Images& images, const PrepareSettings& settings, std::string_view reader) {
@@ -147,7 +146,8 @@ uint64_t digest_of(const Images& images, const PrepareSettings& settings, std::s
 
 PrepareSummary store(Images images, const PrepareSettings& settings, SkipList& skipped,
                      Progress& progress) {
-  require_replaceable_outputs(settings, images);
+  require_replaceable_outputs({settings.output_h5, settings.output_json},
+                              inputs_of(settings, images));
   // The encoding is chosen now, so that a hopeless threshold fails before the slow decoding. It is
   // chosen again if images drop out.
   Encoding encoding = choose_encoding(images, settings);
@@ -201,7 +201,7 @@ PrepareSummary store(Images images, const PrepareSettings& settings, SkipList& s
 }  // namespace
 
 PrepareSummary prepare(PrepareSettings settings, Progress& progress) {
-  require_distinct_outputs(settings);
+  require_distinct_outputs({settings.output_h5, settings.output_json});
   SkipList skipped;
   Images images = select_images(settings, skipped);
   return store(std::move(images), settings, skipped, progress);

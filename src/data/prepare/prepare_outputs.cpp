@@ -9,6 +9,7 @@
 #include "limn/core/output_folder.h"
 #include "limn/process/interrupt.h"
 #include "pair_tie.h"
+#include "parallel_format.h"
 #include "pixels.h"
 
 namespace limn {
@@ -26,39 +27,43 @@ bool same_file(const Path& first, const Path& second) {
 }
 
 /// Lists every path that `prepare` writes to.
-std::vector<Path> written_paths(const PrepareSettings& settings) {
-  return {settings.output_h5, settings.output_h5.string() + ".partial", settings.output_json,
-          settings.output_json.string() + ".partial"};
+std::vector<Path> written_paths(const PreparedFiles& files) {
+  return {files.h5, files.h5.string() + ".partial", files.json, files.json.string() + ".partial"};
 }
 
-void protect_inputs(const PrepareSettings& settings, std::span<const CaptionedImage> images) {
+void protect_inputs(const PreparedFiles& files, std::span<const Path> inputs) {
   std::error_code absent;
-  for (const Path& output : written_paths(settings)) {
+  for (const Path& output : written_paths(files)) {
     if (!fs::exists(output, absent)) continue;
-    const auto protect = [&](const Path& input) {
-      if (!fs::equivalent(input, output, absent)) return;
+    for (const Path& input : inputs) {
+      if (!fs::equivalent(input, output, absent)) continue;
       throw UsageError(
           fmt::format("{} is an input and would be overwritten; choose another ``output_json`` or "
                       "``output_h5``",
                       input.string()));
-    };
-    for (const Path& file : settings.caption_files) protect(file);
-    for (const auto& list : settings.splits.lists) protect(list.second);
-    for (const CaptionedImage& image : images) protect(settings.images_root / image.file_path);
+    }
   }
 }
 
-/// Only limn puts /images at this offset. A file with further arrays has a user's additions.
-bool is_limns_hdf5(const Path& file) {
+/// Only limn puts a file's first array at this offset. One with further arrays has a user's
+/// additions.
+bool has_only(const Path& file, std::initializer_list<const char*> names) {
   const auto has = [&](const char* name) { return Hdf5Array::exists(file, name); };
-  const auto names = {"/images",       "/labels",          "/label_start_ix", "/label_end_ix",
-                      "/label_length", kFingerprintsArray, kPairIdArray};
   return std::ranges::count_if(names, has) == Hdf5Array::count(file) &&
-         Hdf5Array(file, "/images").offset() == Hdf5Writer::kStreamOffset;
+         Hdf5Array(file, *names.begin()).offset() == Hdf5Writer::kStreamOffset;
 }
 
-bool is_limns_json(const Path& file) {
-  return read_catalogue(File(file, File::Mode::kRead)).is_limns;
+bool is_limns_hdf5(const Path& file) {
+  return has_only(file, {"/images", "/labels", "/label_start_ix", "/label_end_ix", "/label_length",
+                         kFingerprintsArray, kPairIdArray}) ||
+         has_only(file, {kSentencePieceArray, "/source_tokens", "/source_lengths", "/target_tokens",
+                         "/target_lengths", "/lines", kPairIdArray});
+}
+
+bool is_limns_json(const Path& path) {
+  const File file(path, File::Mode::kRead);
+  return read_start(file, kParallelOpening.size()) == kParallelOpening ||
+         read_catalogue(file).is_limns;
 }
 
 template <class Recognizer>
@@ -75,17 +80,20 @@ void require_own(const Path& file, const char* setting, const Recognizer& is_lim
 }
 
 /// A killed run leaves a partial file, of which only the start can be recognised.
-void require_own_partial(const Path& file, const char* setting, std::string_view opening) {
+void require_own_partial(const Path& file, const char* setting,
+                         std::initializer_list<std::string_view> openings) {
   require_own(file.string() + ".partial", setting, [&](const Path& partial) {
-    const std::string start = read_start(File(partial, File::Mode::kRead), opening.size());
-    return opening.starts_with(start) || start.find_first_not_of('\0') == std::string::npos;
+    return std::ranges::any_of(openings, [&](std::string_view opening) {
+      const std::string start = read_start(File(partial, File::Mode::kRead), opening.size());
+      return opening.starts_with(start) || start.find_first_not_of('\0') == std::string::npos;
+    });
   });
 }
 
 }  // namespace
 
-void require_distinct_outputs(const PrepareSettings& settings) {
-  const std::vector<Path> outputs = written_paths(settings);
+void require_distinct_outputs(const PreparedFiles& files) {
+  const std::vector<Path> outputs = written_paths(files);
   for (auto output = outputs.begin(); output != outputs.end(); ++output) {
     std::error_code absent;
     const fs::file_status status = fs::status(*output, absent);
@@ -101,13 +109,20 @@ void require_distinct_outputs(const PrepareSettings& settings) {
   }
 }
 
-void require_replaceable_outputs(const PrepareSettings& settings,
-                                 std::span<const CaptionedImage> images) {
-  protect_inputs(settings, images);
-  require_own(settings.output_h5, "``output_h5``", is_limns_hdf5);
-  require_own(settings.output_json, "``output_json``", is_limns_json);
-  require_own_partial(settings.output_h5, "``output_h5``", kHdf5Signature);
-  require_own_partial(settings.output_json, "``output_json``", kCatalogueOpening);
+void require_replaceable_outputs(const PreparedFiles& files, std::span<const Path> inputs) {
+  protect_inputs(files, inputs);
+  require_own(files.h5, "``output_h5``", is_limns_hdf5);
+  require_own(files.json, "``output_json``", is_limns_json);
+  require_own_partial(files.h5, "``output_h5``", {kHdf5Signature});
+  require_own_partial(files.json, "``output_json``", {kCatalogueOpening, kParallelOpening});
+}
+
+void commit_both(AtomicFile& first, AtomicFile& second) {
+  first.file().sync();
+  second.file().sync();
+  throw_if_interrupted();
+  first.commit();
+  second.commit();
 }
 
 }  // namespace limn

@@ -2,14 +2,17 @@
 
 #include <fmt/format.h>
 #include <iconv.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <memory>
 
 #include "limn/core/limits.h"
 #include "limn/data/caption_file.h"
+#include "limn/process/interrupt.h"
 
 namespace limn {
 namespace {
@@ -45,16 +48,16 @@ bool convert(std::string& bytes, const std::string& encoding, std::string& text)
   return true;
 }
 
-void end_lines_with_lf(std::string& text) {
+void end_lines_with_lf(std::string& text, char for_lone_return) {
   for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1))
-    text[at] = text[at + 1] == '\n' ? '\0' : '\n';
+    text[at] = text[at + 1] == '\n' ? '\0' : for_lone_return;
   // This also removes the few NULs that fixed-width exports leave.
   std::erase(text, '\0');
 }
 
 /// If the file's first bytes show an archive, a workbook or the like, returns advice on what to do
 /// with it. Otherwise returns an empty string.
-std::string advice_on_container(const Path& file) {
+std::string advice_on_container(const Path& file, bool may_be_gzipped = false) {
   const std::string start = read_start(File(file, File::Mode::kRead), 262);
   if (start.size() == 262 && start.ends_with("ustar")) {
     return fmt::format(
@@ -66,7 +69,27 @@ std::string advice_on_container(const Path& file) {
     return "a Parquet or Arrow shard; write its rows out as files, as docs/data.md shows";
   if (start.starts_with("PK\x03\x04") || start.starts_with("\xD0\xCF\x11\xE0"))
     return "a workbook or a zip archive; save it as CSV, or unpack it";
-  return start.starts_with("\x1F\x8B") ? "compressed; unpack it with gunzip" : "";
+  if (start.starts_with("\xFD\x37zXZ") || start.starts_with("\x28\xB5\x2F\xFD") ||
+      (start.starts_with("BZh") && file.extension() == ".bz2"))
+    return "compressed; unpack it";
+  return start.starts_with("\x1F\x8B") && !may_be_gzipped ? "compressed; unpack it with gunzip"
+                                                          : "";
+}
+
+void require_text_size(const Path& file, uint64_t bytes) {
+  if (bytes <= kMaxTextFileBytes) return;
+  throw Error(fmt::format("{} has {} bytes, and the limit for a text file is {}; split it",
+                          file.string(), bytes, kMaxTextFileBytes));
+}
+
+void require_text_file(const Path& file, bool may_be_gzipped) {
+  std::error_code ignored;
+  if (is_character_file(file, ignored) && file != "/dev/stdin")
+    throw Error(file.string() + " is a device, not a text file");
+  if (!is_regular_file(file, ignored)) return;
+  if (const std::string advice = advice_on_container(file, may_be_gzipped); !advice.empty())
+    throw Error(fmt::format("{} is {}", file.string(), advice));
+  require_text_size(file, file_size(file));
 }
 
 }  // namespace
@@ -86,36 +109,48 @@ std::string describe_shard(const Path& folder) {
 }
 
 std::string read_text(const Path& file, const std::string& encoding) {
-  const std::string name = file.string();
-  std::error_code ignored;
-  if (is_character_file(file, ignored) && file != "/dev/stdin")
-    throw Error(name + " is a device, not a text file");
-  if (is_regular_file(file, ignored)) {
-    if (const std::string advice = advice_on_container(file); !advice.empty())
-      throw Error(fmt::format("{} is {}", name, advice));
-    if (file_size(file) > kMaxTextFileBytes) {
-      throw Error(fmt::format("{} has {} bytes, and the limit for a text file is {}; split it",
-                              name, file_size(file), kMaxTextFileBytes));
-    }
+  require_text_file(file, /*may_be_gzipped=*/false);
+  return decode_text(read_file(file), file, encoding, LoneReturn::kEndsALine);
+}
+
+std::string read_unpacked(const Path& file) {
+  require_text_file(file, /*may_be_gzipped=*/true);
+  // zlib passes a file that is not compressed through as it is.
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rbe"), gzclose);
+  if (!stream) throw Error(fmt::format("cannot open {}: {}", file.string(), std::strerror(errno)));
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  for (int count = 0; (count = gzread(stream.get(), block.data(), block.size())) > 0;) {
+    throw_if_interrupted();
+    require_text_size(file, bytes.append(block.data(), count).size());
   }
-  std::string bytes = read_file(file);
+  throw_if_interrupted();
+  int status = Z_OK;
+  const char* fault = gzerror(stream.get(), &status);
+  if (status != Z_OK) throw Error(fmt::format("cannot read {}", fault));
+  return bytes;
+}
+
+std::string decode_text(std::string bytes, const std::string& name, const std::string& encoding,
+                        LoneReturn lone_return, int64_t first_line) {
   const std::string used = encoding_of(bytes, encoding);
   std::string text;
   text.reserve(bytes.size());
   const bool is_whole = convert(bytes, used, text);
   if (4 * std::ranges::count(text, '\0') > std::ssize(text)) {
     throw EncodingError(fmt::format(
-        "line 1 of {} is not text in {}; if it is UTF-16, add ``encoding`` UTF-16LE or UTF-16BE",
-        name, used));
+        "line {} of {} is not text in {}; if it is UTF-16, add ``encoding`` UTF-16LE or UTF-16BE",
+        first_line, name, used));
   }
-  end_lines_with_lf(text);
+  // A file without line feeds is from an old Mac, whose lines end in carriage returns.
+  const bool has_feeds = text.find('\n') != std::string::npos;
+  end_lines_with_lf(text, lone_return == LoneReturn::kIsASpace && has_feeds ? ' ' : '\n');
   if (!is_whole) {
     throw EncodingError(fmt::format(
         "line {} of {} is not text in {}; save the file as UTF-8, or name its encoding with "
         "``encoding``, such as cp1252 (Western Europe), cp1250 (Central Europe), cp1251 "
-        "(Cyrillic), "
-        "cp1254 (Turkish) or gb18030 (Chinese)",
-        1 + std::ranges::count(text, '\n'), name, used));
+        "(Cyrillic), cp1254 (Turkish) or gb18030 (Chinese)",
+        first_line + std::ranges::count(text, '\n'), name, used));
   }
   if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
   return text;

@@ -15,20 +15,6 @@ namespace {
 
 using Block = nn::TransformerBlock;
 
-Block::Names names_in(const std::string& in) {
-  const auto attention = [](const std::string& prefix) {
-    return nn::AttentionNames{prefix + "query.", prefix + "key.", prefix + "value.",
-                              prefix + "output."};
-  };
-  return {.self_norm = in + "self_norm.",
-          .self_attention = attention(in + "self_attention."),
-          .cross_norm = in + "cross_norm.",
-          .cross_attention = attention(in + "cross_attention."),
-          .feedforward_norm = in + "feedforward_norm.",
-          .expand = in + "expand.",
-          .contract = in + "contract."};
-}
-
 class TransformerDecoder final : public Decoder {
  public:
   TransformerDecoder(const DecoderConfig& config, const nn::Scope& scope)
@@ -38,7 +24,7 @@ class TransformerDecoder final : public Decoder {
         last_norm_(scope, "norm.", width_) {
     for (uint32_t i = 0; i < config.num_layers; ++i) {
       blocks_.emplace_back(
-          scope, names_in(fmt::format("layers.{}.", i)),
+          scope, Block::own_names(fmt::format("layers.{}.", i), /*has_cross_attention=*/true),
           Block::Options{.width = width_,
                          .heads = config.num_heads,
                          .feedforward_size = config.feedforward_size,

@@ -1,4 +1,4 @@
-"""Captions pictures with any model that the limn command trains or runs.
+"""Captions pictures, or translates text, with any model that the limn command trains or runs.
 
 >>> import limn
 >>> model = limn.load("model_id.safetensors")
@@ -13,14 +13,18 @@ from ._limn import version as __version__
 from ._model import Candidate, DecodeOptions, Model, Result, load
 from ._pictures import Picture
 from ._score import score
+from ._translation import Alternative, TranslateOptions, Translation
 
 __all__ = [
+    "Alternative",
     "Candidate",
     "DecodeOptions",
     "Error",
     "Model",
     "Picture",
     "Result",
+    "TranslateOptions",
+    "Translation",
     "__version__",
     "load",
     "score",

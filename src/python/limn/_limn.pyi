@@ -25,6 +25,9 @@ class Pipeline:
         stop: Stop,
         /,
     ) -> list[tuple[str, bool, list[tuple[str, float]]]]: ...
+    def translate(
+        self, lines: Sequence[str], options: Options, stop: Stop, /
+    ) -> list[tuple[bool, list[tuple[str, float, float]]]]: ...
     def info(self) -> str: ...
 
 def load(

@@ -1,4 +1,4 @@
-"""Loading a model, and captioning with it."""
+"""Loading a model, and captioning or translating with it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, overload
 
 from . import _limn
 from ._pictures import PathLike, Picture, file_contents, is_one
+from ._translation import Alternative, TranslateOptions, Translation
 from ._worker import Worker
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class Request(NamedTuple):
 
 
 class Model:
-    """A captioner, which `load` returns. Several threads may use it, and their calls take turns."""
+    """A captioner or a translator, from `load`. Threads may share it, and their calls take turns."""
 
     def __init__(self, pipeline: _limn.Pipeline, worker: Worker) -> None:
         self._pipeline = pipeline
@@ -150,6 +151,43 @@ class Model:
         It suits a folder or a generator whose results should be saved as they come.
         """
         return self._stream(self._each_of(pictures), self._pipeline.options(options))
+
+    @overload
+    def translate(  # type: ignore[overload-overlap]
+        self, lines: str, **options: Unpack[TranslateOptions]
+    ) -> Translation: ...
+    @overload
+    def translate(
+        self, lines: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> list[Translation]: ...
+    def translate(
+        self, lines: str | Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> Translation | list[Translation]:
+        """Translates one line or many, as `limn translate` does.
+
+        Args:
+            lines: A str, or any iterable of them, such as an open file. Line breaks inside one
+                count as spaces.
+            options: See `TranslateOptions`. Those that are left out are the model's own.
+
+        Returns:
+            A result for a str, or a list of them in order for an iterable.
+
+        Raises:
+            TypeError: A line is not a str, or an option is unknown.
+            ValueError: The model is not a translator, or an option is out of range.
+        """
+        texts = [lines] if isinstance(lines, str) else list(lines)
+        for text in texts:
+            if not isinstance(text, str):
+                raise TypeError(f"a line must be a str, not {type(text).__name__}")
+            text.encode()  # A lone surrogate raises Python's usual exception.
+        chosen = self._pipeline.options(options)
+        results = []
+        for cut, found in self._worker.call(partial(self._pipeline.translate, texts, chosen)):
+            n_best = tuple(Alternative(*each) for each in found)
+            results.append(Translation(*n_best[0], cut=cut, n_best=n_best))
+        return results[0] if isinstance(lines, str) else results
 
     def _each_of(self, pictures: Any) -> Iterator[Request]:
         for picture in (

@@ -9,9 +9,9 @@ const fold = (text) => text.normalize('NFKC').toLowerCase();
 
 const cards = Array.from(document.querySelectorAll('.card'), (element) => ({
   element,
-  cider: Number(element.dataset.cider || 0),
+  score: Number(element.dataset.score || 0),
   gain: Number(element.dataset.gain || 0),
-  text: fold(Array.from(element.querySelectorAll('.caption, .rival, .name, li'),
+  text: fold(Array.from(element.querySelectorAll('.prompt, .caption, .rival, .name, li'),
     (part) => part.textContent).join('\n')),
 }));
 
@@ -22,12 +22,12 @@ function filter() {
     card.element.hidden = !words.every((word) => card.text.includes(word));
     if (!card.element.hidden) shown += 1;
   }
-  count.textContent = `${shown} of ${cards.length} images`;
+  count.textContent = `${shown} of ${cards.length} ${count.dataset.of}`;
 }
 
 function sort() {
   const direction = Number(order.value);
-  const by = order.selectedOptions[0].dataset.by || 'cider';
+  const by = order.selectedOptions[0].dataset.by || 'score';
   const sorted = document.createDocumentFragment();
   for (const card of cards.slice().sort((a, b) => direction * (a[by] - b[by]))) {
     sorted.append(card.element);

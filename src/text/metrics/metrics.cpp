@@ -97,7 +97,8 @@ bool lack_spaces(std::span<const ScoredCaption> captions) {
 
 std::string to_string(const ScoreBasis& basis) {
   return fmt::format(
-      "{} images of {}, {}{}", basis.images, basis.split.empty() ? "an unnamed split" : basis.split,
+      "{} {} of {}, {}{}", basis.count, terms_of(basis.task).examples,
+      basis.split.empty() ? "an unnamed split" : basis.split,
       basis.decoding.empty() ? "decoding not recorded" : basis.decoding,
       basis.tokenizer == TokenizerKind::kWord ? "" : ", " + to_string(basis.tokenizer) + " tokens");
 }

@@ -35,16 +35,6 @@ bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
 }
 
-std::u32string codes_of(std::string_view text) {
-  std::u32string codes;
-  for (utf8proc_int32_t code = 0; !text.empty();) {
-    const utf8proc_ssize_t length = read_character(text, code);
-    codes += length < 0 ? U'\uFFFD' : static_cast<char32_t>(code);
-    text.remove_prefix(length < 0 ? 1 : length);
-  }
-  return codes;
-}
-
 /// `text` must be valid UTF-8, so that utf8proc can fail only for lack of memory.
 std::string normalized(std::string_view text, int more_options) {
   utf8proc_uint8_t* bytes = nullptr;
@@ -65,7 +55,17 @@ utf8proc_int32_t lower_case_at(std::u32string_view text, size_t at) {
 
 }  // namespace
 
-std::string repaired(std::string_view text) { return encode(codes_of(text)); }
+std::u32string code_points(std::string_view text) {
+  std::u32string codes;
+  for (utf8proc_int32_t code = 0; !text.empty();) {
+    const utf8proc_ssize_t length = read_character(text, code);
+    codes += length < 0 ? U'\uFFFD' : static_cast<char32_t>(code);
+    text.remove_prefix(length < 0 ? 1 : length);
+  }
+  return codes;
+}
+
+std::string repaired(std::string_view text) { return encode(code_points(text)); }
 
 size_t find_invalid_byte(std::string_view text) {
   if (is_ascii(text)) return std::string_view::npos;
@@ -80,7 +80,7 @@ size_t find_invalid_byte(std::string_view text) {
 
 std::u32string decode(std::string_view text) {
   if (is_ascii(text)) return {text.begin(), text.end()};
-  return codes_of(normalized(encode(codes_of(text)), 0));
+  return code_points(normalized(encode(code_points(text)), 0));
 }
 
 std::string encode(std::u32string_view text) {

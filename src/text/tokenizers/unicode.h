@@ -11,6 +11,8 @@ namespace limn::unicode {
 size_t find_invalid_byte(std::string_view text);
 /// Replaces each such byte with U+FFFD.
 std::string repaired(std::string_view text);
+/// Decodes UTF-8 as it stands. An invalid byte becomes U+FFFD.
+std::u32string code_points(std::string_view text);
 /// Decodes UTF-8 and normalises it to NFC, so that both spellings of "café" are one word. An
 /// invalid byte becomes U+FFFD.
 std::u32string decode(std::string_view text);
