@@ -98,7 +98,9 @@ def race_training(options: argparse.Namespace, folder: Path) -> float:
     flags = ["--config", options.config, "--gpuid", options.gpuid, "--checkpoint_path", folder]
     # A GPU captures a graph for each shape in the first epoch, which later ones make up for.
     flags += [f"--max_epochs={1 if options.gpuid < 0 else 20}", "--min_epoch_steps=0"]
-    done = run([options.limn, "train", *data, *flags, "--val_images_use=0", "--patience=0", "--json"])
+    done = run(
+        [options.limn, "train", *data, *flags, "--val_images_use=0", "--patience=0", "--json"]
+    )
     ours = float(done.results[0]["tokens_per_s"])
     print(f"limn: {ours:.0f} target tokens a second, in {done.peak_gb:.2f} GB", flush=True)
 

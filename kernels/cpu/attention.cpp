@@ -303,11 +303,15 @@ namespace limn::cpu {
 HWY_EXPORT(attention);
 void run(const ops::Attention& op) {
   if (runs_in_integers(op)) return attend_in_integers(op);
+  if (!op.weights && is_short(op.in)) return run_short(op);
   HWY_DYNAMIC_DISPATCH(attention)(op);
 }
 
 HWY_EXPORT(attention_backward);
-void run(const ops::AttentionBackward& op) { HWY_DYNAMIC_DISPATCH(attention_backward)(op); }
+void run(const ops::AttentionBackward& op) {
+  if (is_short(op.in)) return run_short(op);
+  HWY_DYNAMIC_DISPATCH(attention_backward)(op);
+}
 
 }  // namespace limn::cpu
 #endif

@@ -88,9 +88,15 @@ void for_each_head(const ops::AttentionInputs& in, std::initializer_list<Tensor>
   const auto members = rows_by_group(in.groups, rows, in.group_count());
   std::vector<Workspace> spaces(omp_get_max_threads());
   const int64_t heads = in.kv_heads();
-  for_each_task(std::ssize(members) * heads, [&](int64_t index, int thread) {
-    const int64_t group = index / heads;
-    work(AttentionHead(in, members[group], group, index % heads), spaces[thread]);
+  // Threads that took turns at very many small heads would wait for each other's cache lines.
+  const int64_t count = std::ssize(members) * heads;
+  const int64_t tasks = std::min<int64_t>(count, 16 * std::ssize(spaces));
+  for_each_task(tasks, [&](int64_t task, int thread) {
+    const Share share(count, tasks, task);
+    for (int64_t index = share.first; index < share.end; ++index) {
+      const int64_t group = index / heads;
+      work(AttentionHead(in, members[group], group, index % heads), spaces[thread]);
+    }
   });
 }
 
@@ -100,5 +106,13 @@ inline bool runs_in_integers(const ops::Attention& op) {
          op.in.rows_per_group() >= 32;
 }
 void attend_in_integers(const ops::Attention& op);
+
+/// The most queries, keys and columns of a head that the kernel for sentences takes.
+constexpr int64_t kShortAttention = 64;
+/// Whether that kernel can run the op: each head is also whole vectors wide, has its own keys, and
+/// has no gaps among them.
+bool is_short(const ops::AttentionInputs& in);
+void run_short(const ops::Attention& op);
+void run_short(const ops::AttentionBackward& op);
 
 }  // namespace limn::cpu

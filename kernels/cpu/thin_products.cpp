@@ -98,7 +98,7 @@ void multiply_rows_in_place(const ops::Gemm& op, float* packed) {
 
 void pack_weights(const ops::Gemm& op, float* packed) { pack_panels(op, kPanel, packed); }
 
-void multiply_low_rank(const ops::Gemm& op, float* scratch) {
+void multiply_small_weights(const ops::Gemm& op, float* scratch) {
   if (op.out.shape[1] <= kLanes) return multiply_rows_in_place<1>(op, scratch);
   multiply_rows_in_place<kPanelVectors>(op, scratch);
 }
@@ -189,9 +189,9 @@ void multiply_packed(const ops::Gemm& op, const float* packed, float* scratch) {
   HWY_DYNAMIC_DISPATCH(multiply_packed)(op, packed, scratch);
 }
 
-HWY_EXPORT(multiply_low_rank);
-void multiply_low_rank(const ops::Gemm& op, float* scratch) {
-  HWY_DYNAMIC_DISPATCH(multiply_low_rank)(op, scratch);
+HWY_EXPORT(multiply_small_weights);
+void multiply_small_weights(const ops::Gemm& op, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(multiply_small_weights)(op, scratch);
 }
 
 HWY_EXPORT(multiply_streamed);

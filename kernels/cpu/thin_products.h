@@ -22,9 +22,9 @@ void multiply_packed(const ops::Gemm& op, const float* packed, float* scratch);
 /// more.
 void multiply_streamed(const ops::Gemm& op, float* scratch);
 
-/// The low-rank product suits many rows and tiny weights, as LoRA's are. It reads the rows in
-/// place, and gives each the bits that the packed product would. It needs kBlockRows rows or more,
-/// and `packed_weight_floats` of scratch memory.
-void multiply_low_rank(const ops::Gemm& op, float* scratch);
+/// This product suits many rows and tiny weights, as LoRA's and a narrow layer's are. It reads the
+/// rows in place, and gives each the bits that the packed product would. It needs kBlockRows rows
+/// or more, and `packed_weight_floats` of scratch memory.
+void multiply_small_weights(const ops::Gemm& op, float* scratch);
 
 }  // namespace limn::cpu

@@ -245,6 +245,7 @@ class Doctor {
   void try_run(const Messenger& parent) {
     parent.begin("memory_plan");
     const std::unique_ptr<nn::Device> device = open_device();
+    plan_.fit_to(*device);
     Workload work = plan_.workload(*task_);
     const MemoryPlan plan = plan_memory(*device, plan_.model, work, device->backend().free_bytes());
     parent.report(check_output(paths_, plan, run_.resumed != nullptr));

@@ -107,6 +107,11 @@ std::vector<OptimizerRule> RunPlan::optimizer_rules() const {
   return limn::optimizer_rules(settings.optimizer, model.config->outline());
 }
 
+void RunPlan::fit_to(const nn::Device& device) {
+  settings.step.usual_micro_batch =
+      device.info().is_gpu ? 0 : model.config->outline().cpu_micro_batch;
+}
+
 Workload RunPlan::workload(const Task& task) const {
   const int64_t last = settings.schedule.max_iters;
   const bool gets_there = last < 0 || settings.optimizer.fine_tunes_at(last);
@@ -170,6 +175,7 @@ RunPlan fit_to_memory(RunPlan plan, nn::Device& device, const Task& task, const 
   const size_t own_part = cluster.own_memory();
   const size_t free =
       device.info().is_gpu || cluster.size() == 1 ? device.backend().free_bytes() : own_part;
+  plan.fit_to(device);
   const Workload work = plan.workload(task);
   plan.memory = plan_memory(device, plan.model, work, free);
   if (!plan.memory.fits()) {

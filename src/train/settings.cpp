@@ -40,7 +40,8 @@ Fields StepSettings::fields() {
       {"batch_size", &batch_size, "Images in a step; in translation, tokens with their padding", 1,
        kLargestSize},
       {"micro_batch", &micro_batch,
-       "Save memory by running a step in parts of this many images or tokens; 0 is as many as fit"},
+       "Save memory by running a step in parts of this many images or tokens; 0 is as many as fit, "
+       "or for a translator on a CPU 1024"},
       {"seq_per_img", &seq_per_img, "Captions for each image in a step", 1, 1024},
       {"repeat_captions", &repeat_captions,
        "Repeat an image's captions if it has fewer, as NeuralTalk2 does"},

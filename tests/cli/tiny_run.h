@@ -20,6 +20,11 @@ using Tensors = std::map<std::string, std::vector<float>>;
 /// Flags for tiny models that between them have every encoder and decoder but the default ones.
 const std::vector<Words>& other_architectures();
 
+/// translate_test.cpp tries these recipes, which need parallel text.
+inline bool is_for_translation(const Path& recipe) {
+  return recipe.stem() == "translate" || recipe.stem() == "multi30k";
+}
+
 /// Everything runs in a folder of its own, with shapes/ and the pair data.h5 and data.json: 10
 /// train, 5 val and 5 test images of 36 pixels.
 class TinyRun : public ::testing::Test {

@@ -58,10 +58,21 @@ TEST_P(FusedAttentionOnEachCard, HasAPlanForEveryShapeOfTheRecipes) {
                                .kv_stride = 960,
                                .causal = true,
                                .padded = true};
+  const AttentionProblem cross{.groups = 409,
+                               .query_length = 20,
+                               .kv_length = 14,
+                               .heads = 4,
+                               .head_size = 32,
+                               .query_stride = 128,
+                               .kv_stride = 256,
+                               .padded = true};
   using enum AttentionProblem::Pass;
-  // These are DINOv2, frozen and fine-tuned; SigLIP; and SmolVLM's tower and decoder.
+  // These are DINOv2, frozen and fine-tuned; the translator's cross-attention; SigLIP; and
+  // SmolVLM's tower and decoder.
   for (auto [problem, pass] : {std::pair{encoder(64, 257), kForward},
                                {encoder(64, 257), kBackward},
+                               {cross, kForward},
+                               {cross, kBackward},
                                {encoder(32, 196), kInference},
                                {encoder(8, 1024), kInference},
                                {llama, kForward},

@@ -27,6 +27,13 @@ TEST(Schedule, TheHalvingStartsAgainWithTheSecondStage) {
   EXPECT_EQ(schedule.rate_factor(12), 0.5);
 }
 
+TEST(Schedule, FallsAsTheInverseSquareRootFromTheEndOfTheWarmUp) {
+  const Schedule schedule{.settings = {.warmup_iters = 100, .inverse_sqrt_decay = true}};
+  EXPECT_DOUBLE_EQ(schedule.rate_factor(49), 0.5);
+  EXPECT_DOUBLE_EQ(schedule.rate_factor(99), 1);
+  EXPECT_DOUBLE_EQ(schedule.rate_factor(399), 0.5);
+}
+
 TEST(Schedule, CountsEpochsInImagesThoughTheBatchChanges) {
   ScheduleSettings settings;
 

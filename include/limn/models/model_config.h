@@ -58,6 +58,8 @@ struct ModelOutline {
   int64_t beam_size = 2;        ///< Unless the caller asks for another.
   int64_t cpu_batch_size = 16;  ///< For captioning. A larger batch only delays the first result.
   int64_t gpu_batch_size = 16;
+  /// If set, a CPU trains faster on parts of this size, whose activations stay in its cache.
+  int64_t cpu_micro_batch = 0;
 
   bool has_image_encoder() const { return !encoder_prefix.empty(); }
 };

@@ -20,6 +20,8 @@ struct RunPlan {
   FieldValues values() const;
   std::vector<OptimizerRule> optimizer_rules() const;
   Workload workload(const Task& task) const;
+  /// Takes the micro-batch that suits the model on this device.
+  void fit_to(const nn::Device& device);
 };
 
 /// Throws if the settings do not go together, or the data is of no use to this run.

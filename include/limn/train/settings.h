@@ -40,6 +40,8 @@ struct StepSettings {
   double label_smoothing = 0;
   int64_t seed = 123;
   int64_t ranks = 1;  ///< The launcher decides this, so it is not a field and is not saved.
+  /// What suits the model and the device, unless `micro_batch` is set. It is not saved either.
+  int64_t usual_micro_batch = 0;
 
   Fields fields();
 
@@ -49,7 +51,8 @@ struct StepSettings {
   int64_t largest_share() const { return (batch_size + ranks - 1) / ranks; }
   /// The most that is on the device together.
   int64_t at_once() const {
-    return micro_batch > 0 && micro_batch < largest_share() ? micro_batch : largest_share();
+    const int64_t part = micro_batch > 0 ? micro_batch : usual_micro_batch;
+    return part > 0 && part < largest_share() ? part : largest_share();
   }
   /// How many examples that is, if each has this cost. Rounding up keeps a rank's share whole.
   int64_t examples_at_once(int64_t cost) const { return (at_once() + cost - 1) / cost; }

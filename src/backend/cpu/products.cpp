@@ -15,7 +15,15 @@
 namespace limn::cpu {
 namespace {
 
-enum class Method : uint8_t { kGeneral, kPacked, kStreamed, kLowRank, kWidening, kInt8, kBFloat16 };
+enum class Method : uint8_t {
+  kGeneral,
+  kPacked,
+  kStreamed,
+  kSmallWeights,
+  kWidening,
+  kInt8,
+  kBFloat16
+};
 
 /// Tells apart the ways in which one matrix is packed.
 int layout_of(const ops::Gemm& op, Method method) {
@@ -29,6 +37,8 @@ constexpr int64_t kMostWaitingRows = 16;
 /// Adapters of up to this rank round alike in any batch. Int8 layers would magnify a difference.
 constexpr int64_t kMostLowRank = 64;
 constexpr size_t kMostLowRankBytes = size_t{1} << 20;
+/// A narrow layer's weights stay in the cache too, so its rows need no packing either.
+constexpr size_t kMostNarrowBytes = size_t{1} << 17;
 constexpr size_t kMostPackedBytes = size_t{48} << 20;
 
 /// The method depends on shapes alone, so that a resumed run rounds as an unbroken one does.
@@ -42,7 +52,8 @@ Method method_for(const ops::Gemm& op) {
   if (op.transpose_a) return Method::kGeneral;
   if (op.out.shape[0] > kMostThinRows) {
     const bool is_low_rank = std::min(op.b.rows(), op.b.columns()) <= kMostLowRank;
-    return is_low_rank && op.b.bytes() <= kMostLowRankBytes ? Method::kLowRank : Method::kGeneral;
+    const size_t most_bytes = is_low_rank ? kMostLowRankBytes : kMostNarrowBytes;
+    return op.b.bytes() <= most_bytes ? Method::kSmallWeights : Method::kGeneral;
   }
   if (op.b.bytes() <= kMostPackedBytes) return Method::kPacked;
   return op.transpose_b && op.out.shape[1] >= kBlockRows ? Method::kStreamed : Method::kGeneral;
@@ -104,7 +115,7 @@ void Products::run(const ops::Gemm& op) {
   if (method == Method::kGeneral) return multiply_in_general(after_bias(op), scratch);
   if (method == Method::kWidening) return multiply_widening(op, scratch);
   if (method == Method::kStreamed) return multiply_streamed(op, scratch);
-  if (method == Method::kLowRank) return multiply_low_rank(op, scratch);
+  if (method == Method::kSmallWeights) return multiply_small_weights(op, scratch);
   if (method == Method::kBFloat16) return run_in_bfloat16(op, needs, scratch);
   const bool in_int8 = method == Method::kInt8;
   const float* packed =
@@ -140,7 +151,7 @@ Cost Products::cost(const ops::Gemm& op) {
     cost.operations = 0;  // No peak rate is measured for bf16, so these products get no floor.
     cost.packed_floats = op.b.type == DType::kFloat32 ? floats_in_bfloat16(op.b) : 0;
     cost.scratch_floats = floats_in_bfloat16(op.a) + cost.packed_floats;
-  } else if (method == Method::kLowRank) {
+  } else if (method == Method::kSmallWeights) {
     cost.scratch_floats = packed_weight_floats(op);
   } else if (method == Method::kWidening) {
     cost.scratch_floats = widening_scratch_floats(op);

@@ -48,7 +48,8 @@ ModelOutline TranslatorConfig::outline() const {
           .projection_prefix = "",
           .beam_size = 5,
           .cpu_batch_size = 32,
-          .gpu_batch_size = 128};
+          .gpu_batch_size = 128,
+          .cpu_micro_batch = 1024};
 }
 
 Example TranslatorConfig::largest_example() const {

@@ -25,7 +25,7 @@ struct Layout {
 };
 
 /// These have heads of less than a pack and of more than a tile, and several tiles of queries and
-/// of keys.
+/// of keys. The last three suit the CPU's kernel for sentences.
 const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
                                    {6, 2, 5, 3, 8},
                                    {4, 1, 70, 1, 3},
@@ -34,7 +34,10 @@ const std::vector<Layout> kLayouts{{1, 1, 1, 1, 1},
                                    {4, 2, 5, 6, 3, Mask::kPadded, 3},
                                    {47, 2, 19, 4, 3, Mask::kListed, 2},
                                    {67, 1, 67, 1, 2, Mask::kCausal},
-                                   {14, 2, 7, 4, 8, Mask::kCausalAndPadded, 2}};
+                                   {14, 2, 7, 4, 8, Mask::kCausalAndPadded, 2},
+                                   {2, 2, 17, 1, 32, Mask::kPadded},
+                                   {14, 2, 7, 2, 16, Mask::kCausalAndPadded},
+                                   {21, 3, 18, 1, 16, Mask::kListed}};
 
 /// Attention in double precision, as a sum over each column of each position that a row sees.
 class Reference {
