@@ -17,6 +17,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The CUDA module links the same static libraries as the program.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# A unit is a whole library, of which a program may need little.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
+add_link_options(LINKER:--gc-sections)
 option(LIMN_UNITY "Compile each library's sources as one unit, which parses their headers once" ON)
 
 include(GNUInstallDirs)

@@ -93,6 +93,6 @@ rm -r "$top"/data/fixtures/{format1,fuzz}
 describe_commit >"$top/COMMIT"
 
 mkdir -p "${archive%/*}"
-tar -C "$work" --owner 0 --group 0 -czf "$archive" limn
+tar -C "$work" --owner 0 --group 0 --use-compress-program 'gzip --best' -cf "$archive" limn
 step "Wrote $archive ($(($(stat -c %s "$archive") / 1000000)) MB)"
 say "Unpack it anywhere, then run limn/bin/limn doctor or limn/scripts/gpu_check.sh"

@@ -10,6 +10,7 @@
 #include "limn/core/error.h"
 #include "limn/data/noise_set.h"
 #include "limn/models/open_model.h"
+#include "limn/models/registry.h"
 #include "limn/process/log.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
@@ -217,6 +218,9 @@ void bench(const Arguments& arguments) {
   const TemporaryFolder folder;
   options.folder = folder.path();
   if (data.input_h5.empty()) {
+    if (default_config(to_string(all.at("model_type")))->task != TaskKind::kCaption)
+      throw UsageError(
+          "only a captioner is timed on random data; give --input_h5 and --input_json");
     data.input_h5 = folder.path() / "data.h5";
     data.input_json = folder.path() / "data.json";
     write_noise_set(noise, data.input_h5, data.input_json);

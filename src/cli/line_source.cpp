@@ -17,7 +17,10 @@ namespace limn::cli {
 LineSource::LineSource(const std::string& file, std::string encoding)
     : encoding_(std::move(encoding)) {
   const Path path = file == "-" ? "/dev/stdin" : file;
-  if (std::error_code ignored; file == "-" && !is_regular_file(path, ignored)) return;
+  // Opening a redirected file again would bring back any lines that the shell has read already.
+  std::error_code ignored;
+  if (file == "-" && (!is_regular_file(path, ignored) || lseek(STDIN_FILENO, 0, SEEK_CUR) > 0))
+    return;
   std::ranges::move(read_lines(path, encoding_), std::back_inserter(lines_));
   total_ = std::ssize(lines_);
   has_ended_ = true;
@@ -45,6 +48,16 @@ void LineSource::read_what_has_come() {
     if (count > 0 && unfinished_.append(block.data(), count).size() >= kEnoughBytes) break;
   }
   throw_if_interrupted();
+  if (lines_read_ == 0 && unfinished_.starts_with("\x1F\x8B"))
+    throw Error("standard input is gzipped; pipe it through zcat, or give the file's name");
+  // In UTF-16 a line feed is half of a character, so such text is decoded whole.
+  const bool is_wide = lines_read_ == 0 && (unfinished_.starts_with("\xFF\xFE") ||
+                                            unfinished_.starts_with("\xFE\xFF") ||
+                                            unfinished_.find('\0') != std::string::npos);
+  if (is_wide && !has_ended_) return;
+  // Without a line feed, the last line's carriage returns would pass for an old Mac's line ends.
+  if (has_ended_ && lines_read_ > 0 && !unfinished_.empty() && !unfinished_.ends_with('\n'))
+    unfinished_ += '\n';
   const size_t whole = has_ended_ ? unfinished_.size() : unfinished_.rfind('\n') + 1;
   std::ranges::move(
       decode_lines(unfinished_.substr(0, whole), "standard input", encoding_, lines_read_ + 1),

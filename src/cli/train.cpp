@@ -68,7 +68,8 @@ void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   bool json = false;
   Flags flags(
       "train",
-      "Trains a captioner or a translator, validates it, and saves the best and the last model.");
+      "Trains a captioner or a translator, validates it, and saves the best and the last model. "
+      "The defaults below are a captioner's; other data lays its task's recipe over them.");
   flags.add("json", &json, "Print the result as one JSON object");
   flags.most_used({"captions", "images_root", "checkpoint_path", "resume", "max_epochs", "prompt",
                    "start_from", "input_h5", "input_json", "config"});

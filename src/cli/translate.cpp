@@ -26,7 +26,8 @@ Fields translation_fields(DecodeOptions& options) {
       {"length_penalty",
        "A translation's score is its log-probability over its length to this power; higher is "
        "longer (default: as the model was trained)"},
-      {"max_length", "The most tokens in a translation (default: 3 times its source's, and 10)"},
+      {"max_length",
+       "The most tokens in a sentence's translation (default: 3 times its source's, and 10)"},
       {"no_repeat_trigrams", "Never say the same three tokens twice"},
       {"batch_size", "Sentences translated together (default 32, or 128 on a GPU)"}};
   Fields fields = options.all_fields();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "limn/core/error.h"
 #include "limn/eval/translation.h"
@@ -60,6 +61,26 @@ BleuTokenizer choose_bleu_tokenizer(const std::string& name,
   return usual;
 }
 
+void warn_of_data(const Pipeline& pipeline, const ParallelText& text, Split split,
+                  std::span<const SentencePair> pairs) {
+  if (pipeline.tokenizer().tokens() != text.tokenizer()->tokens()) {
+    log_warning(fmt::format(
+        "{} has other subwords than the model, so it is not the data that the model was trained "
+        "with; --input_h5 and --input_json name another",
+        text.h5_file().string()));
+  }
+  if (split == Split::kTrain) return;
+  std::set<std::vector<int32_t>> unseen;
+  for (const SentencePair& pair : pairs) unseen.insert(text.tokenizer()->encode(pair.source));
+  const size_t all = unseen.size();
+  for (int64_t pair = 0; pair < text.size(Split::kTrain); ++pair)
+    unseen.erase({text.source_tokens(pair).begin(), text.source_tokens(pair).end()});
+  if (100 * (all - unseen.size()) <= all) return;
+  log_warning(
+      fmt::format("{} of these sentences are in the training text, which inflates the scores",
+                  all - unseen.size()));
+}
+
 void write_translation_page(const TranslatorEval& request, const ScoreBasis& basis,
                             std::span<const SentencePair> pairs, const Evaluation& evaluation,
                             const TranslationScores& scores) {
@@ -91,6 +112,12 @@ void score_translation_files(const TranslationFiles& files, bool json) {
   std::vector<ScoredCaption> sentences(texts[0].size());
   if (sentences.empty()) throw Error(files.predictions + " has no lines to score");
   for (size_t line = 0; line < sentences.size(); ++line) {
+    // What translate --json prints is taken for its translation.
+    if (texts[0][line].starts_with("{\"")) {
+      const auto object = nlohmann::json::parse(texts[0][line], nullptr, false);
+      if (object.contains("translation") && object["translation"].is_string())
+        texts[0][line] = object["translation"];
+    }
     sentences[line].candidate = std::move(texts[0][line]);
     for (auto& references : std::span(texts).subspan(1))
       sentences[line].references.push_back(std::move(references[line]));
@@ -109,6 +136,7 @@ void eval_translator(Pipeline& pipeline, const TranslatorEval& request) {
     throw Error(fmt::format("{} has no {} pairs; choose another --split",
                             request.input_json.string(), to_string(split)));
   }
+  warn_of_data(pipeline, text, split, pairs);
   const Evaluation evaluation =
       evaluate(pipeline, pairs, request.decoding, *make_progress_display());
   const ScoreBasis basis{to_string(split), std::ssize(pairs),

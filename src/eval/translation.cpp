@@ -7,6 +7,15 @@
 namespace limn {
 namespace {
 
+/// The loss reads only the start of a sentence that is far longer than any in training, since the
+/// memory would otherwise be planned for that one line.
+std::vector<int32_t> tokens_for_loss(const Tokenizer& tokenizer, const std::string& text,
+                                     int longest_trained) {
+  std::vector<int32_t> tokens = tokenizer.encode(text);
+  tokens.resize(std::min<size_t>(tokens.size(), std::max(256, longest_trained)));
+  return tokens;
+}
+
 int64_t longer_side(const Example& example) {
   return std::max(std::ssize(example.source_tokens), std::ssize(example.targets[0].tokens));
 }
@@ -15,13 +24,15 @@ int64_t longer_side(const Example& example) {
 void measure_loss(Pipeline& pipeline, std::span<const SentencePair> pairs, int64_t batch_size,
                   Evaluation& evaluation) {
   std::vector<Example> examples;
+  const int longest = pipeline.models()[0]->config().max_length;
   for (const SentencePair& pair : pairs) {
-    examples.push_back({.targets = {{pipeline.tokenizer().encode(pair.target)}},
-                        .source_tokens = pipeline.tokenizer().encode(pair.source)});
+    examples.push_back(
+        {.targets = {{tokens_for_loss(pipeline.tokenizer(), pair.target, longest)}},
+         .source_tokens = tokens_for_loss(pipeline.tokenizer(), pair.source, longest)});
     evaluation.tokens += std::ssize(examples.back().targets[0].tokens) + 1;
   }
   std::ranges::stable_sort(examples, std::greater(), longer_side);
-  const int64_t most_rows = batch_size * (pipeline.models()[0]->config().max_length + 1);
+  const int64_t most_rows = batch_size * (longest + 1);
   double sum = 0;
   for (std::span<const Example> rest = examples; !rest.empty();) {
     throw_if_interrupted();
@@ -38,8 +49,8 @@ void measure_loss(Pipeline& pipeline, std::span<const SentencePair> pairs, int64
 DataSummary summarize(const ParallelText& text, int64_t validated) {
   size_t longest = 0;
   for (const SentencePair& pair : text.pairs(Split::kVal, validated)) {
-    longest = std::max({longest, text.tokenizer()->encode(pair.source).size(),
-                        text.tokenizer()->encode(pair.target).size()});
+    for (const std::string& side : {pair.source, pair.target})
+      longest = std::max(longest, tokens_for_loss(*text.tokenizer(), side, text.longest()).size());
   }
   return {.max_length = text.longest(),
           .name = text.h5_file(),

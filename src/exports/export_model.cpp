@@ -192,12 +192,13 @@ std::vector<std::string> export_model(const std::shared_ptr<const Checkpoint>& m
                                       const std::string& format, const Path& folder,
                                       Progress& progress) {
   if (!model->base) {
-    const ModelOutline outline = read_config(*model)->outline();
-    throw Error(
-        fmt::format("{} is a {} into limn's own {} decoder, which no other program has. SmolVLM, "
-                    "and any model that was fine-tuned from it, can be exported; this one runs "
-                    "with limn caption, and from Python with limn.load",
-                    model->path().string(), outline.encoder, outline.decoder));
+    const std::shared_ptr<const ModelConfig> config = read_config(*model);
+    const ModelOutline outline = config->outline();
+    throw Error(fmt::format(
+        "{} is a {} into limn's own {} decoder, which no other program has. SmolVLM, "
+        "and any model that was fine-tuned from it, can be exported; this one runs "
+        "with limn {}, and from Python with limn.load",
+        model->path().string(), outline.encoder, outline.decoder, terms_of(config->task).name));
   }
   const Staging staging(folder);
 

@@ -68,8 +68,11 @@ void require_own_fields(const FieldValues& given, const ModelConfig& config) {
     if (!given.contains(field.name) || own.contains(field.name)) continue;
     throw UsageError(
         fmt::format("``{}`` is not a setting of this run's model, whose ``model_type`` is {}; "
-                    "leave it out, or choose another model with ``start_from`` or ``cnn_model``",
-                    field.name, config.family));
+                    "leave it out{}",
+                    field.name, config.family,
+                    config.task == TaskKind::kCaption
+                        ? ", or choose another model with ``start_from`` or ``cnn_model``"
+                        : ""));
   }
 }
 

@@ -106,6 +106,40 @@ TEST_F(Translate, TheRecipesTheDoctorAndTheBenchmarkTakeIt) {
   EXPECT_EQ(bench["model"]["decoder"], "transformer of 4 layers");
 }
 
+TEST_F(Translate, ATableKeepsItsQuotesAndEveryRowThatIsNotItsHeader) {
+  folder.write("val.tsv", "EN\tDE\nen\tin\nen\tde\n\"Hello.\"\tHallo.\n");
+  folder.write("train.tsv", "en\tde\n\"a, b\"\tc d\n");
+  run_json({"prepro", "--task=translate", "--source=train.tsv", "--val_source=val.tsv",
+            "--source_column=en", "--target_column=de"});
+  const Json val = Json::parse(read_file(folder / "data.json"))["val"];
+  ASSERT_EQ(val.size(), 2);
+  EXPECT_EQ(val[0]["target"], "in");
+  EXPECT_EQ(val[1]["source"], "\"Hello.\"");
+}
+
+TEST_F(Translate, StandardInputIsReadFromWhereItStandsAndInAnyEncoding) {
+  run_json(training({"--max_iters=1"}));
+  folder.write("two", "header\none\n");
+  const auto lines_from = [&](const std::string& script) {
+    const Outcome outcome = Process({"sh", "-c", script, build_folder() / "limn", "translate",
+                                     "--gpuid=-1", "--model", kBest},
+                                    launch)
+                                .finish();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return count_of("\n", outcome.out);
+  };
+  EXPECT_EQ(lines_from(R"({ read -r header; "$0" "$@"; } <two)"), 1);
+  EXPECT_EQ(lines_from(R"(iconv -t UTF-16 two | "$0" "$@")"), 2);
+}
+
+TEST_F(Translate, EvalWarnsOfSentencesThatWereTrainedOn) {
+  run_json({"prepro", "--task=translate", "--source=en", "--target=de", "--val_source=en",
+            "--val_target=de"});
+  run_json(training({"--max_iters=1", "--val_images_use=0"}));
+  EXPECT_THAT(run({"eval", "--model", kBest, "--num_images=3"}).err,
+              HasSubstr("are in the training text"));
+}
+
 TEST_F(Translate, AModelOrAFlagOfTheOtherTaskIsRefusedByName) {
   run_json(training({"--max_iters=1"}));
   EXPECT_THAT(failure({"caption", "--model", kBest, "shapes/images"}, 2),

@@ -37,7 +37,7 @@ struct DataSummary {
   TaskKind task = TaskKind::kCaption;
   /// For data that brings its own subwords, in place of `vocabulary`.
   std::shared_ptr<const Tokenizer> tokenizer;
-  int longest_validated = 0;  ///< Held-out text is never cut, so it may exceed `max_length`.
+  int longest_validated = 0;  ///< Held-out text is not filtered, so it may exceed `max_length`.
 };
 
 /// What the rest of the program may say about a model, and which of its parameters are which.

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "limn/data/text_lines.h"
+#include "limn/text/tokenizer.h"
 #include "text_input.h"
 
 namespace limn {
@@ -54,16 +55,34 @@ ParsedTable parse_table(std::string_view text, char delimiter, char quote) {
   return table;
 }
 
-/// Corpora divided by tabs seldom escape their quotes, but spreadsheets do. A quoted cell that has
-/// swallowed a tab shows the first kind.
+/// A program quotes either all text, or only the cells that hold a delimiter or a quote.
+bool has_needless_quotes(const ParsedTable& verbatim) {
+  const auto is_quoted = [](const std::string& cell) {
+    return cell.size() > 2 && cell.starts_with('"') && cell.ends_with('"');
+  };
+  bool has_plain_row = false;
+  bool has_needless = false;
+  for (const TableRow& row : verbatim.rows) {
+    has_plain_row |= row.cells.size() > 1 &&
+                     std::ranges::none_of(row.cells, [](auto& c) { return c.starts_with('"'); });
+    for (const std::string& cell : row.cells)
+      has_needless |= is_quoted(cell) && cell.find_first_of("\",;", 1) == cell.size() - 1;
+  }
+  return has_plain_row && has_needless;
+}
+
+/// Corpora divided by tabs seldom escape their quotes, but spreadsheets do. Needless quotes show
+/// the first kind, as does a quoted cell that has swallowed a tab.
 ParsedTable parse_table(std::string_view text, char delimiter) {
   ParsedTable quoted = parse_table(text, delimiter, '"');
+  if (delimiter != '\t') return quoted;
   const auto has_tab = [](const TableRow& row) {
     return std::ranges::any_of(row.cells,
                                [](auto& c) { return c.find('\t') != std::string::npos; });
   };
   const bool is_sound = quoted.is_whole && std::ranges::none_of(quoted.rows, has_tab);
-  return delimiter != '\t' || is_sound ? quoted : parse_table(text, delimiter, '\0');
+  ParsedTable verbatim = parse_table(text, delimiter, '\0');
+  return is_sound && !has_needless_quotes(verbatim) ? quoted : verbatim;
 }
 
 std::optional<size_t> column_number(const std::string& name) {
@@ -86,7 +105,10 @@ std::optional<PairLayout> find_columns(ParsedTable table, const PairColumns& col
   PairLayout layout{std::move(table)};
   const std::vector<TableRow>& rows = layout.table.rows;
   const auto find = [](const TableRow& row, const std::string& name) -> size_t {
-    return std::ranges::find(row.cells, name) - row.cells.begin();
+    auto found = std::ranges::find(row.cells, name);
+    if (found == row.cells.end())
+      found = std::ranges::find(row.cells, folded_text(name), folded_text);
+    return found - row.cells.begin();
   };
   auto first = rows.begin();
   const auto source = column_number(columns.source);
@@ -97,6 +119,10 @@ std::optional<PairLayout> find_columns(ParsedTable table, const PairColumns& col
       return std::max(find(row, columns.source), find(row, columns.target)) < row.cells.size();
     });
     layout.first_row = first - rows.begin() + 1;
+  } else if (!rows.empty() && rows[0].cells.size() == 1) {
+    // The first pair may lack a side.
+    first = std::ranges::find_if(rows, [](const TableRow& row) { return row.cells.size() > 1; });
+    if (first - rows.begin() > 1) return std::nullopt;
   }
   if (first == rows.end()) return std::nullopt;
   layout.source = source && target ? *source : find(*first, columns.source);
@@ -145,7 +171,9 @@ std::vector<SentencePair> read_pair_table(const Path& file, const PairColumns& c
     }
     cells.resize(layout.width);
     // Files that were joined with cat have their header again.
-    if (cells[layout.source] == columns.source && layout.first_row > 0) continue;
+    if (layout.first_row > 0 && folded_text(cells[layout.source]) == folded_text(columns.source) &&
+        folded_text(cells[layout.target]) == folded_text(columns.target))
+      continue;
     pairs.push_back({std::move(cells[layout.source]), std::move(cells[layout.target]), line});
   }
   return pairs;

@@ -102,7 +102,12 @@ const std::vector<std::string>& bleu_tokenizer_names() {
 std::vector<std::u32string> bleu_words(std::string_view line, BleuTokenizer tokenizer,
                                        bool lowercase) {
   std::u32string text = unicode::code_points(line);
-  if (lowercase) text = unicode::code_points(unicode::lower_case(text));
+  if (lowercase) {
+    // Python's lower case keeps the dot of a Turkish İ.
+    for (size_t at = 0; (at = text.find(U'İ', at)) != std::u32string::npos;)
+      text.replace(at, 1, U"i\u0307");
+    text = unicode::code_points(unicode::lower_case(text));
+  }
   while (!text.empty() && is_python_space(text.back())) text.pop_back();
   if (tokenizer == BleuTokenizer::k13a) {
     text = split_punctuation(U' ' + without_markup(text) + U' ');
