@@ -36,6 +36,7 @@ dependencies:
   - openmpi
   - openssl
   - protozero
+  - pugixml
   # Older builds bring a copy of fmt that clashes with the one above.
   - spdlog>=1.12
   - tomlplusplus

@@ -41,6 +41,7 @@ limn_find_modules("liblcms2-dev;libexif-dev;libtiff-dev" pictures lcms2 libexif 
 limn_find_modules(libheif-dev heif libheif>=1.13)
 limn_find_modules(libwebp-dev webp libwebp libwebpdemux)
 limn_find_modules(libpcre2-dev pcre2 libpcre2-8)
+limn_find_modules(libpugixml-dev pugixml pugixml)
 limn_find_modules(libsentencepiece-dev sentencepiece sentencepiece)
 limn_find_modules(libutf8proc-dev utf8proc libutf8proc)
 limn_find_modules(libxxhash-dev xxhash libxxhash)

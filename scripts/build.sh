@@ -21,6 +21,7 @@ packages=(
   libcsv-dev libhwy-dev libjpeg-dev liblzf-dev libpcre2-dev libpng-dev libspdlog-dev libssl-dev
   libtomlplusplus-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
   libexif-dev libheif-dev liblcms2-dev libprotozero-dev libsentencepiece-dev libtiff-dev zlib1g-dev
+  libpugixml-dev
   # oneDNN's CMake package requires OpenCL, which its Debian package only recommends.
   libdnnl-dev ocl-icd-opencl-dev
   # For pip install and scripts/bundle.sh.

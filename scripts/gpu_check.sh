@@ -28,6 +28,7 @@
 #   attention, transformer  limn bench of ResNet-50 and of DINOv2 with those decoders.
 #   finetune                A tiny SmolVLM through LoRA, self-critical training and a resume.
 #   translate               A tiny translator through a resume. Its gradients are checked in model.
+#   transcribe              The same for a tiny line reader.
 #   bench                   limn bench, with the time of each op.
 #   photographs             Training and evaluation on real input, against the CPU.
 #
@@ -41,7 +42,7 @@ set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 
 stages=(doctor ops search model memcheck memcheck2 racecheck graphs resume ranks demo attention
-  transformer finetune translate bench photographs)
+  transformer finetune translate transcribe bench photographs)
 races=(race_lstm race_updown race_vit race_lora)
 stages+=("${races[@]}")
 folder=$build/gpu-check
@@ -195,6 +196,7 @@ tests graphs 35 cli 'ReplayOnGpu.*'
 tests resume 30 cli 'ResumeOnDevice.*'
 tests finetune 10 cli 'FinetuneOnDevice.*'
 tests translate 5 cli 'TranslateOnDevice.*'
+tests transcribe 5 cli 'TranscribeOnDevice.*'
 if [[ $device == gpu ]] && (($(grep -c . <(visible_cards)) < 2)); then
   skip ranks 0 "it needs two cards"
 elif ! has_command mpirun || [[ ! -e $build/liblimn-mpi.so ]]; then

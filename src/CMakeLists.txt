@@ -26,11 +26,12 @@ limn_library(weights FOLDERS src/weights src/weights/hub src/weights/importers s
 # A checkpoint's metadata is JSON, so whatever reads checkpoints needs its headers.
 target_link_libraries(limn_weights PUBLIC ${json})
 limn_library(models FOLDERS src/models src/models/language src/models/vision src/models/smolvlm
-             src/models/translator USES decoding image weights)
+             src/models/translator src/models/line_reader USES decoding image weights)
 # Each model's file keeps its private names to itself.
 set_target_properties(limn_models PROPERTIES UNITY_BUILD OFF)
 target_include_directories(limn_models PRIVATE models)
-limn_library(runtime FOLDERS src/runtime USES models cpu metrics)
+limn_library(layout FOLDERS src/layout USES image text LINKS PkgConfig::pugixml)
+limn_library(runtime FOLDERS src/runtime USES models cpu metrics layout)
 
 # liblimn.so is the same objects as one library, for other programs.
 list(TRANSFORM limn_runtime_allowed REPLACE ".+" "$<TARGET_OBJECTS:limn_\\0>" OUTPUT_VARIABLE objects)
@@ -45,7 +46,7 @@ set_target_properties(limn_shared PROPERTIES OUTPUT_NAME limn EXPORT_NAME limn
 
 # The rest of the program.
 limn_library(process FOLDERS src/process USES core LINKS spdlog::spdlog)
-limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES image metrics process
+limn_library(data FOLDERS src/data src/data/hdf5 src/data/prepare src/data/readers USES layout metrics process
              LINKS ${json} HDF5::HDF5 PkgConfig::lzf PkgConfig::utf8proc limn_iconv limn_csv ZLIB::ZLIB
                    Threads::Threads)
 # What writes a prepared data set shares the private headers of what reads one.

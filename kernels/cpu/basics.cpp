@@ -64,6 +64,14 @@ struct Tanh {
   }
 };
 
+struct Softplus {
+  static HWY_INLINE Vec value(Vec x) {
+    const Vec rest = hn::Log1p(kFloats, exponential(hn::Neg(hn::Abs(x))));
+    return hn::IfThenZeroElse(x < splat(0), x) + rest;
+  }
+  static HWY_INLINE Vec derivative(Vec x) { return sigmoid(x); }
+};
+
 // In these two, 1 - y is computed as a sigmoid, since the difference would cancel for a large x.
 
 struct Silu {
@@ -98,6 +106,8 @@ void with_function(ops::ActivationFunction function, const Action& action) {
       return action(Tanh());
     case ops::ActivationFunction::kTanhGelu:
       return action(TanhGelu());
+    case ops::ActivationFunction::kSoftplus:
+      return action(Softplus());
   }
 }
 

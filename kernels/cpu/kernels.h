@@ -38,6 +38,12 @@ void run(const ops::Pool2dBackward& op);
 void run(const ops::AveragePool& op);
 void run(const ops::AveragePoolBackward& op);
 
+void run(const ops::NormalizeAndPool& op);
+void run(const ops::NormalizeAndPoolBackward& op);
+void run(const ops::BidirectionalLstm& op);
+void run(const ops::BidirectionalLstmBackward& op);
+void run(const ops::Ctc& op);
+
 void run(const ops::Attention& op);
 void run(const ops::AttentionBackward& op);
 void run(const ops::AdditiveAttention& op);

@@ -79,6 +79,11 @@ struct Tanh {
   }
 };
 
+struct Softplus {
+  __device__ static float value(float x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))); }
+  __device__ static float derivative(float x) { return Sigmoid::value(x); }
+};
+
 // In these two, 1 - y is computed as a sigmoid, since the difference would cancel for a large x.
 
 struct Silu {
@@ -112,6 +117,8 @@ void with_function(ops::ActivationFunction function, const Action& action) {
       return action(Tanh());
     case ops::ActivationFunction::kTanhGelu:
       return action(TanhGelu());
+    case ops::ActivationFunction::kSoftplus:
+      return action(Softplus());
   }
 }
 

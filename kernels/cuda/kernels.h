@@ -42,6 +42,12 @@ void run(LaunchContext& context, const ops::Pool2dBackward& op);
 void run(LaunchContext& context, const ops::AveragePool& op);
 void run(LaunchContext& context, const ops::AveragePoolBackward& op);
 
+void run(LaunchContext& context, const ops::NormalizeAndPool& op);
+void run(LaunchContext& context, const ops::NormalizeAndPoolBackward& op);
+void run(LaunchContext& context, const ops::BidirectionalLstm& op);
+void run(LaunchContext& context, const ops::BidirectionalLstmBackward& op);
+void run(LaunchContext& context, const ops::Ctc& op);
+
 void run(LaunchContext& context, const ops::Attention& op);
 void run(LaunchContext& context, const ops::AttentionBackward& op);
 void run(LaunchContext& context, const ops::AdditiveAttention& op);

@@ -27,6 +27,9 @@ void check_indices(Backend& backend, const ops::Op& op) {
     require_range(backend, sum->indices, ops::kNone, sum->out.rows());
   } else if (const auto* loss = std::get_if<ops::SoftmaxCrossEntropy>(&op)) {
     require_range(backend, loss->targets, ops::kNone, loss->classes);
+  } else if (const auto* ctc = std::get_if<ops::Ctc>(&op)) {
+    require_range(backend, ctc->labels, ops::kNone, ctc->classes);
+    require_range(backend, ctc->strip.owners, ops::kNone, ctc->strip.lines());
   } else if (const auto* look = std::get_if<ops::Attention>(&op)) {
     const ops::AttentionInputs& in = look->in;
     if (in.groups) require_range(backend, in.groups, ops::kNone, in.group_count());

@@ -202,6 +202,8 @@ ActivationNames names_of(ActivationFunction function) {
       return {"tanh", "tanh_backward"};
     case ActivationFunction::kTanhGelu:
       return {"tanh_gelu", "tanh_gelu_backward"};
+    case ActivationFunction::kSoftplus:
+      return {"softplus", "softplus_backward"};
   }
   throw Error("an activation op has an unknown function");
 }
@@ -585,6 +587,82 @@ void inspect(Inspector& in, const ExtendBeams& op) {
   in.expect("next_words", op.next_words, kInt, kept);
   in.expect("parents", op.parents, kInt, kept);
   in.require(kept.elements() <= choices.elements(), "no more can be kept than there are choices");
+}
+
+void inspect_strip(Inspector& in, const Strip& strip) {
+  in.expect("spans", strip.spans, kInt, {strip.lines(), 2});
+  in.expect("owners", strip.owners, kInt, {strip.frames()});
+}
+
+/// Returns the pooled shape.
+Shape inspect_block(Inspector& in, const LineBlock& block) {
+  const Shape& map = block.map.shape;
+  in.expect("map", block.map, real(block.map), images(block.map).with(0, 1));
+  inspect_strip(in, block.strip);
+  in.optional("gain", block.gain, kF32, {map[3]});
+  in.expect("bias", block.bias, kF32, {map[3]});
+  in.optional("slopes", block.slopes, kF32, {map[3]});
+  if (block.gain) in.expect("moments", block.moments, kF32, {block.strip.lines(), 2, map[3]});
+  const bool fits = block.strip.frames() > 0 && block.pool_columns > 0 && block.pool_rows > 0 &&
+                    map[1] % (block.strip.frames() * block.pool_columns) == 0;
+  in.require(fits, "each frame must have whole windows of the pool");
+  return fits ? block.pooled_shape() : Shape();
+}
+
+void inspect(Inspector& in, const NormalizeAndPool& op) {
+  in.begin("normalize_and_pool");
+  in.expect("out", op.out, real(op.in.map), inspect_block(in, op.in));
+  if (op.in.gain)
+    in.expect("partials", op.partials, kF32, {op.in.strip.frames(), 2, op.in.map.shape[3]});
+}
+
+void inspect(Inspector& in, const NormalizeAndPoolBackward& op) {
+  in.begin("normalize_and_pool_backward");
+  in.expect("grad_output", op.grad_output, real(op.in.map), inspect_block(in, op.in));
+  const Shape sums{op.in.strip.lines(), NormalizeAndPoolBackward::kSums, op.in.map.shape[3]};
+  in.expect("partials", op.partials, kF32, sums.with(0, op.in.strip.frames()));
+  in.expect("sums", op.sums, kF32, sums);
+  in.expect("grad_map", op.grad_map, real(op.in.map), op.in.map.shape);
+}
+
+void inspect_directions(Inspector& in, const Strip& strip,
+                        const std::array<LstmDirection, 2>& directions, const Tensor& cells) {
+  const int64_t units = cells.shape[1] / 2;
+  inspect_strip(in, strip);
+  for (const LstmDirection& each : directions) {
+    in.expect("weights", each.weights, real(directions[0].weights), {4 * units, units});
+    in.expect("bias", each.bias, kF32, {4 * units});
+    in.expect("gates", each.gates, kF32, {strip.frames(), 4 * units});
+  }
+  in.expect("cells", cells, kF32, {strip.frames(), 2 * units});
+}
+
+void inspect(Inspector& in, const BidirectionalLstm& op) {
+  in.begin("bidirectional_lstm");
+  inspect_directions(in, op.strip, op.directions, op.cells);
+  in.expect("hidden", op.hidden, real(op.directions[0].weights), op.cells.shape);
+}
+
+void inspect(Inspector& in, const BidirectionalLstmBackward& op) {
+  in.begin("bidirectional_lstm_backward");
+  inspect_directions(in, op.strip, op.directions, op.cells);
+  const DType type = real(op.directions[0].weights);
+  in.expect("grad_hidden", op.grad_hidden, type, op.cells.shape);
+  for (const Tensor& each : op.grad_gates)
+    in.expect("grad_gates", each, type, op.directions[0].gates.shape);
+}
+
+void inspect(Inspector& in, const Ctc& op) {
+  in.begin("ctc");
+  const Shape all{op.strip.frames(), op.log_probs.shape[1]};
+  in.expect("log_probs", op.log_probs, kF32, all);
+  in.require(op.classes > 0 && op.classes <= all[1], "classes must fit the columns");
+  inspect_strip(in, op.strip);
+  in.expect("labels", op.labels, kInt, {op.strip.lines(), op.labels.shape[1]});
+  in.expect("lattice", op.lattice, kF32, {2, all[0], 2 * op.labels.shape[1] + 1});
+  in.expect("losses", op.losses, kF32, {op.strip.lines()});
+  in.optional("weights", op.weights, kF32, {op.strip.lines()});
+  if (op.weights) in.expect("grad_logits", op.grad_logits, real(op.grad_logits), all);
 }
 
 void inspect(Inspector& in, const SumSquares& op) {

@@ -13,6 +13,7 @@ void prepro(const Arguments& arguments);
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);
 void caption(const Arguments& arguments);
+void transcribe(const Arguments& arguments);
 void translate(const Arguments& arguments);
 void info(const Arguments& arguments);
 void score(const Arguments& arguments);

@@ -16,11 +16,12 @@
 #include "limn/report/progress_display.h"
 #include "limn/train/settings.h"
 #include "limn/weights/checkpoint.h"
+#include "line_flags.h"
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"
 #include "spelling.h"
-#include "translation_scores.h"
+#include "transcript_scores.h"
 
 namespace limn::cli {
 namespace {
@@ -45,7 +46,7 @@ void add_source_flags(Flags& flags, EvalRequest& request) {
   flags.add("coco_json", &request.coco_json, "COCO's list of the folder's ids and file names");
   flags
       .add("num_images", &request.num_images,
-           "How many; -1 is all (default 100, or all of a translator's sentences)")
+           "How many; -1 is all (default 100, or all of the sentences or lines)")
       .at_least(-1);
   flags.add("batch_size", &request.batch_size, "Images at a time; 0 is the model's training batch")
       .between(0, 65536);
@@ -189,11 +190,13 @@ std::string title_of(const Pipeline& pipeline, bool in_full) {
   return title;
 }
 
-TranslatorEval for_translator(const Pipeline& pipeline, const Flags& flags, EvalRequest request,
-                              const Outputs& outputs) {
+/// For any model but a captioner.
+SplitEval whole_split(const Pipeline& pipeline, const Flags& flags, EvalRequest request,
+                      const Outputs& outputs) {
   refuse_flags(
       flags, {"compare", "image_folder", "references", "meteor_jar", "n_best"},
-      "captioners; for more than a translator's scores, use limn translate and limn score");
+      fmt::format("captioners; for more than this model's scores, use limn {} and limn score",
+                  terms_of(pipeline.models()[0]->config().task).name));
   if (flags.given("batch_size") && request.batch_size > 0)
     request.decoding.batch_size = request.batch_size;
   take_defaults(*pipeline.checkpoints()[0], request);
@@ -225,6 +228,8 @@ void eval(const Arguments& arguments) {
       {"model", "compare", "language_eval", "num_images", "split", "image_folder", "references"});
   add_source_flags(flags, request);
   MeteorFlag meteor(flags);
+  flags.group("For a line reader");
+  const LanguageModelFlags line_search(flags, {"beam_size", "batch_size"});
   add_output_flags(flags, outputs, request);
   flags.example(
       "limn eval --model model_id.safetensors --split test --num_images -1 --language_eval");
@@ -245,9 +250,15 @@ void eval(const Arguments& arguments) {
   meteor.check();
   std::vector<Pipeline> pipelines;
   pipelines.push_back(inference.load());
-  if (Pipeline& first = pipelines[0]; first.models()[0]->config().task == TaskKind::kTranslate) {
+  Pipeline& first = pipelines[0];
+  if (first.models()[0]->config().task == TaskKind::kTranscribe) {
+    request.decoding = line_search.options(first, request.reading.encoding, inference.given());
+    return eval_line_reader(first, whole_split(first, flags, request, outputs));
+  }
+  refuse_flags(flags, LanguageModelFlags::names(), "line readers");
+  if (first.models()[0]->config().task == TaskKind::kTranslate) {
     request.decoding = inference.options(first);
-    return eval_translator(first, for_translator(first, flags, request, outputs));
+    return eval_translator(first, whole_split(first, flags, request, outputs));
   }
   for (const std::string& rival : rivals) pipelines.push_back(inference.load_rival(rival));
   request.threads = inference.threads();

@@ -28,9 +28,9 @@ class InferenceFlags {
   int threads() const { return static_cast<int>(device_.threads); }
   bool wants_lists() const { return flags_.given("n_best"); }
 
- private:
   FieldValues given();
 
+ private:
   const Flags& flags_;
   std::vector<std::string> models_;
   std::string base_model_;

@@ -92,12 +92,18 @@ void info(const Arguments& arguments) {
   print_fact("prompt", plain_text(facts["prompt"]));
   print_fact("pictures", plain_text(facts["preprocessing"]));
   const bool translates = facts["task"] == "translate";
+  const bool transcribes = facts["task"] == "transcribe";
   print_fact(
-      translates ? "sentences" : "captions",
+      translates    ? "sentences"
+      : transcribes ? "transcripts"
+                    : "captions",
       facts["vocab_size"].is_null()
           ? fmt::format("up to {} tokens", plain_text(facts["max_length"]))
           : fmt::format("up to {} {}, from a vocabulary of {}", plain_text(facts["max_length"]),
-                        translates ? "subwords" : "words", plain_text(facts["vocab_size"])));
+                        translates    ? "subwords"
+                        : transcribes ? "symbols"
+                                      : "words",
+                        plain_text(facts["vocab_size"])));
   print_training(facts);
   print_settings(facts["settings"]);
 }

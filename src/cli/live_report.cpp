@@ -27,7 +27,7 @@ std::map<std::string, Curve> metric_curves(const RunState& state) {
 std::vector<Chart> charts_of(const RunState& state, const std::string& metric) {
   std::map<std::string, Curve> curves = metric_curves(state);
   Chart others{"Other scores"};
-  for (const char* name : {"Bleu_1", "Bleu_4", "ROUGE_L", "METEOR", "chrF"}) {
+  for (const char* name : {"Bleu_1", "Bleu_4", "ROUGE_L", "METEOR", "chrF", "WER"}) {
     if (curves.contains(name)) others.curves.push_back(curves[name]);
   }
   return {{"Loss", {{"training", state.loss_history}, {"validation", state.val_loss_history}}},
@@ -65,7 +65,7 @@ LiveReport::~LiveReport() {
 
 void LiveReport::started(const RunState& state) {
   first_iteration_ = state.iteration;
-  page_.emplace();
+  page_.emplace().shows_lines = task_.kind() == TaskKind::kTranscribe;
   for (const auto& [name, value] : plan_.values()) {
     page_->settings[name] = std::visit([](const auto& v) { return fmt::format("{}", v); }, value);
   }

@@ -26,12 +26,13 @@ struct Command {
 constexpr std::array kCommands{
     Command{"caption", caption, "Caption image files and folders"},
     Command{"translate", translate, "Translate text, line by line"},
-    Command{"train", train, "Fine-tune or train a captioner, or train a translator"},
+    Command{"transcribe", transcribe, "Read lines and pages of handwriting"},
+    Command{"train", train, "Fine-tune or train a captioner, a translator or a line reader"},
     Command{"eval", eval, "Score and compare models on a split or a folder"},
     Command{"info", info, "Say what a model is and how it was trained"},
     Command{"convert", convert, "Export a model, or rewrite a NeuralTalk2 checkpoint"},
     Command{"prepro", prepro,
-            "Turn captions and images, or parallel text, into a prepared data set"},
+            "Turn captions, parallel text or transcripts into a prepared data set"},
     Command{"score", score, "Score a file of predictions against references"},
     Command{"doctor", run_doctor, "Check the machine, and a run before it starts"},
     Command{"bench", bench, "Time the loader, training steps and captioning"},
@@ -40,10 +41,11 @@ constexpr std::array kCommands{
 
 std::string usage() {
   std::string text =
-      "limn captions pictures, and trains captioners and translators.\n\nUsage: limn COMMAND "
+      "limn captions pictures, and trains captioners, translators and line readers.\n\nUsage: limn "
+      "COMMAND "
       "[FLAGS]\n\n";
   for (const Command& command : kCommands) {
-    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<12}{}\n", command.name, command.summary);
   }
   return text + "\n'limn COMMAND --help' lists a command's flags.";
 }

@@ -7,7 +7,7 @@
 #include "flags.h"
 #include "limn/core/error.h"
 #include "limn/data/dataset.h"
-#include "limn/data/prepare.h"
+#include "limn/data/prepare_lines.h"
 #include "limn/report/progress_display.h"
 #include "output.h"
 #include "prepro_translation.h"
@@ -28,6 +28,7 @@ struct Options {
   std::map<Split, std::string> lists;
   double num_val = 0;
   std::string tokenizer;
+  std::string symbols;
   int64_t max_length = 0;
   int64_t word_count_threshold = 0;
   bool json = false;
@@ -40,11 +41,15 @@ void declare(Flags& flags, Options& options) {
   flags
       .add("input_json", &options.caption_files,
            "Captions: JSON, JSON Lines or CSV files and their relatives, or a folder with a .txt "
-           "file beside each image (default: --images_root as such a folder)")
+           "file beside each image (default: --images_root as such a folder). Or transcripts: "
+           "tables of an id and its text, or folders of PAGE, ALTO or .gt.txt files")
       .alias("captions");
   flags.add("images_root", &options.images_root,
             "The folder that the images' paths start from (default: each caption file's own)");
   add_reading_flags(flags, settings.reading);
+  flags.add(
+      "symbols", &options.symbols,
+      "For --task transcribe: Laia's or PyLaia's symbol table (default: the train lines' symbols)");
   flags.add("strict", &settings.strict, "Fail on any bad image or record instead of skipping it");
 
   flags.group("Splits");
@@ -144,6 +149,37 @@ PrepareSettings to_settings(const Options& options, const Flags& flags) {
   return settings;
 }
 
+nlohmann::json to_json(const std::vector<Skipped>& skipped) {
+  nlohmann::json list = nlohmann::json::array();
+  for (const Skipped& entry : skipped)
+    list.push_back({{"file", entry.file}, {"reason", spell_flags(entry.reason)}});
+  return list;
+}
+
+void prepare_transcripts(const Options& options, const Flags& flags) {
+  refuse_flags(flags, {"image_size", "tokenizer", "max_length", "word_count_threshold"},
+               "captions; lines keep their shapes and their whole transcripts");
+  const LinesSummary summary =
+      prepare_lines(to_settings(options, flags), options.symbols, *make_progress_display());
+  if (!options.json) {
+    return print_line(
+        fmt::format("Wrote {} and {}: {} train, {} val and {} test lines, {} symbols, {} skipped",
+                    options.output_h5, options.output_json, summary.splits.at(Split::kTrain),
+                    summary.splits.at(Split::kVal), summary.splits.at(Split::kTest),
+                    summary.alphabet_size, summary.skipped.size()));
+  }
+  nlohmann::json result{{"task", "transcribe"},
+                        {"vocab_size", summary.alphabet_size},
+                        {"unseen_symbols", summary.unseen_symbols},
+                        {"unlisted", summary.unlisted},
+                        {"longest", summary.longest},
+                        {"skipped", to_json(summary.skipped)},
+                        {"output_h5", options.output_h5},
+                        {"output_json", options.output_json}};
+  for (const auto& [split, count] : summary.splits) result["splits"][to_string(split)] = count;
+  print_json(result);
+}
+
 nlohmann::json to_json(const PrepareSummary& summary, const Options& options) {
   nlohmann::json result{{"images", summary.images},
                         {"captions", summary.captions},
@@ -154,13 +190,10 @@ nlohmann::json to_json(const PrepareSummary& summary, const Options& options) {
                         {"cut_rate", summary.cut_rate},
                         {"tokenizer", to_string(summary.tokenizer)},
                         {"conversions", summary.conversions},
-                        {"skipped", nlohmann::json::array()},
+                        {"skipped", to_json(summary.skipped)},
                         {"output_h5", options.output_h5},
                         {"output_json", options.output_json}};
   for (const auto& [split, count] : summary.splits) result["splits"][to_string(split)] = count;
-  for (const Skipped& entry : summary.skipped) {
-    result["skipped"].push_back({{"file", entry.file}, {"reason", spell_flags(entry.reason)}});
-  }
   return result;
 }
 
@@ -177,17 +210,21 @@ std::string to_line(const PrepareSummary& summary, const Options& options) {
 void prepro(const Arguments& arguments) {
   Options options;
   Flags flags("prepro",
-              "Turns captions and images, or parallel text, into the HDF5 and JSON files that "
+              "Turns captions and images, parallel text, or transcribed lines into the HDF5 and "
+              "JSON files that "
               "train reads.");
   declare(flags, options);
   ParallelFlags parallel(flags);
   flags.example("limn prepro --task translate --source train.en --target train.de --num_val 1000");
+  flags.example("limn prepro --task transcribe --captions pages --num_val 0.1");
   flags.most_used({"input_json", "images_root", "num_val", "num_test"});
   if (!flags.parse(arguments)) return;
   require_whole_or_fraction(options);
+  if (options.task != "transcribe") refuse_flags(flags, {"symbols"}, "--task transcribe");
   if (options.task == "translate")
     return parallel.prepare(to_parallel_settings(options, flags), options.json);
   refuse_flags(flags, ParallelFlags::names(), "--task translate");
+  if (options.task == "transcribe") return prepare_transcripts(options, flags);
 
   const PrepareSummary summary = prepare(to_settings(options, flags), *make_progress_display());
   if (options.json) {

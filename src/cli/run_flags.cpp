@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include "limn/core/error.h"
 #include "limn/core/program.h"
-#include "limn/data/parallel_text.h"
+#include "limn/data/prepared_task.h"
 #include "limn/models/open_model.h"
 #include "shared_flags.h"
 

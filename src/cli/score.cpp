@@ -12,7 +12,7 @@
 #include "output.h"
 #include "score_output.h"
 #include "shared_flags.h"
-#include "translation_scores.h"
+#include "transcript_scores.h"
 
 namespace limn::cli {
 namespace {
@@ -79,13 +79,15 @@ void score(const Arguments& arguments) {
   std::string tokenizer_name;
   std::string task;
   TranslationFiles translations;
+  std::string symbols;
   bool json = false;
   bool per_image = false;
 
   Flags flags("score",
               "Scores predicted captions with BLEU, ROUGE-L and CIDEr-D, as the official COCO "
               "scorer does. Papers often print these times 100. With --task translate, it scores "
-              "translations with BLEU and chrF, as sacreBLEU does.");
+              "translations with BLEU and chrF, as sacreBLEU does, and with --task transcribe, "
+              "transcripts with CER and WER.");
   add_task_flag(flags, task);
   flags
       .add("references", &reference_files,
@@ -116,10 +118,23 @@ void score(const Arguments& arguments) {
            "none is for text that is tokenised already (default: zh for Chinese, else 13a)")
       .one_of(bleu_tokenizer_names());
   flags.add("lowercase", &translations.lowercase, "Ignore case");
+  flags.group("For --task transcribe");
+  flags.add("symbols", &symbols,
+            "A symbol table, if the gap or other symbols have names of their own");
   flags.most_used({"references", "predictions", "json"});
   flags.example("limn score --references captions_val2017.json --predictions vis/vis.json");
   flags.example("limn score --task translate --references test.de --predictions output.de");
   if (!flags.parse(arguments)) return;
+  if (task == "transcribe") {
+    refuse_flags(flags,
+                 {"prediction_column", "tokenizer", "document_frequencies", "meteor_jar",
+                  "per_image", "bleu_tokenizer", "lowercase"},
+                 "another task than --task transcribe");
+    return score_transcript_files(
+        {{reference_files.begin(), reference_files.end()}, predictions_file, symbols, reading},
+        json);
+  }
+  refuse_flags(flags, {"symbols"}, "--task transcribe");
   if (task == "translate") {
     refuse_flags(flags,
                  {"image_column", "caption_column", "prompt_column", "prediction_column",

@@ -25,8 +25,7 @@ void add_encoding_flag(Flags& flags, std::string& encoding) {
 
 void add_task_flag(Flags& flags, std::string& task) {
   task = terms_of(TaskKind::kCaption).name;
-  flags.add("task", &task, "What the data is for")
-      .one_of({task, std::string(terms_of(TaskKind::kTranslate).name)});
+  flags.add("task", &task, "What the data is for").one_of({task, "translate", "transcribe"});
 }
 
 void refuse_flags(const Flags& flags, const std::vector<std::string>& names,

@@ -66,10 +66,10 @@ void log_model(const Model& model) {
 
 void train_as_rank(const Cluster& cluster, const Arguments& arguments) {
   bool json = false;
-  Flags flags(
-      "train",
-      "Trains a captioner or a translator, validates it, and saves the best and the last model. "
-      "The defaults below are a captioner's; other data lays its task's recipe over them.");
+  Flags flags("train",
+              "Trains a captioner, a translator or a line reader, validates it, and saves the best "
+              "and the last model. "
+              "The defaults below are a captioner's; other data lays its task's recipe over them.");
   flags.add("json", &json, "Print the result as one JSON object");
   flags.most_used({"captions", "images_root", "checkpoint_path", "resume", "max_epochs", "prompt",
                    "start_from", "input_h5", "input_json", "config"});

@@ -81,7 +81,7 @@ void warn_of_data(const Pipeline& pipeline, const ParallelText& text, Split spli
                   all - unseen.size()));
 }
 
-void write_translation_page(const TranslatorEval& request, const ScoreBasis& basis,
+void write_translation_page(const SplitEval& request, const ScoreBasis& basis,
                             std::span<const SentencePair> pairs, const Evaluation& evaluation,
                             const TranslationScores& scores) {
   PageHead head{.title = request.title,
@@ -127,7 +127,7 @@ void score_translation_files(const TranslationFiles& files, bool json) {
   json ? print_json(translation_json(scores)) : print_translation_scores(scores);
 }
 
-void eval_translator(Pipeline& pipeline, const TranslatorEval& request) {
+void eval_translator(Pipeline& pipeline, const SplitEval& request) {
   const ParallelText text(request.input_h5, request.input_json);
   const Split split =
       parse_split(request.split).value_or(text.size(Split::kTest) > 0 ? Split::kTest : Split::kVal);

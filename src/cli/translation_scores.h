@@ -20,7 +20,7 @@ struct TranslationFiles {
 
 void score_translation_files(const TranslationFiles& files, bool json);
 
-struct TranslatorEval {
+struct SplitEval {
   std::string title;
   Path input_h5;
   Path input_json;
@@ -31,6 +31,6 @@ struct TranslatorEval {
   bool json = false;
 };
 
-void eval_translator(Pipeline& pipeline, const TranslatorEval& request);
+void eval_translator(Pipeline& pipeline, const SplitEval& request);
 
 }  // namespace limn::cli

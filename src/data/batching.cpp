@@ -16,6 +16,40 @@ int64_t EqualBatches::steps_until(int64_t position, int64_t epochs) const {
   return ceil_div(std::max<int64_t>(0, epochs * epoch_size_ - position), batch_size_);
 }
 
+std::vector<int64_t> PooledOrder::examples_at(int64_t position, int64_t count) const {
+  // A pool that spanned several epochs would fill a batch with copies of one example.
+  const int64_t batches = std::clamp<int64_t>(std::ssize(sizes_) / batch_size_ / 2, 1, 8);
+  const int64_t size = batches * batch_size_;
+  std::vector<int64_t> examples;
+  std::vector<int64_t> current;
+  for (int64_t at = position; at < position + count; ++at) {
+    if (at == position || at % size == 0) current = pool(at / size, batches);
+    examples.push_back(current[at % size]);
+  }
+  return examples;
+}
+
+std::vector<int64_t> PooledOrder::pool(int64_t index, int64_t batches) const {
+  const int64_t size = batches * batch_size_;
+  std::vector<int64_t> drawn;
+  std::vector<int64_t> epoch(sizes_.size());
+  for (int64_t at = index * size; std::ssize(drawn) < size; ++at) {
+    if (drawn.empty() || at % std::ssize(epoch) == 0) {
+      std::iota(epoch.begin(), epoch.end(), 0);
+      Random(seed_, "order", at / std::ssize(epoch)).shuffle(epoch);
+    }
+    drawn.push_back(epoch[at % std::ssize(epoch)]);
+  }
+  std::ranges::stable_sort(drawn, {}, [&](int64_t example) { return sizes_[example]; });
+  std::vector<int64_t> turns(batches);
+  std::iota(turns.begin(), turns.end(), 0);
+  Random(seed_, "batches", index).shuffle(turns);
+  std::vector<int64_t> ordered;
+  for (const int64_t turn : turns)
+    std::copy_n(drawn.begin() + turn * batch_size_, batch_size_, std::back_inserter(ordered));
+  return ordered;
+}
+
 LengthBatches::LengthBatches(std::vector<Lengths> lengths, int64_t limit, uint64_t seed)
     : lengths_(std::move(lengths)), seed_(seed) {
   std::vector<Lengths> sorted = lengths_;

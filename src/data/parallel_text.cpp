@@ -39,13 +39,6 @@ std::shared_ptr<const SentencePieceTokenizer> read_subwords(const Path& h5_file,
 
 }  // namespace
 
-TaskKind prepared_task(const Path& h5_file) try {
-  return Hdf5Array::exists(h5_file, kSentencePieceArray) ? TaskKind::kTranslate
-                                                         : TaskKind::kCaption;
-} catch (const Error&) {
-  return TaskKind::kCaption;
-}
-
 ParallelText::ParallelText(const Path& h5_file, const Path& json_file) : h5_file_(h5_file) {
   if (!Hdf5Array::exists(h5_file, kSentencePieceArray))
     throw Error(h5_file.string() + " is not parallel text; prepare that with ``task`` translate");

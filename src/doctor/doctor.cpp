@@ -177,7 +177,10 @@ class Doctor {
     report_(Check{"weights"}.note(fmt::format("{} into {}, {}, on {}", model.encoder, model.decoder,
                                               saved_ ? "from " + saved_->path().string() : "new",
                                               model.input)));
-    report_(Check{"positions"}.note("they are computed for each batch, so no table can overflow"));
+    report_(Check{"positions"}.note(
+        task_->kind() == TaskKind::kTranscribe
+            ? "a line that is too narrow for its transcript is stretched until it fits"
+            : "they are computed for each batch, so no table can overflow"));
   }
 
   void examine_captioner() {

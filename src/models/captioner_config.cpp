@@ -100,7 +100,9 @@ Fields CaptionerConfig::fields() {
           .one_of({"neuraltalk2", "center"})
           .fixed_in("preprocessing"),
       {"cnn_dropout", &cnn_dropout,
-       "Dropout on the encoder's features and after VGG's fc6, frozen or not", 0, kBelowOne}};
+       "Dropout on the encoder's features and after VGG's fc6, frozen or not; or between a line "
+       "reader's convolutions",
+       0, kBelowOne}};
   std::ranges::move(decoder.fields(), std::back_inserter(all));
   return all;
 }

@@ -100,7 +100,9 @@ void load_token_rows(nn::Parameter& parameter, const Checkpoint& checkpoint,
 
 void log_changes(const ModelConfig& saved, const DataSummary& data, Progress& progress) {
   if (data.tokenizer) {
-    if (saved.tokenizer->tokens() == data.tokenizer->tokens()) return;
+    if (saved.has_tokens_of(data)) return;
+    if (!data.tokenizer->is_subword())
+      return progress.log(LogLevel::kInfo, "the model's alphabet grows by the data's new symbols");
     return progress.log(
         LogLevel::kWarning,
         fmt::format("the data has other subwords than the model ({}); to keep the model's, give it "

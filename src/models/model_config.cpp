@@ -73,6 +73,11 @@ void ModelConfig::adopt(const DataSummary& data) {
   image_size = data.image_size;
 }
 
+bool ModelConfig::has_tokens_of(const DataSummary& data) const {
+  return tokenizer->tokens() ==
+         (data.tokenizer ? data.tokenizer->tokens() : data.vocabulary.words());
+}
+
 void ModelConfig::require_fit(const DataSummary& data) const {
   const int64_t positions = outline().positions;
   if (positions == 0 || data.max_length < positions) return;

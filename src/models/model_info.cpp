@@ -36,7 +36,7 @@ json training_data(const json& metadata) {
           {"start_from", setting("start_from")}};
 }
 
-/// A measure reads "CIDEr on 30 images, " and a hash, and a loss is kept with its sign changed.
+/// A measure reads "CIDEr on 30 images, " and a hash, and its score is kept with `sign_of` it.
 json best_of(const json& run) {
   if (run.value("best_score", json()).is_null())
     return {{"best_iter", nullptr},
@@ -47,7 +47,7 @@ json best_of(const json& run) {
   const std::string metric = measure.substr(0, measure.find(' '));
   return {{"best_iter", run.value("best_iter", json())},
           {"best_metric", metric},
-          {"best_score", (metric == "loss" ? -1 : 1) * run["best_score"].get<double>()},
+          {"best_score", sign_of(metric) * run["best_score"].get<double>()},
           {"best_measure", measure.substr(0, measure.find(','))}};
 }
 

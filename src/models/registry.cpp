@@ -13,11 +13,13 @@
 namespace limn {
 
 ModelFamily captioner_family();
+ModelFamily line_reader_family();
 ModelFamily smolvlm_family();
 ModelFamily translator_family();
 
 const std::vector<ModelFamily>& model_families() {
-  static const std::vector families{captioner_family(), smolvlm_family(), translator_family()};
+  static const std::vector families{captioner_family(), smolvlm_family(), translator_family(),
+                                    line_reader_family()};
   return families;
 }
 

@@ -16,7 +16,8 @@
 #include "limn/metrics/metrics.h"
 #include "limn/models/model_info.h"
 #include "limn/models/open_model.h"
-#include "limn/runtime/pipeline.h"
+#include "limn/runtime/transcript.h"
+#include "limn/text/symbol_ngram.h"
 
 namespace limn {
 namespace {
@@ -153,6 +154,69 @@ nb::list translate(Pipeline& pipeline, const std::vector<std::string>& lines,
   return list;
 }
 
+/// A language model comes as the text of an ARPA file, or else as transcripts, or not at all.
+DecodeOptions line_options_of(const Pipeline& pipeline, const nb::dict& keywords,
+                              const std::string& arpa, const std::vector<std::string>& texts) {
+  pipeline.require_task(TaskKind::kTranscribe);
+  const auto& alphabet = dynamic_cast<const Alphabet&>(pipeline.tokenizer());
+  std::vector<Symbols> transcripts;
+  transcripts.reserve(texts.size());
+  for (const std::string& text : texts) transcripts.push_back(alphabet.split(text));
+  DecodeOptions names;
+  return pipeline.line_options(
+      read_keywords(keywords, names.line_fields()),
+      !arpa.empty() ? std::make_shared<SymbolNgram>(alphabet, arpa)
+      : texts.empty()
+          ? nullptr
+          : std::make_shared<SymbolNgram>(alphabet, transcripts, SymbolNgram::kUsualOrder));
+}
+
+/// Each line becomes its error, text, symbols, confidence and words.
+nb::list transcribe_lines(Pipeline& pipeline, const std::vector<InputLine>& lines,
+                          const DecodeOptions& options, const std::stop_source& stop) {
+  std::vector<Transcript> transcripts;
+  {
+    const nb::gil_scoped_release unlocked;
+    transcripts = transcribe_each(pipeline, lines, options, stop.get_token());
+  }
+  nb::list list;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    nb::list words;
+    for (const auto& [text, confidence, box] : transcripts[i].words)
+      words.append(nb::make_tuple(text, confidence,
+                                  nb::make_tuple(box.left, box.top, box.width, box.height)));
+    list.append(nb::make_tuple(to_message(lines[i].error), transcripts[i].text,
+                               transcripts[i].symbols, transcripts[i].confidence, words));
+  }
+  return list;
+}
+
+/// The pictures are as for `run`.
+nb::list transcribe(Pipeline& pipeline, const std::vector<std::pair<nb::bytes, bool>>& pictures,
+                    const DecodeOptions& options, const std::stop_source& stop) {
+  std::vector<InputLine> lines;
+  for (const auto& [given, is_path] : pictures) {
+    const std::string bytes = from_bytes(given);
+    const nb::gil_scoped_release unlocked;
+    lines.push_back(read_input_lines(nullptr, [&, from_file = is_path] {
+      return from_file ? read_image(bytes) : decode_image(bytes);
+    })[0]);
+  }
+  return transcribe_lines(pipeline, lines, options, stop);
+}
+
+/// Returns the lines' ids, and their results.
+nb::tuple transcribe_page(Pipeline& pipeline, const nb::bytes& file, const DecodeOptions& options,
+                          const std::stop_source& stop) {
+  const Page page(from_bytes(file));
+  const Path picture = page.find_picture("");
+  std::vector<std::string> ids;
+  for (const Page::Line& line : page.lines()) ids.push_back(line.id);
+  return nb::make_tuple(
+      ids, transcribe_lines(pipeline, read_input_lines(&page, [&] { return read_image(picture); }),
+                            options, stop));
+}
+
 nb::list list_folder(const nb::bytes& folder, const std::stop_source& stop) {
   std::vector<Path> files;
   {
@@ -212,6 +276,9 @@ void define(nb::module_& module) {
       .def("options", options_of)
       .def("run", run)
       .def("translate", translate)
+      .def("line_options", line_options_of)
+      .def("transcribe", transcribe)
+      .def("transcribe_page", transcribe_page)
       .def("info", [](const Pipeline& pipeline) {
         return dump_json(model_info(*pipeline.checkpoints()[0]));
       });

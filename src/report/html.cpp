@@ -16,7 +16,21 @@ constexpr std::string_view kOpening =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
     "<meta name=\"generator\" content=\"limn\">\n";
 
+std::string marked_edits(const std::vector<Edit>& edits) {
+  std::string text = R"(<p class="caption marked" dir="auto">)";
+  for (const auto& [expected, found] : edits) {
+    if (expected == found) {
+      text += escape(found);
+      continue;
+    }
+    if (!found.empty()) text += fmt::format("<del>{}</del>", escape(found));
+    if (!expected.empty()) text += fmt::format("<ins>{}</ins>", escape(expected));
+  }
+  return text + "</p>";
+}
+
 std::string caption(const Card& card) {
+  if (!card.edits.empty()) return marked_edits(card.edits);
   const AttentionMaps& maps = card.attention;
   if (maps.words.empty() || card.picture.empty())
     return fmt::format(R"(<p class="caption" dir="auto">{}</p>)", escape(card.caption));
@@ -55,7 +69,7 @@ std::string card(const Card& card) {
   std::string text = "<article class=\"card\"";
   if (card.score && !card.rivals.empty())
     text += fmt::format(" data-gain=\"{}\"", *card.score - card.rivals[0].cider.value_or(0));
-  text += card.score ? fmt::format(" data-score=\"{}\">", *card.score) : ">";
+  text += card.score ? fmt::format(" data-score=\"{}\">", sign_of(card.metric) * *card.score) : ">";
   if (!card.picture.empty()) {
     text += fmt::format(R"(<img loading="lazy" alt="" src="{}">)", escape(card.picture));
   }
@@ -130,12 +144,12 @@ std::string escape(std::string_view text) {
   return escaped;
 }
 
-std::string cards(const std::vector<Card>& cards) {
+std::string cards(const std::vector<Card>& cards, bool are_lines) {
   const bool mapped =
       std::ranges::any_of(cards, [](const Card& each) { return !each.attention.words.empty(); });
   std::string text =
       mapped ? "<p id=\"hint\">Point at a word to see where the model looked.</p>\n" : "";
-  text += "<div id=\"cards\">\n";
+  text += fmt::format("<div id=\"cards\"{}>\n", are_lines ? R"( class="lines")" : "");
   for (const Card& each : cards) text += card(each);
   return text + "</div>\n";
 }

@@ -12,7 +12,7 @@ namespace limn::html {
 /// Escapes text for an element's content, or for an attribute in double quotes.
 std::string escape(std::string_view text);
 
-std::string cards(const std::vector<Card>& cards);
+std::string cards(const std::vector<Card>& cards, bool are_lines);
 /// Renders a chart as SVG. The result is empty if the chart has no points.
 std::string chart(const Chart& chart);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include "limn/core/error.h"
+#include "limn/text/symbol_ngram.h"
 
 namespace limn {
 
@@ -34,6 +35,21 @@ Fields DecodeOptions::search_fields() {
       {"split_image", &split_image,
        "Show a pretrained model up to 16 tiles of each picture too; it reads small print better, "
        "and is that much slower"},
+  };
+}
+
+Fields DecodeOptions::line_fields() {
+  return {
+      {"beam_size", &beam_size,
+       "Transcripts kept while searching; 1 is greedy (default 1, or 16 with a language model)", 1,
+       100000},
+      {"language_model_weight", &language_model_weight,
+       "Multiplies the language model's log-probabilities", 0, 100},
+      {"insertion_bonus", &insertion_bonus,
+       "With a language model, each symbol gains this, so that short transcripts do not win", -100,
+       100},
+      {"batch_size", &batch_size, "Lines read together (default 16, or 32 on a GPU)", 1,
+       kLargestSize},
   };
 }
 
@@ -97,6 +113,8 @@ std::string DecodeOptions::describe(const Tokenizer& tokenizer) const {
   } else if (how.beam_size > 1 && how.length_penalty != 0) {
     text += fmt::format(", length penalty {}", how.length_penalty);
   }
+  if (language_model)
+    text += fmt::format(", a {}-gram at weight {}", language_model->order(), language_model_weight);
   if (how.no_repeat_trigrams) text += ", no repeated trigrams";
   if (how.banned_token != ops::kNone) text += ", no UNK";
   return text;

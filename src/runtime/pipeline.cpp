@@ -23,6 +23,8 @@ void require_same_language(const ModelConfig& first, const ModelConfig& other, c
                     file.string(), difference));
   };
   if (first.family != other.family) refuse("has another ``model_type`` than the first model");
+  if (first.task == TaskKind::kTranscribe)
+    throw UsageError("line readers place their symbols differently, so they make no ensemble");
   if (first.tokenizer->tokens() != other.tokenizer->tokens() ||
       first.tokenizer->kind() != other.tokenizer->kind())
     refuse("has another vocabulary than the first model");
@@ -245,6 +247,7 @@ Hypotheses Pipeline::run_search(std::span<const Encoded> encoded, const SearchOp
 
 std::vector<Pipeline::Result> Pipeline::decode(std::span<const Encoded> encoded,
                                                const DecodeOptions& options) {
+  if (encoded[0].spans) return decode_frames(encoded[0], options);
   SearchOptions how = options.to_search(tokenizer(), max_length(options));
   const SampleSeed seed{Random(options.seed, "sampling").bits(), options.first_source};
   const auto find_captions = [&](const SearchOptions& rules) {

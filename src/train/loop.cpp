@@ -114,13 +114,13 @@ class TrainingRun {
     if (validator_.enabled()) result.val_loss = state_.val_loss_history.at(state_.iteration);
     if (state_.best_score) {
       result.best_metric = state_.best_measure.substr(0, state_.best_measure.find(' '));
-      result.best_score = result.best_metric == "loss" ? -*state_.best_score : *state_.best_score;
+      result.best_score = sign_of(result.best_metric) * *state_.best_score;
     }
     if (const auto first = state_.val_metrics_history.find(0);
         state_.iteration > 0 && first != state_.val_metrics_history.end() &&
         first->second.contains(result.best_metric)) {
       result.first_score = first->second.at(result.best_metric);
-      if (result.first_score > result.best_score)
+      if (sign_of(result.best_metric) * *result.first_score > state_.best_score)
         log_warning(
             "the model scored better before it was trained; compare the outputs on its page, and "
             "try a lower ``learning_rate`` or more data");

@@ -122,8 +122,9 @@ std::string memory_remedy(const nn::Device& device, const Workload& work) {
           ? "see with nvidia-smi what else is using the card, choose another ``gpuid``"
           : "close other programs, raise the job's memory limit",
       work.fine_tunes_from != kNever ? "leave the CNN frozen, give it ``cnn_optim`` sgd, or " : "",
-      work.task == TaskKind::kCaption ? "``rnn_size``, ``lora_rank`` or ``seq_per_img``"
-                                      : "model, or shorter sentences");
+      work.task == TaskKind::kCaption
+          ? "``rnn_size``, ``lora_rank`` or ``seq_per_img``"
+          : fmt::format("model, or shorter {}", terms_of(work.task).examples));
 }
 
 }  // namespace limn

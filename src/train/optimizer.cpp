@@ -20,16 +20,16 @@ constexpr std::array kOptimizers{
     Named{"adagrad", ops::Optimizer::kAdagrad},  Named{"rmsprop", ops::Optimizer::kRmsprop},
     Named{"adamw", ops::Optimizer::kAdamW}};
 
-ops::UpdateRule rule_for(const OptimizerConfig& config) {
+ops::UpdateRule rule_for(const OptimizerConfig& config, int64_t weights) {
   const auto* named = std::ranges::find(kOptimizers, config.name, &Named::name);
   if (named == kOptimizers.end()) throw Error("there is no optimiser called " + config.name);
   return {.optimizer = named->optimizer,
           .alpha = static_cast<float>(config.alpha),
           .beta = static_cast<float>(config.beta),
           .epsilon = static_cast<float>(config.epsilon),
-          .weight_decay = static_cast<float>(config.weight_decay),
+          .weight_decay = static_cast<float>(config.weight_decay + config.mean_l2_decay / weights),
           .clip = static_cast<float>(config.clip),
-          .l1_decay = static_cast<float>(config.l1_decay),
+          .l1_decay = static_cast<float>(config.l1_decay + config.mean_l1_decay / weights),
           .max_norm = static_cast<float>(config.max_norm)};
 }
 
@@ -44,7 +44,7 @@ std::vector<std::string> optimizer_names() {
 Optimizer::Optimizer(nn::ParameterGroup& group, const OptimizerConfig& config)
     : group_(group),
       config_(config),
-      rule_(rule_for(config)),
+      rule_(rule_for(config, group.parameter_count())),
       first_late_(group.weights().elements()) {
   group.unfreeze();
   if (rule_.uses_momentum()) momentum_ = group.zeros();

@@ -27,7 +27,9 @@ std::vector<OptimizerRule> optimizer_rules(const OptimizerSettings& s, const Mod
                                             .l1_decay = s.l1_decay,
                                             .clip = s.grad_clip,
                                             .max_norm = s.grad_clip_norm,
-                                            .average_decay = s.average_decay},
+                                            .average_decay = s.average_decay,
+                                            .mean_l1_decay = s.weight_l1_decay,
+                                            .mean_l2_decay = s.weight_l2_decay},
                               .learning_rate = s.learning_rate,
                               .self_critical_rate = s.self_critical_learning_rate};
   if (!model.has_image_encoder()) return {decoder};

@@ -142,8 +142,7 @@ void require_trainable(const ChosenRun& run, const Task& task) {
   const DataSummary data = task.summary(settings);
   const std::shared_ptr<const ModelConfig> saved = read_config(*run.resumed);
   require_task_of(data, *saved);
-  if (saved->tokenizer->tokens() !=
-      (data.tokenizer ? data.tokenizer->tokens() : data.vocabulary.words())) {
+  if (!saved->has_tokens_of(data)) {
     throw Error(fmt::format(
         "cannot resume {}: its vocabulary is not that of {}. To carry the model over to "
         "the new data, add ``start_from`` {} and another ``id``",

@@ -24,7 +24,7 @@ Fields DataSettings::fields() {
       {"strict", &strict,
        "Fail on any bad image or record of ``captions``, instead of skipping it"},
       {"input_h5", &input_h5,
-       "Images and labels, or parallel text, from limn prepro or NeuralTalk2"},
+       "Images and labels, parallel text or lines, from limn prepro or NeuralTalk2"},
       {"input_json", &input_json, "The vocabulary and splits that go with it"},
       {"feature_cache", &feature_cache,
        "While the CNN is frozen, compute each image's features once and keep them in this file "
@@ -37,8 +37,8 @@ Fields DataSettings::fields() {
 
 Fields StepSettings::fields() {
   return {
-      {"batch_size", &batch_size, "Images in a step; in translation, tokens with their padding", 1,
-       kLargestSize},
+      {"batch_size", &batch_size,
+       "Images or lines in a step; in translation, tokens with their padding", 1, kLargestSize},
       {"micro_batch", &micro_batch,
        "Save memory by running a step in parts of this many images or tokens; 0 is as many as fit, "
        "or for a translator on a CPU 1024"},
@@ -69,6 +69,9 @@ Fields OptimizerSettings::fields() {
       {"weight_decay", &weight_decay,
        "L2 decay of the language model's weights; decoupled in adamw"},
       {"l1_decay", &l1_decay, "L1 decay of the language model's weights"},
+      {"weight_l1_decay", &weight_l1_decay,
+       "More L1 decay, divided by the number of those weights as in Laia"},
+      {"weight_l2_decay", &weight_l2_decay, "The same for L2 decay"},
       {"grad_clip", &grad_clip, "Clamp each element of the gradient to this size", 1e-30, 1e30},
       {"grad_clip_norm", &grad_clip_norm,
        "Before that, shorten the whole gradient to this length; 0 is off"},
@@ -114,7 +117,7 @@ Fields ScheduleSettings::fields() {
 Fields ValidationSettings::fields() {
   return {
       {"val_images_use", &val_images_use,
-       "Images or sentences to validate on; -1 is all, 0 is none", -1},
+       "Images, sentences or lines to validate on; -1 is all, 0 is none", -1},
       {"save_checkpoint_every", &save_checkpoint_every,
        "Steps between validating and saving (default: an epoch's, and at most 2500)", 1},
       {"patience", &patience,
@@ -123,7 +126,7 @@ Fields ValidationSettings::fields() {
       {"validate_first", &validate_first,
        "Also validate before the first step, to show what training has changed"},
       {"language_eval", &language_eval,
-       "Score validation's outputs, and pick the best model by CIDEr or BLEU, not loss"},
+       "Score validation's outputs, and pick the best model by CIDEr, BLEU or CER, not loss"},
       {"references", &references,
        "Captions to score against, if not the data's own; implies ``language_eval``"},
       {"image_column", &reading.image_column,

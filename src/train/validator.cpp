@@ -75,7 +75,8 @@ Metrics Validator::metrics_of(const Evaluation& evaluation) const {
 std::optional<double> Validator::score_of(const Evaluation& evaluation,
                                           const Metrics& metrics) const {
   if (set_.metric().empty()) return -evaluation.loss.value();
-  return metrics.empty() ? std::nullopt : std::optional(metrics.at(set_.metric()));
+  if (metrics.empty()) return std::nullopt;
+  return sign_of(set_.metric()) * metrics.at(set_.metric());
 }
 
 std::optional<double> Validator::record(Evaluation evaluation, RunState& state) const {

@@ -96,7 +96,7 @@ TEST_F(Bench, TimesEveryRecipeWithoutANetwork) {
   launch.environment["HF_HUB_CACHE"] = folder / "empty";
   std::map<std::string, Json> results;
   for (const auto& file : std::filesystem::directory_iterator(source_folder() / "data/recipes")) {
-    if (is_for_translation(file)) continue;
+    if (is_for_another_task(file)) continue;
     const std::string recipe = file.path().stem();
     // A pretrained captioner has no random twin, so the tiny one stands in for it.
     const Words tiny{"bench", "--seconds=0", "--start_from",

@@ -38,7 +38,7 @@ TEST_F(Flags, EveryRecipeIsAccepted) {
   int recipes = 0;
   for (const auto& recipe : std::filesystem::directory_iterator(source_folder() / "data/recipes")) {
     EXPECT_THAT(read_file(recipe), Not(HasSubstr("input_h5"))) << "recipes name no data";
-    if (is_for_translation(recipe)) continue;
+    if (is_for_another_task(recipe)) continue;
     EXPECT_EQ(train({"--config", recipe.path(), "--max_iters=1", "--start_from="})["iter"], 1)
         << recipe;
     ++recipes;

@@ -47,7 +47,7 @@ Words TinyRun::train_command(const Words& flags) const {
 Outcome TinyRun::run(const Words& arguments, const std::string& input) const {
   Launch with_input = launch;
   with_input.input = input;
-  if (arguments.front() == "info" || arguments.front() == "convert")
+  if (std::ranges::count(Words{"info", "convert", "prepro", "score"}, arguments.front()) > 0)
     return run_limn(arguments, with_input);
   return run_limn(
       Words{arguments.front()} + device_flags + Words(arguments.begin() + 1, arguments.end()),

@@ -20,9 +20,10 @@ using Tensors = std::map<std::string, std::vector<float>>;
 /// Flags for tiny models that between them have every encoder and decoder but the default ones.
 const std::vector<Words>& other_architectures();
 
-/// translate_test.cpp tries these recipes, which need parallel text.
-inline bool is_for_translation(const Path& recipe) {
-  return recipe.stem() == "translate" || recipe.stem() == "multi30k";
+/// The tests of the other tasks try these recipes, which need other data.
+inline bool is_for_another_task(const Path& recipe) {
+  const Words names{"translate", "multi30k", "transcribe", "washington", "handwriting"};
+  return std::find(names.begin(), names.end(), recipe.stem().string()) != names.end();
 }
 
 /// Everything runs in a folder of its own, with shapes/ and the pair data.h5 and data.json: 10

@@ -33,6 +33,14 @@ class EveryOp {
     const ops::AdditiveAttentionInputs additive{x(rows), x(memory), x(memory), indices({3}),
                                                 f({16})};
     rate_ = f({1});
+    const ops::Strip strip{indices({1, 2}), indices({4})};
+    const Tensor labels = indices({1, 1});
+    backend_.upload(std::vector<int32_t>{0, 4}, strip.spans);
+    backend_.upload(std::vector<int32_t>{2}, labels);
+    const ops::LineBlock block{x({1, 8, 4, 8}), strip, f({8}), f({8}), {},
+                               f({1, 2, 8}),    0,     1,      2,      2};
+    const std::array<ops::LstmDirection, 2> directions{
+        {{x({8, 2}), f({8}), f({4, 8})}, {x({8, 2}), f({8}), f({4, 8})}}};
     ops_ = {
         ops::Fill{x(rows), 2},
         ops::Copy{x(rows), f(rows), true},
@@ -82,6 +90,13 @@ class EveryOp {
         ops::AdditiveAttentionBackward{additive, f({3, 4}), x(rows), f({3, 4}), x(rows)},
         ops::AdditiveAttentionBackwardKeys{additive, f({3, 4}), x(rows), f({3, 4}), x(memory),
                                            x(memory), f(memory)},
+        ops::NormalizeAndPool{block, f({4, 2, 8}), x({1, 4, 2, 8})},
+        ops::NormalizeAndPoolBackward{block, x({1, 4, 2, 8}), f({4, 3, 8}), f({1, 3, 8}),
+                                      x(block.map.shape)},
+        ops::BidirectionalLstm{strip, directions, f({4, 4}), x({4, 4})},
+        ops::BidirectionalLstmBackward{
+            strip, directions, f({4, 4}), x({4, 4}), {x({4, 8}), x({4, 8})}},
+        ops::Ctc{f({4, 8}), strip, labels, f({2, 4, 3}), f({1}), f({1}), x({4, 8}), 5},
         ops::MixLogProbs{x(rows), f(rows), 11},
         ops::BanWords{f(rows), indices({3, 4}), 2},
         ops::TopKTopPFilter{f(rows), 11, 5, 0.5F},

@@ -104,7 +104,8 @@ enum class ActivationFunction : uint8_t {
   kGelu,  ///< The exact GELU: x times the normal distribution's cumulative function of x.
   kSigmoid,
   kTanh,
-  kTanhGelu  ///< The approximation of the GELU by tanh.
+  kTanhGelu,  ///< The approximation of the GELU by tanh.
+  kSoftplus
 };
 
 /// out = function(in), element by element. A NaN stays a NaN.
@@ -348,6 +349,92 @@ struct AveragePool {
 struct AveragePoolBackward {
   Tensor grad_output;  ///< real [n, p, q, c]
   Tensor grad_input;   ///< real [n, h, w, c]
+};
+
+// ---- Lines of text ----
+
+/// Lines of any widths lie end to end in one strip of frames, with gaps between them. A frame is
+/// the same whole number of columns everywhere in a map.
+struct Strip {
+  Tensor spans;   ///< int32 [lines, 2]: each line's first frame, and how many it has
+  Tensor owners;  ///< int32 [frames]: each frame's line, or kNone in a gap
+
+  int64_t lines() const { return spans.shape[0]; }
+  int64_t frames() const { return owners.shape[0]; }
+};
+
+/// What follows a convolution of a strip: a normalisation of each channel over its own line, the
+/// bias, a leaky ReLU and a max-pool. The pool drops any rows that are left over, propagates a NaN,
+/// and gives a tie to the first element in memory.
+struct LineBlock {
+  Tensor map;  ///< real [1, columns, height, channels]
+  Strip strip;
+  Tensor gain;     ///< optional fp32 [channels]; without it, nothing is normalised
+  Tensor bias;     ///< fp32 [channels]
+  Tensor slopes;   ///< optional fp32 [channels], in place of `slope`
+  Tensor moments;  ///< with a gain, fp32 [lines, 2, channels]: means, and inverse deviations
+  float slope = 0;
+  float epsilon = 0;
+  int64_t pool_columns = 1;  ///< It divides a frame's columns.
+  int64_t pool_rows = 1;
+
+  int64_t frame_columns() const { return map.shape[1] / strip.frames(); }
+  Shape pooled_shape() const {
+    return {1, map.shape[1] / pool_columns, map.shape[2] / pool_rows, map.shape[3]};
+  }
+};
+
+struct NormalizeAndPool {
+  LineBlock in;     ///< Its `moments` are written.
+  Tensor partials;  ///< with a gain, fp32 [frames, 2, channels]: scratch
+  Tensor out;       ///< real, of the pooled shape; zeros in the gaps
+};
+
+struct NormalizeAndPoolBackward {
+  enum Sum : uint8_t { kBias, kGain, kSlope, kSums };
+
+  LineBlock in;
+  Tensor grad_output;  ///< real, of the pooled shape; its gaps are not read
+  Tensor partials;     ///< fp32 [frames, kSums, channels]: scratch
+  Tensor sums;         ///< fp32 [lines, kSums, channels]: each line's share of those gradients
+  Tensor grad_map;     ///< real, of the map's shape; zeros in the gaps
+};
+
+struct LstmDirection {
+  Tensor weights;  ///< real [4 h, h], of the hidden state
+  Tensor bias;     ///< fp32 [4 h]
+  Tensor gates;    ///< fp32 [frames, 4 h]: the input's products on entry, the activations on return
+};
+
+/// Runs along each line from a zero state, forwards and backwards. The gates are as in LstmCell.
+struct BidirectionalLstm {
+  Strip strip;
+  std::array<LstmDirection, 2> directions;
+  Tensor cells;   ///< fp32 [frames, 2 h]; its gaps are not written
+  Tensor hidden;  ///< real [frames, 2 h]; zeros in the gaps
+};
+
+struct BidirectionalLstmBackward {
+  Strip strip;
+  std::array<LstmDirection, 2> directions;  ///< These and `cells` are as the forward op left them.
+  Tensor cells;
+  Tensor grad_hidden;                ///< real [frames, 2 h]
+  std::array<Tensor, 2> grad_gates;  ///< real [frames, 4 h]; zeros in the gaps
+};
+
+/// The loss of connectionist temporal classification (Graves et al., 2006). Class 0 is the blank.
+/// A line needs a frame for each label, and one more between equal neighbours.
+struct Ctc {
+  Tensor log_probs;  ///< fp32 [frames, columns]
+  Strip strip;
+  Tensor labels;   ///< int32 [lines, most]: each from 1 and below `classes`, and then kNone
+  Tensor lattice;  ///< fp32 [2, frames, 2 most + 1]: scratch
+  Tensor losses;   ///< fp32 [lines], unweighted
+  Tensor weights;  ///< optional fp32 [lines]
+  /// With weights, real [frames, columns]: the gradient of the losses' weighted sum, before the
+  /// softmax. It has zeros in the gaps and in padded columns.
+  Tensor grad_logits;
+  int64_t classes = 0;
 };
 
 // ---- Attention ----
@@ -620,10 +707,11 @@ using Op =
                  ScaleColumns, BatchNormBackward, FoldBatchNorm, LayerNorm, LayerNormBackward,
                  GatherRows, SegmentSumRows, PrepareImages, CutPatches, Conv2d, Conv2dBackwardData,
                  Conv2dBackwardFilter, Pool2d, Pool2dBackward, AveragePool, AveragePoolBackward,
-                 Attention, AttentionBackward, AdditiveAttention, AdditiveAttentionBackward,
-                 AdditiveAttentionBackwardKeys, LstmCell, LstmCellBackward, SoftmaxCrossEntropy,
-                 MixLogProbs, BanWords, TopKTopPFilter, TopK, Sample, ExtendBeams, SumSquares,
-                 OptimizerStep, UpdateLossScale>;
+                 NormalizeAndPool, NormalizeAndPoolBackward, BidirectionalLstm,
+                 BidirectionalLstmBackward, Ctc, Attention, AttentionBackward, AdditiveAttention,
+                 AdditiveAttentionBackward, AdditiveAttentionBackwardKeys, LstmCell,
+                 LstmCellBackward, SoftmaxCrossEntropy, MixLogProbs, BanWords, TopKTopPFilter, TopK,
+                 Sample, ExtendBeams, SumSquares, OptimizerStep, UpdateLossScale>;
 
 /// Throws unless the shapes and types are as declared above and no tensor is empty.
 void check(const Op& op);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 namespace limn {
 
@@ -34,5 +35,18 @@ class UsageError : public Error {
  public:
   using Error::Error;
 };
+
+/// Returns why `action` failed, or an empty string. A cancellation is no failure, and goes on up.
+template <class Action>
+std::string failure_of(const Action& action) {
+  try {
+    action();
+    return "";
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
 
 }  // namespace limn

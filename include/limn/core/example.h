@@ -21,6 +21,13 @@ struct Target {
   std::string prompt;  ///< What it answers. If this is empty, it answers the model's own prompt.
 };
 
+/// A picture of one line of text, with white paper.
+struct TextLine {
+  int width = 0;
+  int height = 0;
+  std::vector<uint8_t> grey;  ///< [height, width]
+};
+
 /// A source and its targets. The source is read on demand, so that a model can have it written
 /// straight into a batch.
 struct Example {
@@ -49,6 +56,8 @@ struct Example {
   std::vector<int32_t> source_tokens;  ///< For a model that reads text, without BOS and EOS.
   /// What it takes of `batch_size`. In a batch by tokens, this is the batch's padded length.
   int64_t cost = 1;
+
+  std::function<TextLine()> read_line;  ///< For a model that reads lines of text.
 };
 
 /// Rounds a sequence's length up by less than a quarter, so that a GPU meets few shapes.

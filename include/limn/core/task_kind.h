@@ -7,7 +7,7 @@
 
 namespace limn {
 
-enum class TaskKind : uint8_t { kCaption, kTranslate };
+enum class TaskKind : uint8_t { kCaption, kTranslate, kTranscribe };
 
 struct TaskTerms {
   std::string_view name;      ///< As the setting `task` spells it. It is also the command.
@@ -23,8 +23,14 @@ constexpr TaskTerms terms_of(TaskKind task) {
   constexpr std::array kTerms{
       TaskTerms{"caption", "captioner", "image", "images", "captions", "images", "CIDEr"},
       TaskTerms{"translate", "translator", "sentence", "sentences", "translations", "tokens",
-                "BLEU"}};
+                "BLEU"},
+      TaskTerms{"transcribe", "line reader", "line", "lines", "transcripts", "lines", "CER"}};
   return kTerms.at(static_cast<size_t>(task));
+}
+
+/// A run keeps the highest score, so it multiplies a metric by this.
+constexpr double sign_of(std::string_view metric) {
+  return metric == "loss" || metric == "CER" ? -1 : 1;
 }
 
 }  // namespace limn

@@ -31,6 +31,23 @@ class EqualBatches final : public Batching {
   int64_t batch_size_;
 };
 
+/// An order for `EqualBatches` in which a batch's examples have similar sizes. It sorts only a few
+/// batches at a time, so that an example meets other neighbours in every epoch.
+class PooledOrder {
+ public:
+  PooledOrder(std::vector<double> sizes, int64_t batch_size, uint64_t seed)
+      : sizes_(std::move(sizes)), batch_size_(batch_size), seed_(seed) {}
+
+  std::vector<int64_t> examples_at(int64_t position, int64_t count) const;
+
+ private:
+  std::vector<int64_t> pool(int64_t index, int64_t batches) const;
+
+  std::vector<double> sizes_;
+  int64_t batch_size_;
+  uint64_t seed_;
+};
+
 /// Batches of examples of similar length, each as many as fit a limit that counts their padding.
 /// Every epoch has batches of the same shapes, in a new order, and examples of equal lengths change
 /// places.

@@ -44,7 +44,9 @@ class Hdf5Array {
   /// Reads rows of any integer type. A value that is too large for the result saturates.
   std::vector<int64_t> read_rows(int64_t first, int64_t count) const;
   /// Reads one row of any integer type as bytes. Throws at a value outside 0 to 255.
-  void read_row(int64_t row, std::span<uint8_t> bytes) const;
+  void read_row(int64_t row, std::span<uint8_t> bytes) const { read_bytes(row, 1, bytes); }
+  /// The same for several rows.
+  void read_bytes(int64_t row, int64_t count, std::span<uint8_t> bytes) const;
 
  private:
   struct State;

@@ -11,10 +11,6 @@
 
 namespace limn {
 
-/// The task that an HDF5 file was prepared for. A file that cannot be read counts as captioning's,
-/// whose reader then says what is wrong.
-TaskKind prepared_task(const Path& h5_file);
-
 /// A prepared HDF5 and JSON pair for translation. Opening it checks every token and length, so that
 /// nothing out of range can reach a kernel. The train split is kept as tokens, and the others as
 /// text.

@@ -14,6 +14,9 @@ namespace limn {
 /// line, so the lines are those that `wc -l` counts.
 std::vector<std::string> read_lines(const Path& file, const std::string& encoding);
 
+/// The same file as one text.
+std::string read_unpacked_text(const Path& file, const std::string& encoding);
+
 /// The same for some whole lines of a stream. Messages call the first of them `first_line`.
 std::vector<std::string> decode_lines(std::string bytes, const std::string& name,
                                       const std::string& encoding, int64_t first_line);

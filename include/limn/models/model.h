@@ -39,6 +39,9 @@ struct Encoded {
   /// For a decoder that reads `sequence` as a part of its prompt, in place of attending to it.
   Prompts prompts;
   Temporary lengths;  ///< If the sequences are padded, int32: how many rows of each count.
+  /// For a model that labels frames, `sequence` has their logits, and these are its `ops::Strip`.
+  Temporary spans;
+  Temporary owners;
 };
 
 /// The first part of a model, whose output can be cached for as long as it is frozen.

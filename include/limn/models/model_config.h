@@ -35,9 +35,11 @@ struct DataSummary {
       for_each_caption;
 
   TaskKind task = TaskKind::kCaption;
-  /// For data that brings its own subwords, in place of `vocabulary`.
+  /// For data that brings its own subwords or alphabet, in place of `vocabulary`.
   std::shared_ptr<const Tokenizer> tokenizer;
   int longest_validated = 0;  ///< Held-out text is not filtered, so it may exceed `max_length`.
+  double widest_line = 0;     ///< The largest ratio of a line's width to its height.
+  int64_t most_frames = 0;    ///< That any line's transcript needs.
 };
 
 /// What the rest of the program may say about a model, and which of its parameters are which.
@@ -123,6 +125,8 @@ class ModelConfig : public std::enable_shared_from_this<ModelConfig> {
   virtual void resolve(const DataSummary& /*data*/, Progress& /*progress*/) {}
   /// For a model that is about to be trained: takes the data's vocabulary and sizes.
   virtual void adopt(const DataSummary& data);
+  /// Whether a run can resume on the data, with no change to the model's tokens.
+  virtual bool has_tokens_of(const DataSummary& data) const;
   /// Throws unless the model can read the data.
   virtual void require_fit(const DataSummary& data) const;
   /// Gives a new model its first weights.

@@ -47,6 +47,7 @@ class Lstm {
   };
 
   class Unrolled;
+  class Bidirectional;
 
   Lstm(const Scope& scope, const std::string& name, const Options& options);
 
@@ -135,6 +136,17 @@ class Lstm::Unrolled {
   Temporary gates_;
   Temporary hiddens_;
   Temporary cells_;
+};
+
+/// A layer of a bidirectional `torch.nn.LSTM`, on a strip whose lines have gaps between them.
+class Lstm::Bidirectional {
+ public:
+  Bidirectional(const Scope& scope, const std::string& name, Options options);
+  /// The input must be finite in the gaps too.
+  Value operator()(Tape& tape, const Value& input, const ops::Strip& strip) const;
+
+ private:
+  std::vector<Lstm> directions_;
 };
 
 }  // namespace limn::nn

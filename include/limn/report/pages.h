@@ -13,6 +13,7 @@
 #include "limn/core/task_kind.h"
 #include "limn/decoding/attention_maps.h"
 #include "limn/image/image.h"
+#include "limn/metrics/error_rates.h"
 
 namespace limn {
 
@@ -35,6 +36,7 @@ struct Card {
   std::string model;   ///< Whose `caption` is, if there are rivals.
   std::vector<RivalCaption> rivals;
   std::string metric = "CIDEr";  ///< What `score` is.
+  std::vector<Edit> edits;       ///< If there are any, these are shown in place of `caption`.
 };
 
 struct PageHead {
@@ -64,6 +66,7 @@ struct TrainingPage {
   std::string samples_title;
   std::vector<Card> samples;
   std::map<std::string, std::string> settings;
+  bool shows_lines = false;  ///< Whether the samples are lines of text, which need wide cards.
 };
 
 /// Writes a page of cards that can be searched and sorted.

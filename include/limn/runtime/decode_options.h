@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "limn/core/fields.h"
@@ -7,6 +8,8 @@
 #include "limn/text/tokenizer.h"
 
 namespace limn {
+
+class SymbolNgram;
 
 struct DecodeOptions {
   int64_t beam_size = 2;  ///< It is raised to `n_best` if that is larger.
@@ -31,6 +34,13 @@ struct DecodeOptions {
   int64_t first_source = 0;
   int64_t attention_maps = 0;  ///< The sources with lower numbers than this get attention maps.
 
+  // For a line reader. With a language model, `beam_size` must be over 1.
+  std::shared_ptr<const SymbolNgram> language_model;
+  double language_model_weight = 0.5;
+  double insertion_bonus = 1;
+
+  /// What a line reader takes.
+  Fields line_fields();
   Fields search_fields();
   Fields saved_fields();
   /// Both of those, and `batch_size`.

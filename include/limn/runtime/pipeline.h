@@ -13,6 +13,7 @@
 #include "limn/core/progress.h"
 #include "limn/core/task_kind.h"
 #include "limn/decoding/attention_maps.h"
+#include "limn/decoding/ctc.h"
 #include "limn/image/image.h"
 #include "limn/models/model.h"
 #include "limn/runtime/decode_options.h"
@@ -39,6 +40,8 @@ class Pipeline {
     /// caption then has only its whole sentences.
     bool is_cut = false;
     int parts = 0;  ///< Into how many a line was split for translation; 0 for an empty one.
+    std::vector<Emission> emissions;  ///< Where a line reader saw each symbol.
+    int64_t frames = 0;               ///< How many it made of the line.
   };
 
   /// Loads one model, or an ensemble of several that were trained on the same prepared data. A
@@ -85,6 +88,13 @@ class Pipeline {
   /// The most tokens in a translation, unless `max_length` is given.
   static int64_t longest_translation(int64_t source_tokens);
 
+  /// Gives one result for each line. `runtime/transcript.h` turns it into words and confidences.
+  std::vector<Result> transcribe(std::span<const TextLine> lines, const DecodeOptions& options,
+                                 const std::stop_token& stop = {});
+  /// A line reader's options, with the `given` values of their `line_fields`.
+  DecodeOptions line_options(const FieldValues& given,
+                             std::shared_ptr<const SymbolNgram> language_model = {}) const;
+
   const Tokenizer& tokenizer() const;
   int image_size() const;
   const std::vector<Model*>& models() const { return models_; }
@@ -106,6 +116,7 @@ class Pipeline {
   int max_length(const DecodeOptions& options) const;
   Hypotheses run_search(std::span<const Encoded> encoded, const SearchOptions& options,
                         const SampleSeed& seed);
+  std::vector<Result> decode_frames(const Encoded& encoded, const DecodeOptions& options);
   void add_attention(std::span<const Encoded> encoded, std::vector<Result>& results);
 
   std::unique_ptr<nn::Device> device_;

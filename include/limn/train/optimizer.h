@@ -23,6 +23,9 @@ struct OptimizerConfig {
   double clip = 0;
   double max_norm = 0;
   double average_decay = 0;
+  /// These two are divided by the number of weights, and added to the decays above.
+  double mean_l1_decay = 0;
+  double mean_l2_decay = 0;
 };
 
 /// Updates one group of parameters. Making it unfreezes the group.

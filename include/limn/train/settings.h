@@ -70,6 +70,8 @@ struct OptimizerSettings {
   double optim_epsilon = 1e-8;
   double weight_decay = 0;
   double l1_decay = 0;
+  double weight_l1_decay = 0;
+  double weight_l2_decay = 0;
   double grad_clip = 0.1;
   double grad_clip_norm = 0;
   double average_decay = 0;

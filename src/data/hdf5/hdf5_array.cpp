@@ -190,21 +190,22 @@ std::vector<int64_t> Hdf5Array::read_rows(int64_t first, int64_t count) const {
   return values;
 }
 
-void Hdf5Array::read_row(int64_t row, std::span<uint8_t> bytes) const {
-  if (row < 0 || row >= shape()[0] || std::ssize(bytes) != state_->row_elements()) {
+void Hdf5Array::read_bytes(int64_t row, int64_t count, std::span<uint8_t> bytes) const {
+  if (row < 0 || row + count > shape()[0] || std::ssize(bytes) != count * state_->row_elements()) {
     throw std::invalid_argument(fmt::format("{} is {}, and has no row {} of {} bytes",
                                             description(), shape_text(), row, bytes.size()));
   }
   if (!state_->holds_bytes) {
-    std::ranges::transform(read_rows(row, 1), bytes.begin(), [&](int64_t value) {
+    std::ranges::transform(read_rows(row, count), bytes.begin(), [&](int64_t value) {
       if (value >= 0 && value <= 255) return static_cast<uint8_t>(value);
       throw Error(fmt::format("{}, row {} (counting from 1), holds {}, but pixels are 0 to 255",
                               description(), row + 1, value));
     });
   } else if (state_->offset) {
-    state_->file.read_at(*state_->offset + row * bytes.size(), std::as_writable_bytes(bytes));
+    state_->file.read_at(*state_->offset + row * state_->row_elements(),
+                         std::as_writable_bytes(bytes));
   } else {
-    state_->read_through_library(row, 1, bytes.data());
+    state_->read_through_library(row, count, bytes.data());
   }
 }
 

@@ -8,6 +8,7 @@
 #include "catalogue.h"
 #include "limn/core/output_folder.h"
 #include "limn/process/interrupt.h"
+#include "lines_format.h"
 #include "pair_tie.h"
 #include "parallel_format.h"
 #include "pixels.h"
@@ -57,13 +58,14 @@ bool is_limns_hdf5(const Path& file) {
   return has_only(file, {"/images", "/labels", "/label_start_ix", "/label_end_ix", "/label_length",
                          kFingerprintsArray, kPairIdArray}) ||
          has_only(file, {kSentencePieceArray, "/source_tokens", "/source_lengths", "/target_tokens",
-                         "/target_lengths", "/lines", kPairIdArray});
+                         "/target_lengths", "/lines", kPairIdArray}) ||
+         has_only(file, {kLinePixelsArray, kPairIdArray});
 }
 
 bool is_limns_json(const Path& path) {
   const File file(path, File::Mode::kRead);
   return read_start(file, kParallelOpening.size()) == kParallelOpening ||
-         read_catalogue(file).is_limns;
+         read_start(file, kLinesOpening.size()) == kLinesOpening || read_catalogue(file).is_limns;
 }
 
 template <class Recognizer>
@@ -114,7 +116,8 @@ void require_replaceable_outputs(const PreparedFiles& files, std::span<const Pat
   require_own(files.h5, "``output_h5``", is_limns_hdf5);
   require_own(files.json, "``output_json``", is_limns_json);
   require_own_partial(files.h5, "``output_h5``", {kHdf5Signature});
-  require_own_partial(files.json, "``output_json``", {kCatalogueOpening, kParallelOpening});
+  require_own_partial(files.json, "``output_json``",
+                      {kCatalogueOpening, kParallelOpening, kLinesOpening});
 }
 
 void commit_both(AtomicFile& first, AtomicFile& second) {

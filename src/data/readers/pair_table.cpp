@@ -153,7 +153,7 @@ PairLayout choose_layout(const Path& file, std::string_view text, const PairColu
 
 std::vector<SentencePair> read_pair_table(const Path& file, const PairColumns& columns,
                                           const std::string& encoding) {
-  const std::string text = decode_text(read_unpacked(file), file, encoding, LoneReturn::kIsASpace);
+  const std::string text = read_unpacked_text(file, encoding);
   PairLayout layout = choose_layout(file, text, columns);
   if (!layout.table.is_whole) {
     throw Error(fmt::format(

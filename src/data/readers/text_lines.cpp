@@ -19,7 +19,11 @@ std::vector<std::string> lines_in(std::string_view text) {
 }  // namespace
 
 std::vector<std::string> read_lines(const Path& file, const std::string& encoding) {
-  return decode_lines(read_unpacked(file), file, encoding, 1);
+  return lines_in(read_unpacked_text(file, encoding));
+}
+
+std::string read_unpacked_text(const Path& file, const std::string& encoding) {
+  return decode_text(read_unpacked(file), file, encoding, LoneReturn::kIsASpace);
 }
 
 std::vector<std::string> decode_lines(std::string bytes, const std::string& name,

@@ -1,4 +1,4 @@
-"""Captions pictures, or translates text, with any model that the limn command trains or runs.
+"""Captions, translates or transcribes, with any model that the limn command trains or runs.
 
 >>> import limn
 >>> model = limn.load("model_id.safetensors")
@@ -13,6 +13,7 @@ from ._limn import version as __version__
 from ._model import Candidate, DecodeOptions, Model, Result, load
 from ._pictures import Picture
 from ._score import score
+from ._transcript import TranscribeOptions, Transcript, Word
 from ._translation import Alternative, TranslateOptions, Translation
 
 __all__ = [
@@ -23,8 +24,11 @@ __all__ = [
     "Model",
     "Picture",
     "Result",
+    "TranscribeOptions",
+    "Transcript",
     "TranslateOptions",
     "Translation",
+    "Word",
     "__version__",
     "load",
     "score",

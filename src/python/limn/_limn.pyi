@@ -1,5 +1,7 @@
 from collections.abc import Mapping, Sequence
 
+from ._transcript import Answer
+
 version: str
 default_model: str
 
@@ -28,6 +30,15 @@ class Pipeline:
     def translate(
         self, lines: Sequence[str], options: Options, stop: Stop, /
     ) -> list[tuple[bool, list[tuple[str, float, float]]]]: ...
+    def line_options(
+        self, keywords: Mapping[str, object], arpa: str, transcripts: Sequence[str], /
+    ) -> Options: ...
+    def transcribe(
+        self, pictures: Sequence[tuple[bytes, bool]], options: Options, stop: Stop, /
+    ) -> list[Answer]: ...
+    def transcribe_page(
+        self, file: bytes, options: Options, stop: Stop, /
+    ) -> tuple[list[str], list[Answer]]: ...
     def info(self) -> str: ...
 
 def load(

@@ -1,4 +1,4 @@
-"""Loading a model, and captioning or translating with it."""
+"""Loading a model, and using it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, overload
 
 from . import _limn
 from ._pictures import PathLike, Picture, file_contents, is_one
+from ._transcript import LanguageModel, TranscribeOptions, Transcript, read_language_model, to_transcript
 from ._translation import Alternative, TranslateOptions, Translation
 from ._worker import Worker
 
@@ -91,9 +92,20 @@ class Request(NamedTuple):
         except Exception as failure:  # Pillow raises many kinds for a damaged file.
             return cls(failure=failure)
 
+    def checked(self) -> Request:
+        """Raises what a single picture should: Python's usual exception for a missing file."""
+        if self.failure:
+            raise self.failure
+        if self.file is not None:
+            Path(self.file).stat()
+        return self
+
+    def for_module(self) -> tuple[bytes, bool]:
+        return (self.contents, False) if self.file is None else (os.fsencode(self.file), True)
+
 
 class Model:
-    """A captioner or a translator, from `load`. Threads may share it, and their calls take turns."""
+    """A model of any task, from `load`. Threads may share it, and their calls take turns."""
 
     def __init__(self, pipeline: _limn.Pipeline, worker: Worker) -> None:
         self._pipeline = pipeline
@@ -133,12 +145,7 @@ class Model:
         if not is_one(pictures):
             return list(self.stream(pictures, **options))
         chosen = self._pipeline.options(options)
-        request = Request.of(pictures)
-        if request.failure:
-            raise request.failure
-        if request.file is not None:
-            Path(request.file).stat()  # A missing file raises Python's usual exception.
-        [result] = self._run([request], chosen, 0)
+        [result] = self._run([Request.of(pictures).checked()], chosen, 0)
         if result.error:
             raise _limn.Error(f"{result.file or 'the picture'}: {result.error}")
         return result
@@ -189,6 +196,85 @@ class Model:
             results.append(Translation(*n_best[0], cut=cut, n_best=n_best))
         return results[0] if isinstance(lines, str) else results
 
+    @overload
+    def transcribe(
+        self,
+        lines: Picture,
+        *,
+        language_model: LanguageModel = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript: ...
+    @overload
+    def transcribe(
+        self,
+        lines: Iterable[Picture],
+        *,
+        language_model: LanguageModel = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> list[Transcript]: ...
+    def transcribe(
+        self,
+        lines: Any,
+        *,
+        language_model: LanguageModel = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript | list[Transcript]:
+        """Reads the picture of one line of writing, or of many, as `limn transcribe` does.
+
+        Args:
+            lines: Pictures, as `caption` takes them.
+            language_model: The path of an ARPA file, or transcripts to build an n-gram from.
+            options: See `TranscribeOptions`.
+
+        Returns:
+            A result for one picture, or a list of them in order for many. Among many, a picture
+            that cannot be read is logged and has an `error`.
+
+        Raises:
+            OSError, TypeError, ValueError or limn.Error: A single picture cannot be read.
+            ValueError: The model is not a line reader, or an option is out of range.
+        """
+        chosen = self._pipeline.line_options(options, *read_language_model(language_model))
+        if is_one(lines):
+            request = Request.of(lines).checked()
+            [result] = self._transcribe([request], chosen)
+            if result.error:
+                raise _limn.Error(f"{result.file or 'the picture'}: {result.error}")
+            return result
+        results: list[Transcript] = []
+        pictures = self._each_of(lines)
+        while requests := list(itertools.islice(pictures, BATCHES_AT_ONCE * chosen.batch_size)):
+            results += self._transcribe(requests, chosen)
+        for index, result in enumerate(results):
+            if result.error:
+                log.warning("%s: %s", result.file or f"picture {index}", result.error)
+        return results
+
+    def transcribe_page(
+        self,
+        file: PathLike,
+        *,
+        language_model: LanguageModel = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> list[Transcript]:
+        """Reads each line of a PAGE or ALTO file, whose picture is beside it or one folder up."""
+        chosen = self._pipeline.line_options(options, *read_language_model(language_model))
+        name = os.fsdecode(file)
+        Path(name).stat()  # A missing file raises Python's usual exception.
+        work = partial(self._pipeline.transcribe_page, os.fsencode(name), chosen)
+        ids, answers = self._worker.call(work)
+        return [to_transcript(each, name, line) for each, line in zip(answers, ids, strict=True)]
+
+    def _transcribe(self, requests: list[Request], options: _limn.Options) -> list[Transcript]:
+        pictures = [each.for_module() for each in requests]
+        answers = self._worker.call(partial(self._pipeline.transcribe, pictures, options))
+        return [
+            Transcript(None, file=request.file, error=str(request.failure))
+            if request.failure
+            else to_transcript(answer, request.file)
+            for request, answer in zip(requests, answers, strict=True)
+        ]
+
     def _each_of(self, pictures: Any) -> Iterator[Request]:
         for picture in (
             [pictures] if is_one(pictures) or isinstance(pictures, str | os.PathLike) else pictures
@@ -219,10 +305,7 @@ class Model:
 
     def _run(self, requests: list[Request], options: _limn.Options, first: int) -> list[Result]:
         # A failed request keeps its place, so that the batches are those of the command line.
-        pictures = [
-            (each.contents, False) if each.file is None else (os.fsencode(each.file), True)
-            for each in requests
-        ]
+        pictures = [each.for_module() for each in requests]
         answers = self._worker.call(partial(self._pipeline.run, pictures, options, first))
         results = []
         for request, (error, cut, captions) in zip(requests, answers, strict=True):

@@ -87,14 +87,10 @@ class Translation final : public Task {
   }
 
   void require_support(const ChosenRun& run) const override {
-    const FieldValues usual = values_of(RunSettings().fields());
-    for (const char* name : {"augment", "feature_cache", "seq_per_img", "self_critical_after",
-                             "finetune_cnn_after", "references", "meteor_jar"}) {
-      const auto given = run.request.given.find(name);
-      if (given == run.request.given.end() || given->second == usual.at(name)) continue;
-      throw UsageError(fmt::format("``{}`` is for captioning, and {} is parallel text", name,
-                                   text_.h5_file().string()));
-    }
+    refuse_settings(run,
+                    {"augment", "feature_cache", "seq_per_img", "self_critical_after",
+                     "finetune_cnn_after", "references", "meteor_jar"},
+                    text_.h5_file().string() + " is parallel text");
     if (const int64_t batch_size = run.settings.step.batch_size; batch_size < largest_cost()) {
       log_warning(fmt::format(
           "``batch_size`` counts tokens in translation, so {} is less than the {} that {} takes; "

@@ -85,6 +85,7 @@ double reference_activation(ops::ActivationFunction function, double x) {
   if (function == ops::ActivationFunction::kSigmoid) return 1 / (1 + std::exp(-x));
   if (function == ops::ActivationFunction::kTanh) return std::tanh(x);
 
+  if (function == ops::ActivationFunction::kSoftplus) return std::log1p(std::exp(x));
   if (function == ops::ActivationFunction::kTanhGelu)
     return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
   return x * std::erfc(-x / std::numbers::sqrt2) / 2;
@@ -92,7 +93,7 @@ double reference_activation(ops::ActivationFunction function, double x) {
 
 TEST_P(OpTest, ActivationAndItsBackward) {
   using enum ops::ActivationFunction;
-  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh, kTanhGelu}) {
+  for (const ops::ActivationFunction function : {kGelu, kSigmoid, kTanh, kTanhGelu, kSoftplus}) {
     const auto f = [&](double x) { return reference_activation(function, x); };
     for (const int64_t count : kCounts) {
       at_every_alignment([&] {
@@ -110,8 +111,10 @@ TEST_P(OpTest, ActivationAndItsBackward) {
           // A central difference shares no formula with the kernels, and is good to 1e-9 here.
           constexpr double kStep = 0x1p-16;
           const double derivative = (f(x[i] + kStep) - f(x[i] - kStep)) / (2 * kStep);
+          // Unlike a GELU, softplus is not small near 0.
+          const double size = function == kSoftplus ? std::abs(x[i]) + 1 : x[i];
           outputs.push_back(
-              Expected::within(f(x[i]), function == kSigmoid || function == kTanh ? 1 : x[i]));
+              Expected::within(f(x[i]), function == kSigmoid || function == kTanh ? 1 : size));
           gradients.push_back(Expected::within(gradient[i] * derivative, gradient[i]));
         }
         expect_close(y, outputs);
