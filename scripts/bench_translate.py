@@ -12,30 +12,22 @@ ctranslate2 and sentencepiece.
 
 import argparse
 import itertools
-import json
 import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 import torch
-from lib.measure import LIMN, run
+from lib.measure import LIMN, checkpoint_metadata, run
 from lib.torch_precision import cpu_has_bf16, half_type
 from lib.torch_translator import Batch, Translator, collate
-from safetensors import safe_open
 from safetensors.torch import load_file
 
 Pair = tuple[list[int], list[int]]
 BOS, EOS = 1, 2
-
-
-def metadata_of(checkpoint: Path) -> dict[str, Any]:
-    with safe_open(checkpoint, "pt") as file:
-        return dict(json.loads(file.metadata()["limn"]))
 
 
 def padded_length(length: int) -> int:
@@ -64,7 +56,7 @@ def read_batches(h5_file: Path, limit: int) -> list[Batch]:
 
 
 def pytorch_rate(checkpoint: Path, batches: list[Batch], compiled: bool, half: bool) -> float:
-    metadata, device = metadata_of(checkpoint), batches[0].sources.device
+    metadata, device = checkpoint_metadata(checkpoint), batches[0].sources.device
     settings = metadata["settings"]
     model = Translator(settings, metadata["vocab_size"])
     model.load_state_dict(load_file(checkpoint))
@@ -106,7 +98,7 @@ def race_training(options: argparse.Namespace, folder: Path) -> float:
 
     checkpoint = folder / "model_id.safetensors"
     device = torch.device("cpu" if options.gpuid < 0 else f"cuda:{options.gpuid}")
-    limit = metadata_of(checkpoint)["settings"]["batch_size"]
+    limit = checkpoint_metadata(checkpoint)["settings"]["batch_size"]
     batches = [batch.to(device) for batch in read_batches(options.input_h5, limit)]
     halves = [True] if options.gpuid >= 0 else [False, True] if cpu_has_bf16() else [False]
     best = 0.0
@@ -121,7 +113,7 @@ def race_training(options: argparse.Namespace, folder: Path) -> float:
 def race_translation(options: argparse.Namespace, folder: Path) -> float:
     from lib import ctranslate_peer  # The other race does without its packages.
 
-    metadata, threads = metadata_of(options.model), len(os.sched_getaffinity(0))
+    metadata, threads = checkpoint_metadata(options.model), len(os.sched_getaffinity(0))
     ctranslate_peer.convert(options.model, metadata, folder)
     peer = ctranslate_peer.Peer(folder, metadata, options.file.read_text("utf-8").splitlines())
     command = [options.limn, "translate", "--gpuid=-1", "--model", options.model, options.file]
@@ -129,7 +121,7 @@ def race_translation(options: argparse.Namespace, folder: Path) -> float:
     for ours, theirs in (("fp32", "float32"), ("int8", "int8")):
         layout = min(
             itertools.product({1, threads}, [threads], [16, 32, 64]),
-            key=lambda each: peer.translate(theirs, options.beam_size, *each)[0],  # noqa: B023
+            key=lambda each: peer.translate(theirs, options.beam_size, *each)[0],
         )
         flags = ["--beam_size", options.beam_size, "--precision", ours, "--json"]
         rounds = [

@@ -10,12 +10,14 @@ import ctranslate2
 import numpy as np
 import sentencepiece
 from ctranslate2.specs import TransformerSpec
+from ctranslate2.specs.attention_spec import MultiHeadAttentionSpec
+from ctranslate2.specs.common_spec import LayerNormSpec, LinearSpec
 from safetensors.numpy import load_file
 
 from lib.torch_translator import sinusoids
 
 
-def tokenizer_of(metadata: Mapping[str, Any]) -> Any:
+def tokenizer_of(metadata: Mapping[str, Any]) -> sentencepiece.SentencePieceProcessor:
     model = base64.b64decode(metadata["sentencepiece"])
     return sentencepiece.SentencePieceProcessor(model_proto=model)
 
@@ -23,14 +25,14 @@ def tokenizer_of(metadata: Mapping[str, Any]) -> Any:
 def convert(checkpoint: Path, metadata: Mapping[str, Any], folder: Path) -> None:
     weights, sizes = load_file(checkpoint), metadata["architecture"]
 
-    def set_linear(part: Any, *names: str) -> None:
+    def set_linear(part: LinearSpec, *names: str) -> None:
         part.weight = np.concatenate([weights[f"{name}.weight"] for name in names])
         part.bias = np.concatenate([weights[f"{name}.bias"] for name in names])
 
-    def set_norm(part: Any, name: str) -> None:
+    def set_norm(part: LayerNormSpec, name: str) -> None:
         part.gamma, part.beta = weights[f"{name}.weight"], weights[f"{name}.bias"]
 
-    def set_attention(part: Any, name: str, products: list[list[str]]) -> None:
+    def set_attention(part: MultiHeadAttentionSpec, name: str, products: list[list[str]]) -> None:
         set_norm(part.layer_norm, f"{name}_norm")
         for linear, layers in zip(part.linear, [*products, ["output"]], strict=True):
             set_linear(linear, *(f"{name}_attention.{layer}" for layer in layers))

@@ -46,3 +46,9 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
             raise SystemExit(f"{log.read()}{' '.join(words)} failed with status {child.returncode}")
     cpu_seconds = usage.ru_utime + usage.ru_stime
     return Run(seconds, usage.ru_maxrss * 1024 / 1e9, results, arrivals, cpu_seconds)
+
+
+def checkpoint_metadata(checkpoint: Path) -> dict[str, Any]:
+    with checkpoint.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    return dict(json.loads(header["__metadata__"]["limn"]))

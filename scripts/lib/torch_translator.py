@@ -1,4 +1,4 @@
-"""limn's translator in PyTorch. It is the reference for the tests, and the peer in training races."""
+"""limn's translator in PyTorch: the reference for the tests, and the peer in training races."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -179,7 +179,7 @@ TEST_F(Transcribe, PreparesLaiasTablesAndListsAsTheyAre) {
                    "--train_list=tr.lst"};
   EXPECT_THAT(prepared(laia + Words{"--val_list=va.lst"}),
               ElementsAre("0 train a <space> s_pt", "1 val a a"));
-  EXPECT_THAT(failure(kPrepro + laia + Words{"--val_list=va.lst", "--strict"}),
+  EXPECT_THAT(run(kPrepro + laia + Words{"--val_list=va.lst"}).err,
               HasSubstr("9: tr.lst lists it, but it has no transcript"));
   EXPECT_THAT(failure(kPrepro + laia + Words{"--val_list=tr.lst"}),
               HasSubstr("for both train and val"));

@@ -101,6 +101,10 @@ Fields LineReaderConfig::fields() {
       fixed({"rnn_num_units", &rnn_num_units, "Their units in each direction", 1, 8192}),
       {"rnn_dropout", &rnn_dropout, "The dropout between them", 0, kBelowOne},
       {"linear_dropout", &linear_dropout, "The dropout after them", 0, kBelowOne},
+      fixed({"ctc_shortcut", &ctc_shortcut,
+             "The weight of a second loss, straight after the convolutions, which gets them "
+             "learning much sooner; 0 is off",
+             0, 100}),
       {"adversarial_weight", &adversarial_weight,
        "The share of the gradient that comes from lines which are nudged to raise the loss. It "
        "doubles a step's time",
@@ -190,7 +194,7 @@ bool LineReaderConfig::has_tokens_of(const DataSummary& data) const {
 }
 
 bool LineReaderConfig::has_row_per_token(const std::string& parameter) const {
-  return parameter.starts_with("linear.");
+  return parameter.starts_with("linear.") || parameter.starts_with("shortcut.");
 }
 
 void LineReaderConfig::read(const nlohmann::json& metadata, const Checkpoint& /*checkpoint*/) {

@@ -30,6 +30,7 @@ class LineReaderConfig final : public ModelConfig {
   int64_t rnn_num_units = 256;
   double rnn_dropout = 0.5;
   double linear_dropout = 0.5;
+  double ctc_shortcut = 0;
   double adversarial_weight = 0;
   double adversarial_epsilon = 1.0 / 510;
   LineDistorter distorter;

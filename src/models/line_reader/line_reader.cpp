@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <stdexcept>
 
@@ -53,13 +54,11 @@ class LineReader final : public Model {
       rows /= block.pool_rows;
     }
     inputs *= rows;
+    if (config.ctc_shortcut > 0) shortcut_.emplace(output_layer("shortcut.", inputs));
     for (int64_t i = 0; i < config.rnn_num_layers; ++i, inputs = 2 * config.rnn_num_units) {
       layers_.push_back(recurrent_layer(inputs, fmt::format("_l{}", i)));
     }
-    output_.emplace(nn::Scope(parameters(), "linear."), "",
-                    nn::Linear::Options{.inputs = inputs,
-                                        .outputs = config.tokenizer->size(),
-                                        .output_multiple = device.info().tile});
+    output_.emplace(output_layer("linear.", inputs));
     all_parameters_ = nn::Scope(parameters(), "").parameters();
   }
 
@@ -87,8 +86,7 @@ class LineReader final : public Model {
 
   Temporary loss(nn::Tape& tape, const Encoded& encoded, const DeviceBatch& targets,
                  float /*label_smoothing*/) const override {
-    return ctc(tape, encoded.sequence, {encoded.spans, encoded.owners}, targets,
-               1 - config_.adversarial_weight);
+    return add_losses(tape, encoded, targets, 1 - config_.adversarial_weight);
   }
 
   std::unique_ptr<DecoderState> start_decoding(const Encoded& /*encoded*/,
@@ -99,6 +97,17 @@ class LineReader final : public Model {
  private:
   /// Takes and gives a row for each frame of the strip.
   using Layer = std::function<nn::Value(nn::Tape&, const nn::Value&, const DeviceBatch&)>;
+
+  /// Most frames are blank. Unless the bias says so at first, the layers below saturate to say it.
+  nn::Linear output_layer(const std::string& name, int64_t inputs) {
+    const int32_t classes = config_.tokenizer->size();
+    nn::Linear::Options options{
+        .inputs = inputs, .outputs = classes, .output_multiple = device().info().tile};
+    options.bias.shift = [classes](int64_t c) {
+      return c == 0 ? std::log(2 * static_cast<float>(classes)) : 0;
+    };
+    return {{parameters(), name}, "", options};
+  }
 
   Layer recurrent_layer(int64_t inputs, const std::string& suffix) {
     const nn::Scope scope(parameters(), "rnn.");
@@ -131,10 +140,7 @@ class LineReader final : public Model {
         learn_from_nudged(tape, ink, gradient, sources);
       });
     }
-    return {.count = sources["spans"].shape[0],
-            .sequence = logits_of(tape, ink, sources, 0),
-            .spans = sources["spans"],
-            .owners = sources["owners"]};
+    return label_frames(tape, ink, sources, 0);
   }
 
   nn::Value read_ink(const Temporary& ink) const {
@@ -163,18 +169,24 @@ class LineReader final : public Model {
     constexpr uint32_t kSecondPassSites = 1 << 16;
     nn::Tape tape(device(), first.random_key(), first.drops());
     const nn::Value input = with_empty_gaps(tape, nn::Value(nudged), batch["inside0"]);
-    ctc(tape, logits_of(tape, input, batch, kSecondPassSites), {batch["spans"], batch["owners"]},
-        batch, config_.adversarial_weight);
+    add_losses(tape, label_frames(tape, input, batch, kSecondPassSites), batch,
+               config_.adversarial_weight);
     tape.backward();
   }
 
-  Temporary ctc(nn::Tape& tape, const nn::Value& logits, const ops::Strip& strip,
-                const DeviceBatch& targets, double share) const {
-    const Temporary weights = device().temporary(DType::kFloat32, {strip.lines()});
-    device().run(ops::ScaleColumns{
-        .in = targets.loss_weights(), .out = weights, .scale = static_cast<float>(share)});
-    return nn::ctc_loss(tape, logits,
-                        {strip, targets["labels"], weights, config_.tokenizer->size()});
+  /// Only the gradient sees the shortcut (Retsinas et al., 2022).
+  Temporary add_losses(nn::Tape& tape, const Encoded& encoded, const DeviceBatch& targets,
+                       double share) const {
+    const auto ctc = [&](const nn::Value& logits, double weight) {
+      const Temporary weights = device().temporary(DType::kFloat32, {encoded.count});
+      device().run(ops::ScaleColumns{
+          .in = targets.loss_weights(), .out = weights, .scale = static_cast<float>(weight)});
+      return nn::ctc_loss(
+          tape, logits,
+          {{encoded.spans, encoded.owners}, targets["labels"], weights, config_.tokenizer->size()});
+    };
+    if (encoded.pooled) ctc(encoded.pooled, share * config_.ctc_shortcut);
+    return ctc(encoded.sequence, share);
   }
 
   nn::Value convolve(nn::Tape& tape, nn::Value map, const DeviceBatch& batch,
@@ -197,16 +209,23 @@ class LineReader final : public Model {
     return as_columns(tape, map);
   }
 
-  nn::Value logits_of(nn::Tape& tape, const nn::Value& ink, const DeviceBatch& batch,
-                      uint32_t site) const {
+  /// In training, `pooled` has the shortcut's logits.
+  Encoded label_frames(nn::Tape& tape, const nn::Value& ink, const DeviceBatch& batch,
+                       uint32_t site) const {
     nn::Value frames = convolve(tape, ink, batch, site);
+    const nn::Value shortcut =
+        shortcut_ && tape.training() ? (*shortcut_)(tape, frames) : nn::Value();
     for (const Layer& layer : layers_) {
       const double dropout =
           &layer == &layers_.back() ? config_.linear_dropout : config_.rnn_dropout;
       frames = nn::dropout(tape, layer(tape, frames, batch), static_cast<float>(dropout), site++,
                            batch["frame_ids"]);
     }
-    return (*output_)(tape, frames);
+    return {.count = batch["spans"].shape[0],
+            .pooled = shortcut,
+            .sequence = (*output_)(tape, frames),
+            .spans = batch["spans"],
+            .owners = batch["owners"]};
   }
 
   const LineReaderConfig& config_;
@@ -214,6 +233,7 @@ class LineReader final : public Model {
   std::vector<nn::LineBlock> blocks_;
   std::vector<Layer> layers_;
   std::optional<nn::Linear> output_;
+  std::optional<nn::Linear> shortcut_;
   std::vector<nn::Parameter*> all_parameters_;
 };
 

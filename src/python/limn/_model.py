@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, overload
 
 from . import _limn
 from ._pictures import PathLike, Picture, file_contents, is_one
-from ._transcript import LanguageModel, TranscribeOptions, Transcript, read_language_model, to_transcript
+from ._transcript import (
+    LanguageModel,
+    TranscribeOptions,
+    Transcript,
+    read_language_model,
+    to_transcript,
+)
 from ._translation import Alternative, TranslateOptions, Translation
 from ._worker import Worker
 
