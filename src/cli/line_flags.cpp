@@ -21,12 +21,24 @@ SymbolNgram load_language_model(const Path& source, const Alphabet& alphabet, in
       transcripts.push_back(line.symbols);
     return {alphabet, transcripts, order};
   }
-  if (const std::string text = is_directory(source) ? "" : read_unpacked_text(source, encoding);
-      SymbolNgram::is_arpa(text)) {
+  const std::string text = is_directory(source) ? "" : read_unpacked_text(source, encoding);
+  if (SymbolNgram::is_arpa(text)) {
     try {
       return {alphabet, text};
     } catch (const Error& error) {
       throw Error(fmt::format("--language_model {}: {}", source.string(), error.what()));
+    }
+  }
+  if (source.extension() == ".txt" || source.extension() == ".gz") {
+    const std::vector<std::string> lines = read_lines(source, encoding);
+    // A table's ids have digits, and most lines of prose start with none.
+    const auto has_id = [](const std::string& line) {
+      return line.find_first_of("0123456789") < line.find_first_of(" \t");
+    };
+    if (2 * std::ranges::count_if(lines, has_id) < std::ssize(lines)) {
+      for (const std::string& line : lines) transcripts.push_back(alphabet.split(line));
+      std::erase(transcripts, Symbols());
+      return {alphabet, transcripts, order};
     }
   }
   for (TranscribedLine& line : read_transcripts({&source, 1}, {.encoding = encoding}, &alphabet)) {
@@ -41,7 +53,8 @@ SymbolNgram load_language_model(const Path& source, const Alphabet& alphabet, in
 LanguageModelFlags::LanguageModelFlags(Flags& flags, const std::vector<std::string>& except)
     : flags_(flags), fields_(given_.line_fields()), order_(SymbolNgram::kUsualOrder) {
   flags.add("language_model", &source_,
-            "A character n-gram to search with: an ARPA file, or transcripts to build one from, or "
+            "A character n-gram to search with: an ARPA file, or prose or transcripts to build one "
+            "from, or "
             "the prepared JSON file whose train lines are those");
   flags.add("ngram_order", &order_, "Of a language model that is built").between(1, 12);
   std::erase_if(fields_,

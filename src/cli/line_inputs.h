@@ -15,6 +15,7 @@ struct LineInput {
   Path picture;
   std::shared_ptr<const Page> page;
   std::string error;
+  Path within;  ///< Its path from the folder that was given, or else its name.
 };
 
 /// A path may be a picture, a page, a list of either, or a folder. A folder that has pages stands

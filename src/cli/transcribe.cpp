@@ -43,7 +43,6 @@ class TranscriptPrinter {
                                 output_for(input).string()));
       require_absent(output_for(input));
     }
-    make_folder(layout_.output_dir);
   }
 
   void print(const LineInput& input, size_t line, const Transcript& transcript) const {
@@ -81,15 +80,14 @@ class TranscriptPrinter {
                   std::span<const std::optional<LineReading>> readings) const {
     if (layout_.output_dir.empty() || !input.page) return;
     require_absent(output_for(input));
+    make_folder(output_for(input).parent_path());
     write_file_atomically(output_for(input), input.page->filled_with(readings));
   }
 
   int64_t failures() const { return failures_; }
 
  private:
-  Path output_for(const LineInput& input) const {
-    return Path(layout_.output_dir) / input.file.filename();
-  }
+  Path output_for(const LineInput& input) const { return Path(layout_.output_dir) / input.within; }
 
   /// Even a page that limn wrote may have been corrected since.
   static void require_absent(const Path& file) {

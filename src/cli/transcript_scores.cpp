@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <ranges>
+#include <set>
 
 #include "limn/core/error.h"
 #include "limn/data/transcripts.h"
@@ -14,6 +14,7 @@
 #include "limn/process/log.h"
 #include "limn/report/pages.h"
 #include "limn/report/progress_display.h"
+#include "limn/weights/checkpoint.h"
 #include "output.h"
 #include "score_output.h"
 
@@ -56,19 +57,41 @@ std::vector<const TranscribedLine*> match_lines(const std::vector<TranscribedLin
   NameIndex index;
   for (size_t i = 0; i < references.size(); ++i) index.add(references[i].name, i);
   std::vector<const TranscribedLine*> matched(references.size());
+  std::vector<std::string> strays;
   for (const TranscribedLine& prediction : predictions) {
-    const std::vector<size_t> found = index.find(prediction.name);
-    if (found.size() != 1 || matched[found[0]] != nullptr) {
+    const std::vector<size_t> found = index.find_anywhere(prediction.name);
+    if (found.empty()) {
+      strays.push_back(escape_controls(prediction.name));
+    } else if (found.size() > 1 || std::exchange(matched[found[0]], &prediction) != nullptr) {
       throw Error(escape_controls(fmt::format(
-          "{} is for '{}', which {}; in both files, each transcript starts with its line's id",
-          prediction.place, prediction.name,
-          found.empty()      ? "no reference is"
-          : found.size() > 1 ? "several references are"
-                             : "has a prediction already")));
+          "{} is for '{}', which {}; give the lines' folders too", prediction.place,
+          prediction.name,
+          found.size() > 1 ? "matches several references" : "has a prediction already")));
     }
-    matched[found[0]] = &prediction;
   }
+  if (!strays.empty() && strays.size() == predictions.size()) {
+    throw Error(
+        fmt::format("no prediction has a reference, such as '{}'; in both files, each transcript "
+                    "starts with its line's id",
+                    strays[0]));
+  }
+  if (!strays.empty())
+    log_warning(fmt::format("{} of the predictions, such as {}, have no reference", strays.size(),
+                            strays[0]));
   return matched;
+}
+
+/// Returns how many lines it removed.
+size_t leave_trained_out(const Checkpoint& model, std::vector<PreparedLine>& lines) {
+  std::set<std::string> trained;
+  model.read_metadata(
+      [&](const nlohmann::json& metadata) { trained = metadata.value("trained_lines", trained); });
+  const size_t count =
+      std::erase_if(lines, [&](const PreparedLine& line) { return trained.contains(line.hash); });
+  if (count > 0)
+    log_warning(
+        fmt::format("the model was trained on {} of these lines, which are left out", count));
+  return count;
 }
 
 void write_transcript_page(const SplitEval& request, const ScoreBasis& basis, const LineSet& set,
@@ -144,10 +167,14 @@ void eval_line_reader(Pipeline& pipeline, const SplitEval& request) {
   const LineSet set(request.input_h5, request.input_json);
   const Split split = parse_split(request.split)
                           .value_or(set.lines(Split::kTest).empty() ? Split::kVal : Split::kTest);
-  const std::span<const PreparedLine> lines = set.lines(split, request.limit);
+  std::vector<PreparedLine> lines(set.lines(split).begin(), set.lines(split).end());
+  const size_t left_out =
+      split == Split::kTrain ? 0 : leave_trained_out(*pipeline.checkpoints()[0], lines);
+  if (request.limit >= 0 && request.limit < std::ssize(lines)) lines.resize(request.limit);
   if (lines.empty()) {
-    throw Error(fmt::format("{} has no {} lines; choose another --split",
-                            request.input_json.string(), to_string(split)));
+    throw Error(fmt::format("{} has no {} lines{}; choose another --split",
+                            request.input_json.string(), to_string(split),
+                            left_out > 0 ? " that the model was not trained on" : ""));
   }
   const auto& alphabet = dynamic_cast<const Alphabet&>(pipeline.tokenizer());
   const Evaluation evaluation =
@@ -159,6 +186,7 @@ void eval_line_reader(Pipeline& pipeline, const SplitEval& request) {
   nlohmann::json output = error_rates_json(rates);
   output.update({{"model", request.title},
                  {"split", basis.split},
+                 {"left_out", left_out},
                  {"decoding", basis.decoding},
                  {"loss", evaluation.loss.value()}});
   for (size_t i = 0; i < lines.size(); ++i) {

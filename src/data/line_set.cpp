@@ -58,6 +58,7 @@ LineCatalogue::LineCatalogue(const Path& json_file) try : splits{{Split::kTrain,
                             parse_symbols(entry.at("symbols").get<std::string>()),
                             entry.at("width"),
                             entry.at("height"),
+                            entry.at("hash"),
                             pixels};
     if (const std::string fault = split ? fault_of(line, *alphabet) : "has no split";
         !fault.empty())

@@ -19,6 +19,8 @@ DataSummary summarize(const LineSet& set, int64_t validated) {
           summary.most_frames, least_frames(set.alphabet()->ids_of(line.symbols)) + 2 * unknown);
     }
   }
+  for (const PreparedLine& line : set.lines(Split::kTrain))
+    summary.train_hashes.push_back(line.hash);
   return summary;
 }
 

@@ -10,6 +10,9 @@
 namespace limn {
 namespace {
 
+constexpr const char* kMachineTextMark =
+    " This text is a model's reading, by limn. Remove this comment once it is corrected. ";
+
 /// A new child has its parent's prefix, and goes before the first child with one of these names.
 pugi::xml_node add_element(pugi::xml_node parent, std::string_view name,
                            std::initializer_list<std::string_view> later = {}) {
@@ -81,6 +84,14 @@ void fill_alto_line(pugi::xml_node line, const LineReading& reading) {
 
 }  // namespace
 
+bool Page::has_machine_text() const {
+  return !document_->tree
+              .find_child([](pugi::xml_node node) {
+                return std::string_view(node.value()) == kMachineTextMark;
+              })
+              .empty();
+}
+
 std::string Page::filled_with(std::span<const std::optional<LineReading>> readings) const {
   pugi::xml_document copy;
   copy.reset(document_->tree);
@@ -97,6 +108,7 @@ std::string Page::filled_with(std::span<const std::optional<LineReading>> readin
     }
   }
   for (const pugi::xml_node region : regions) refresh_region(region);
+  if (!has_machine_text()) copy.prepend_child(pugi::node_comment).set_value(kMachineTextMark);
   pugi::xml_node declaration = copy.prepend_child(pugi::node_declaration);
   declaration.append_attribute("version") = "1.0";
   declaration.append_attribute("encoding") = "UTF-8";

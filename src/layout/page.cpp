@@ -133,7 +133,7 @@ Path Page::find_picture(const Path& images_root) const {
     names.push_back(file_.filename().replace_extension(ending));
   const Path beside = file_.parent_path();
   for (const Path& name : names) {
-    for (const Path& folder : {images_root.empty() ? beside : images_root, beside, beside / ".."}) {
+    for (const Path& folder : {beside, beside / "..", images_root.empty() ? beside : images_root}) {
       if (std::error_code absent; is_regular_file(folder / name, absent)) return folder / name;
     }
   }
@@ -163,6 +163,9 @@ std::vector<InputLine> read_input_lines(const Page* page,
   for (size_t i = 0; i < lines.size(); ++i) {
     InputLine& line = lines[i];
     line.error = !unread.empty() ? unread : failure_of([&] {
+      constexpr int kTallestWord = 500;
+      if (page == nullptr && picture.height > std::max(kTallestWord, picture.width))
+        throw Error("it looks like a whole page; give the PAGE or ALTO file that has its lines");
       line.pixels = page != nullptr ? page->cut_line(picture, i) : to_text_line(picture);
       line.path = page != nullptr ? page->lines()[i].path
                                   : LinePath(Box{0, 0, picture.width, picture.height});

@@ -61,6 +61,12 @@ uint64_t prepare_for(const ChosenRun& run, const Path& stem, const Checkpoint* f
   std::string reader;
   if (first_model != nullptr) {
     const std::shared_ptr<const ModelConfig> config = read_config(*first_model);
+    if (const TaskTerms terms = terms_of(config->task); config->task != TaskKind::kCaption) {
+      throw UsageError(fmt::format(
+          "this run's model is a {}, so prepare its data with limn prepro ``task`` {}, and give "
+          "``input_h5`` and ``input_json``",
+          terms.model, terms.name));
+    }
     if (config->base) reader = config->base->image_processor().root().dump();
     settings.for_raw_text = config->tokenizer->is_subword();
     if (data.image_size == 0) settings.image_size = config->image_size;

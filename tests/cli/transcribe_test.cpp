@@ -145,6 +145,9 @@ TEST_F(Transcribe, LearnsKeepsTheBestByCerAndReadsLinesAndPages) {
   EXPECT_THAT(failure(transcribe + Words{"pages", "--output_dir=pages"}),
               HasSubstr("never replaced"));
 
+  EXPECT_THAT(run(kPrepro + Words{"--captions=read", "--num_val=0"}).err,
+              HasSubstr("its text is a model's"));
+
   const Outcome partly = run(transcribe + Words{"missing.png", "a line.png"});
   EXPECT_EQ(partly.status, 1);
   EXPECT_EQ(partly.out, "a line.png\tcab bac\n");
@@ -196,6 +199,34 @@ TEST_F(Transcribe, AnIdMayHaveSpacesButNotTwoTranscripts) {
   folder.write("twice.txt", "0 ab\n0 ba\n");
   EXPECT_THAT(failure(kPrepro + Words{"--captions=twice.txt", "--num_val=0"}),
               HasSubstr("line 2 of twice.txt give different"));
+}
+
+TEST_F(Transcribe, APictureOfAnotherFolderNeverStandsIn) {
+  folder.write("t.txt", "lines/0.png ab\nother/1.png ba\n");
+  EXPECT_THAT(prepared({"--captions=t.txt", "--num_val=0"}), ElementsAre("lines/0.png train a b"));
+}
+
+TEST_F(Transcribe, AScoreDoesNotDependOnTheFilesForms) {
+  folder.write("at.txt", "1 a @ b s_pt @ c\n");
+  folder.write("named.txt", "1 a <space> b s_et <space> c\n");
+  folder.write("printed.json",
+               R"({"file":"x/1.png","text":"a bs_et c","symbols":["a","@","b","s_et","@","c"]})");
+  for (const char* predictions : {"named.txt", "printed.json"}) {
+    const Json score = run_json(
+        {"score", "--task=transcribe", "--references=at.txt", "--predictions", predictions});
+    EXPECT_DOUBLE_EQ(score["metrics"]["CER"], 100.0 / 6) << predictions;
+  }
+}
+
+TEST_F(Transcribe, EvalLeavesOutTheLinesThatWereTrainedOn) {
+  run_json(training({"--max_iters=1", "--optim=rmsprop"}));
+  EXPECT_EQ(read_metadata(kBest)["settings"]["weight_decay"], 0);
+  run_json(kPrepro + Words{"--captions=text.txt", "--num_val=20"});
+  const Json scored = run_json({"eval", "--model", kBest});
+  EXPECT_EQ(scored["lines"], 12);
+  EXPECT_EQ(scored["left_out"], 8);
+  EXPECT_THAT(failure({"train", "--captions=text.txt", "--start_from", kBest}, 2),
+              HasSubstr("--task transcribe"));
 }
 
 TEST_F(Transcribe, PreparesSidecarsTablesAndPages) {

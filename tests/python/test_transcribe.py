@@ -42,7 +42,7 @@ def test_a_page_gives_its_lines(line):
 def test_a_language_model_steers_the_search(line, tmp_path):
     model = limn.load(READER)
     arpa = tmp_path / "b.arpa.gz"
-    arpa.write_bytes(gzip.compress(b"\\data\\\n\\1-grams:\n0 b\n-1 </s>\n\\end\\\n"))
+    arpa.write_bytes(gzip.compress(b"\\data\\\n\\1-grams:\n0 b\n-9 <space>\n-1 </s>\n\\end\\\n"))
     for source in (arpa, ["b" * 30] * 50):
         result = model.transcribe(line, language_model=source, language_model_weight=5)
         assert set(result.text) == {"b"}

@@ -15,7 +15,8 @@ struct PreparedLine {
   Symbols symbols;
   int width = 0;
   int height = 0;
-  int64_t offset = 0;  ///< Of its pixels.
+  std::string hash;  ///< These two are of its pixels.
+  int64_t offset = 0;
 
   double shape() const { return static_cast<double>(width) / height; }
 };

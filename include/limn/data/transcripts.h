@@ -38,13 +38,15 @@ std::vector<TranscribedLine> read_transcripts(std::span<const Path> paths,
 /// The PAGE and ALTO files at any depth below a folder, in order.
 std::vector<Path> list_pages(const Path& folder);
 
-/// Finds things by the names that lists and tables give them. Endings do not count, and leading
-/// folders are dropped from both names until they match.
+/// Finds things by the names that lists and tables give them. Endings do not count, and either
+/// name may have more leading folders than the other.
 class NameIndex {
  public:
   void add(const std::string& name, size_t index);
   /// Empty if nothing matches.
   std::vector<size_t> find(const std::string& name) const;
+  /// The same, but the two may also lie in different folders, as a page and its copy do.
+  std::vector<size_t> find_anywhere(const std::string& name) const;
 
  private:
   std::map<std::string, std::vector<size_t>> whole_;

@@ -41,7 +41,10 @@ class Page {
   /// In the order of the file.
   const std::vector<Line>& lines() const { return lines_; }
 
-  /// Looks under `images_root`, beside the file, and in the folder above, as Transkribus has it.
+  /// Whether it still has the comment that `filled_with` adds.
+  bool has_machine_text() const;
+
+  /// Looks beside the file, in the folder above, as Transkribus has it, and under `images_root`.
   /// Throws if it is nowhere.
   Path find_picture(const Path& images_root) const;
   /// The picture may have been scaled since the file was made. An Error's message gives only the

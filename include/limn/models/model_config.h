@@ -40,6 +40,7 @@ struct DataSummary {
   int longest_validated = 0;  ///< Held-out text is not filtered, so it may exceed `max_length`.
   double widest_line = 0;     ///< The largest ratio of a line's width to its height.
   int64_t most_frames = 0;    ///< That any line's transcript needs.
+  std::vector<std::string> train_hashes;  ///< Of the train lines' pixels.
 };
 
 /// What the rest of the program may say about a model, and which of its parameters are which.

@@ -100,8 +100,7 @@ void warn_if_crowded(const PreparedLine& line) {
 
 /// Streams the pixels into the file, and returns the lines that it holds.
 std::vector<PreparedLine> store_lines(const TranscribedLines& lines, int threads,
-                                      Hdf5Writer& writer, uint64_t& hash, SkipList& skipped,
-                                      Progress& progress) {
+                                      Hdf5Writer& writer, SkipList& skipped, Progress& progress) {
   constexpr int64_t kLinesAtOnce = 512;
   ProgressScope task(progress, {"preparing", "lines", std::ssize(lines)});
   std::vector<PreparedLine> stored;
@@ -117,9 +116,9 @@ std::vector<PreparedLine> store_lines(const TranscribedLines& lines, int threads
         skipped.add(some[i].name, fault);
         continue;
       }
-      const PreparedLine line{some[i].name, some[i].split.value(), some[i].symbols, pixels.width,
-                              pixels.height};
       const uint64_t own = hash_bytes(std::as_bytes(std::span(pixels.grey)), pixels.width);
+      const PreparedLine line{some[i].name, some[i].split.value(), some[i].symbols,
+                              pixels.width, pixels.height,         to_hex(own)};
       if (const auto [first, is_new] = by_pixels.try_emplace(own, stored.size());
           !is_new && stored[first->second].split != line.split) {
         const PreparedLine& twin = stored[first->second];
@@ -130,7 +129,6 @@ std::vector<PreparedLine> store_lines(const TranscribedLines& lines, int threads
       warn_if_crowded(stored.emplace_back(line));
       writer.append_to_stream(pixels.grey);
       bytes += std::ssize(pixels.grey);
-      hash = hash_text(to_hex(own), hash);
     }
     task.update(part * kLinesAtOnce + std::ssize(some));
   }
@@ -154,6 +152,7 @@ nlohmann::ordered_json line_catalogue(std::span<const PreparedLine> lines,
                              {"split", to_string(line.split)},
                              {"width", line.width},
                              {"height", line.height},
+                             {"hash", line.hash},
                              {"symbols", fmt::format("{}", fmt::join(names, " "))}});
   }
   return root;
@@ -187,6 +186,13 @@ LinesSummary prepare_lines(const PrepareSettings& settings, const Path& symbol_t
 
   SkipList skipped;
   LinesSummary summary{.splits = {{Split::kTrain, 0}, {Split::kVal, 0}, {Split::kTest, 0}}};
+  std::erase_if(lines, [&](const TranscribedLine& line) {
+    if (!line.page || !line.page->has_machine_text()) return false;
+    if (line.line_in_page == 0)
+      skipped.add(line.place,
+                  "its text is a model's; once it is corrected, remove the comment at its top");
+    return true;
+  });
   split_lines(lines, settings, skipped);
   summary.unlisted =
       static_cast<int64_t>(std::erase_if(lines, [](const auto& line) { return !line.split; }));
@@ -201,9 +207,9 @@ LinesSummary prepare_lines(const PrepareSettings& settings, const Path& symbol_t
   AtomicFile h5_file(outputs.h5);
   AtomicFile json_file(outputs.json);
   Hdf5Writer writer(h5_file.file());
-  uint64_t hash = 0;
+
   const std::vector<PreparedLine> stored =
-      store_lines(lines, static_cast<int>(settings.threads), writer, hash, skipped, progress);
+      store_lines(lines, static_cast<int>(settings.threads), writer, skipped, progress);
   summary.skipped = skipped.entries();
   if (settings.strict && !summary.skipped.empty())
     throw Error("``strict`` allows no bad lines; mend those above, or leave out ``strict``");
@@ -215,7 +221,7 @@ LinesSummary prepare_lines(const PrepareSettings& settings, const Path& symbol_t
   const auto text = [&] {
     return root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   };
-  root["pair_id"] = write_pair_id(writer, hash_text(text(), hash));
+  root["pair_id"] = write_pair_id(writer, hash_text(text()));
   writer.finish();
   const std::string whole = text() + '\n';
   json_file.file().write_at(0, std::as_bytes(std::span(whole)));

@@ -49,11 +49,18 @@ void NameIndex::add(const std::string& name, size_t index) {
 }
 
 std::vector<size_t> NameIndex::find(const std::string& name) const {
-  for (std::string rest = comparable_name(name);; rest.erase(0, rest.find('/') + 1)) {
-    for (const auto* names : {&whole_, &tails_}) {
-      if (const auto found = names->find(rest); found != names->end()) return found->second;
-    }
+  std::string rest = comparable_name(name);
+  if (!whole_.contains(rest) && tails_.contains(rest)) return tails_.at(rest);
+  for (; !whole_.contains(rest); rest.erase(0, rest.find('/') + 1)) {
     if (rest.find('/') == std::string::npos) return {};
+  }
+  return whole_.at(rest);
+}
+
+std::vector<size_t> NameIndex::find_anywhere(const std::string& name) const {
+  for (std::string rest = with_slashes(name);; rest.erase(0, rest.find('/') + 1)) {
+    std::vector<size_t> found = find(rest);
+    if (!found.empty() || rest.find('/') == std::string::npos) return found;
   }
 }
 
@@ -76,6 +83,11 @@ Path LinePictures::find(const std::string& name, const Path& folder) {
   }
   const std::vector<size_t> found = index.find(name);
   if (found.size() == 1) return files[found[0]];
+  // OCRopus keeps a grey picture of each line beside the binary one.
+  if (found.size() == 2 && files[found[0]].stem().extension() == ".bin" &&
+      Path(files[found[0]]).replace_extension().replace_extension(".nrm") ==
+          Path(files[found[1]]).replace_extension())
+    return files[found[1]];
   if (found.empty()) {
     throw Error(fmt::format("no picture under {} has this name{}", root.string(),
                             root_.empty() ? "; give ``images_root``" : ""));

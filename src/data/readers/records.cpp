@@ -113,8 +113,8 @@ Rows read_rows(const Path& source, const ReadOptions& options) {
     reason =
         (rows.strays.empty() ? "" : rows.strays[0].file + ": " + rows.strays[0].reason + "; ") +
         "limn reads JSON and JSON Lines, tables such as CSV with a column of images and one of "
-        "captions, and folders with a .txt file beside each image. Other kinds of text need a "
-        "``task``";
+        "captions, and folders with a .txt file beside each image. For sentences or "
+        "transcripts, give prepro or score a ``task``";
   }
   throw Error(fmt::format("{} lists no images with captions; {}", source.string(), reason));
 }

@@ -20,6 +20,7 @@ namespace {
 struct RawTranscript {
   TranscribedLine line;
   std::string text;
+  bool is_split = false;  ///< Whether the line has its symbols already.
 };
 using RawTranscripts = std::vector<RawTranscript>;
 
@@ -31,20 +32,30 @@ bool is_ground_truth(const Path& file) {
   return ascii_lower_case(file.filename().string()).ends_with(".gt.txt");
 }
 
+/// The name of the gap if the lines are symbols between spaces, and nothing if they are prose.
 /// Prose never names its gaps, and most of its words are longer than a symbol.
-bool has_spaced_symbols(const RawTranscripts& lines, const Alphabet* table) {
+std::optional<std::string> gap_between_symbols(const RawTranscripts& lines, const Alphabet* table) {
   int64_t words = 0;
   int64_t symbols = 0;
+  int64_t at_signs = 0;
   for (const RawTranscript& line : lines) {
     for (const std::string& word : between_spaces(line.text)) {
-      if (is_gap_name(word)) return true;
+      if (is_gap_name(word)) return word;
       ++words;
-      const bool is_listed = table != nullptr && (table->find(word) || word == table->gap_name());
-      symbols += is_listed || characters_of(word).size() == 1 ? 1 : 0;
+      symbols += (table != nullptr && table->find(word)) || characters_of(word).size() == 1 ? 1 : 0;
+      at_signs += word == "@" ? 1 : 0;
     }
   }
-  if (table != nullptr) return 10 * symbols > 9 * words;
-  return symbols == words && words > 2 * std::ssize(lines);
+  if (at_signs > 0 && 10 * symbols > 7 * words && (table == nullptr || !table->find("@")))
+    return "@";
+  // What limn prints as plain text has a tab after each name.
+  const bool may_be_short_words =
+      words <= 2 * std::ssize(lines) || std::ranges::all_of(lines, [](const RawTranscript& line) {
+        return line.text.starts_with('\t');
+      });
+  const bool are_symbols =
+      table != nullptr ? 10 * symbols > 9 * words : symbols == words && !may_be_short_words;
+  return are_symbols ? std::optional(kUsualGapName) : std::nullopt;
 }
 
 /// What `limn transcribe --json` prints. Empty if the text is anything else.
@@ -63,7 +74,14 @@ RawTranscripts read_printed_json(const Path& file, std::string_view text) {
       raw.line = {.name = object.at("file"),
                   .place = fmt::format("line {} of {}", number, file.string())};
       if (object.contains("line")) raw.line.name += '#' + object["line"].get<std::string>();
-      raw.text = object.at("text");
+      raw.line.symbols = object["symbols"].get<Symbols>();
+      // The gap's name is the one symbol that the text does not have as it stands.
+      std::string_view rest = object.at("text").get_ref<const std::string&>();
+      for (std::string& symbol : raw.line.symbols) {
+        if (rest.starts_with(' ')) symbol = kGap;
+        rest.remove_prefix(std::min(symbol.size(), rest.size()));
+      }
+      raw.is_split = true;
     } catch (const nlohmann::json::exception&) {
       return {};
     }
@@ -77,13 +95,13 @@ void extend_shared_ids(RawTranscripts& lines) {
   constexpr int kMostSpaces = 4;
   for (int round = 0; round < kMostSpaces; ++round) {
     std::map<std::string, std::set<std::string>> texts;
-    for (const auto& [line, text] : lines) texts[line.name].insert(text);
-    for (auto& [line, text] : lines) {
+    for (const auto& [line, text, is_split] : lines) texts[line.name].insert(text);
+    for (auto& [line, text, is_split] : lines) {
       if (texts.at(line.name).size() == 1) continue;
       const size_t digit = text.find_first_of("0123456789");
       const size_t end = std::min(text.find(' ', digit), text.size());
       // A word of one character is a symbol of the transcript.
-      if (digit == std::string::npos || text[end - 2] == ' ' ||
+      if (digit == std::string::npos || text[end - 2] == ' ' || end == text.size() ||
           std::count(text.begin(), text.begin() + static_cast<int64_t>(end), ' ') > kMostSpaces)
         continue;
       line.name += text.substr(0, end);
@@ -144,6 +162,7 @@ RawTranscripts read_transcript_table(const Path& file, const ReadOptions& option
 
 RawTranscripts read_page_lines(const Path& file) {
   const auto page = std::make_shared<const Page>(file);
+  if (page->lines().empty()) log_warning(escape_controls(file.string() + " has no lines"));
   RawTranscripts lines;
   for (size_t i = 0; i < page->lines().size(); ++i) {
     lines.push_back(
@@ -227,15 +246,18 @@ std::vector<TranscribedLine> read_transcripts(std::span<const Path> paths,
               ? read_page_lines(file)
               : RawTranscripts{{{.name = file, .place = file}, read_text(file, options.encoding)}};
       if (is_table && raws.empty()) throw Error(file.string() + " has no transcripts");
-      const bool is_spaced = is_table && has_spaced_symbols(raws, table);
-      for (auto& [line, text] : raws) {
+      const std::optional<std::string> gap =
+          is_table ? gap_between_symbols(raws, table) : std::nullopt;
+      for (auto& [line, text, is_split] : raws) {
         if (text.size() > kMaxCaptionBytes)
           throw Error(
               fmt::format("{} has {} bytes, far too many for one line", line.place, text.size()));
         line.folder = file.parent_path();
-        line.symbols = is_spaced ? parse_symbols(text, table ? table->gap_name() : kUsualGapName)
-                       : table != nullptr ? table->split(text)
-                                          : characters_of(text);
+        if (!is_split) {
+          line.symbols = gap                ? parse_symbols(text, *gap)
+                         : table != nullptr ? table->split(text)
+                                            : characters_of(text);
+        }
         add(std::move(line));
       }
     }

@@ -117,6 +117,9 @@ Fields LineReaderConfig::fields() {
 
 std::vector<LineReaderConfig::Block> LineReaderConfig::blocks() const {
   const std::vector<int64_t> sides = numbers_in(cnn_kernel_size, "cnn_kernel_size", 1, 31);
+  if (cnn_kernel_size.find(',') != std::string::npos)
+    throw UsageError(
+        "kernels are square, so ``cnn_kernel_size`` takes one side for each, as in \"5 3\"");
   std::vector<std::string> pools = words_in(cnn_maxpool_size);
   if (pools.empty()) pools.emplace_back("0");
   std::vector<Block> all;
@@ -186,6 +189,7 @@ void LineReaderConfig::adopt(const DataSummary& data) {
   max_length = data.max_length;
   widest_shape_ = data.widest_line;
   most_frames_ = data.most_frames;
+  trained_lines_.insert(data.train_hashes.begin(), data.train_hashes.end());
 }
 
 bool LineReaderConfig::has_tokens_of(const DataSummary& data) const {
@@ -202,12 +206,14 @@ void LineReaderConfig::read(const nlohmann::json& metadata, const Checkpoint& /*
       std::make_shared<Alphabet>(metadata.at("vocab").get<Symbols>(), metadata.at("gap_name"));
   max_length = read_size(metadata, "max_length", kMaxCaptionLength);
   read_fields(metadata);
+  trained_lines_ = metadata.value("trained_lines", trained_lines_);
   if (tokenizer->size() < 2) throw Error("is damaged: it has no symbols");
   blocks();
 }
 
 void LineReaderConfig::write(nlohmann::json& metadata) const {
   write_fields(metadata);
+  metadata["trained_lines"] = trained_lines_;
   metadata["vocab"] = alphabet_of(*tokenizer).symbols();
   metadata["gap_name"] = alphabet_of(*tokenizer).gap_name();
 }

@@ -59,6 +59,7 @@ class LineReaderConfig final : public ModelConfig {
  private:
   double widest_shape_ = 1;
   int64_t most_frames_ = 1;
+  std::set<std::string> trained_lines_;  ///< The hashes of all that it has ever learnt from.
 };
 
 }  // namespace limn

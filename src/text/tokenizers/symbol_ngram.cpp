@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "limn/core/error.h"
+#include "unicode.h"
 
 namespace limn {
 namespace {
@@ -83,14 +84,15 @@ SymbolNgram::SymbolNgram(const Alphabet& alphabet, std::string_view arpa)
     : begin_(alphabet.size()), unknown_(std::log(1e-6)) {
   const auto id_of = [&](const std::string& name) -> std::optional<int32_t> {
     if (name == "<s>" || name == "</s>") return name == "<s>" ? alphabet.size() : 0;
-    // PyLaia's published models write the gap in these two ways.
+    // Other recipes and published models write the gap in these ways.
     const bool is_gap =
-        is_gap_name(name) || name == alphabet.gap_name() || name == "▁" || name == "⎵";
+        is_gap_name(name) ||
+        (!alphabet.find(name) && (name == "@" || name == "|" || name == "▁" || name == "⎵"));
     return alphabet.find(is_gap ? kGap : name);
   };
   std::istringstream lines{std::string(arpa)};
   int64_t number = 0;
-  int64_t foreign = 0;
+  int64_t long_names = 0;
   int64_t known = 0;
   for (std::string line; std::getline(lines, line);) {
     ++number;
@@ -98,8 +100,10 @@ SymbolNgram::SymbolNgram(const Alphabet& alphabet, std::string_view arpa)
     const std::vector<std::string> fields{std::istream_iterator<std::string>(words), {}};
     if (fields.empty()) continue;
     if (fields[0] == "\\end\\") {
-      if (known == 0 || foreign > 10 * known + 1000)
+      if (known == 0 || long_names > known)
         throw Error("it is not a model of this alphabet's characters; one of words will not do");
+      if (const auto gap = alphabet.find(kGap); gap && !entries_.contains(std::u32string(1, *gap)))
+        throw Error("it has no symbol for the gap between words, such as <space>");
       return;
     }
     if (fields[0] == fmt::format("\\{}-grams:", order_ + 1)) {
@@ -118,7 +122,9 @@ SymbolNgram::SymbolNgram(const Alphabet& alphabet, std::string_view arpa)
     }
     const bool fits = std::ssize(ngram) == order_;
     if (fits) entries_[ngram] = entry;
-    if (order_ == 1 && !fields[1].ends_with("s>")) ++(fits ? known : foreign);
+    if (order_ > 1 || fields[1].starts_with('<')) continue;
+    known += fits ? 1 : 0;
+    long_names += !fits && unicode::code_points(fields[1]).size() > 1 ? 1 : 0;
   }
   throw Error("it is cut short, since it has no \\end\\");
 }

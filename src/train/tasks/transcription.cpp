@@ -32,7 +32,7 @@ class LineValidation final : public ValidationSet {
   uint64_t hash() const override {
     uint64_t sum = 0;
     for (const PreparedLine& line : lines_) {
-      uint64_t own = hash_bytes(std::as_bytes(std::span<const uint8_t>(set_.read(line).grey)));
+      uint64_t own = hash_text(line.hash);
       for (const std::string& symbol : line.symbols) own = hash_text(symbol, own);
       sum += own;
     }
@@ -95,7 +95,8 @@ class Transcription final : public Task {
   void require_support(const ChosenRun& run) const override {
     refuse_settings(run,
                     {"feature_cache", "seq_per_img", "self_critical_after", "finetune_cnn_after",
-                     "references", "meteor_jar", "label_smoothing"},
+                     "references", "meteor_jar", "label_smoothing", "cnn_optim",
+                     "cnn_learning_rate", "cnn_weight_decay", "length_penalty"},
                     set_.h5_file().string() + " has lines of text");
     if (parse_augmentation(run.settings.data.augment).flip)
       throw UsageError("``augment`` flip would mirror the writing; lines take distort, or none");
