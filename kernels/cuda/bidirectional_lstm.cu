@@ -20,9 +20,9 @@ struct LineWalk {
   const int32_t* spans;
   int64_t units;
 
-  __device__ int length() const { return spans[2 * blockIdx.x + 1]; }
+  __device__ int length() const { return spans[2 * int64_t{blockIdx.x} + 1]; }
   __device__ int64_t frame(int step) const {
-    return spans[2 * blockIdx.x] + (blockIdx.y == 0 ? step : length() - 1 - step);
+    return spans[2 * int64_t{blockIdx.x}] + (blockIdx.y == 0 ? step : length() - 1 - step);
   }
   /// Where this direction's units begin, in a tensor that has both.
   __device__ int64_t state(int step) const { return (2 * frame(step) + blockIdx.y) * units; }

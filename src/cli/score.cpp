@@ -140,7 +140,7 @@ void score(const Arguments& arguments) {
                  {"image_column", "caption_column", "prompt_column", "prediction_column",
                   "tokenizer", "document_frequencies", "meteor_jar", "per_image"},
                  "captions, not for --task translate");
-    translations.references = reference_files;
+    translations.references = std::move(reference_files);
     translations.predictions = predictions_file;
     translations.encoding = reading.encoding;
     return score_translation_files(translations, json);

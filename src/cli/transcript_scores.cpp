@@ -106,6 +106,7 @@ void write_transcript_page(const SplitEval& request, const ScoreBasis& basis, co
       .findings = error_rates_text(rates)};
   head.figures.emplace_back("loss", evaluation.loss.value());
   std::vector<Card> cards;
+  cards.reserve(lines.size());
   for (size_t i = 0; i < lines.size(); ++i) {
     cards.push_back(
         {.name = lines[i].name,

@@ -90,6 +90,7 @@ void write_translation_page(const SplitEval& request, const ScoreBasis& basis,
                 .findings = {"BLEU's signature is " + signature_of(scores, "BLEU")}};
   head.figures.emplace_back("loss", evaluation.loss.value());
   std::vector<Card> cards;
+  cards.reserve(pairs.size());
   for (size_t i = 0; i < pairs.size(); ++i) {
     cards.push_back({.name = fmt::format("line {}", pairs[i].line),
                      .caption = evaluation.predictions[i].caption,

@@ -14,7 +14,7 @@
 namespace limn {
 namespace {
 
-const Path& with_line_pixels(const Path& h5_file) {
+Path with_line_pixels(const Path& h5_file) {
   if (Hdf5Array::exists(h5_file, kLinePixelsArray)) return h5_file;
   throw Error(h5_file.string() + " has no lines of text; prepare those with ``task`` transcribe");
 }

@@ -66,7 +66,7 @@ std::vector<size_t> NameIndex::find_anywhere(const std::string& name) const {
 
 std::optional<Path> LinePictures::at_path(const std::string& name, const Path& folder) const {
   for (const Path& start : root_.empty() ? std::vector<Path>{folder, ""} : std::vector{root_}) {
-    const Path file = start / with_slashes(name);
+    Path file = start / with_slashes(name);
     if (std::error_code absent; is_regular_file(file, absent)) return file;
   }
   return std::nullopt;

@@ -88,7 +88,8 @@ Symbols Alphabet::split(std::string_view text) const {
   for (size_t at = 0; at < characters.size();) {
     std::string run = found.emplace_back(characters[at]);
     for (size_t end = ++at; end < characters.size() && run.size() < longest; ++end) {
-      if (!ids_.contains(run += characters[end])) continue;
+      run += characters[end];
+      if (!ids_.contains(run)) continue;
       found.back() = run;
       at = end + 1;
     }
