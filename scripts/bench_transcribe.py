@@ -19,7 +19,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
-from lib.measure import LIMN, checkpoint_metadata, run
+from lib.measure import LIMN, checkpoint_metadata, restart_with_tuned_malloc, run
 from lib.torch_line_reader import LineReader
 from lib.torch_precision import cpu_has_bf16
 from PIL import Image
@@ -139,6 +139,7 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="also try torch.compile")
     parser.add_argument("--least_ratio", type=float, default=0, help="the target")
     options = parser.parse_args()
+    restart_with_tuned_malloc()
     with tempfile.TemporaryDirectory() as folder:
         ratio = race(options, Path(folder))
     if ratio < options.least_ratio:

@@ -2,7 +2,7 @@
 """Races limn's translator: its training against PyTorch, and its search against CTranslate2.
 
 `train` times one epoch of a recipe on prepared data, in target tokens a second. PyTorch gets
-batches of the same shapes, and the best of eager and compiled, in fp32 and in 16 bits. It needs
+a sample of batches of the same shapes, and the best of eager and compiled, in fp32 and in 16 bits. It needs
 torch, h5py and safetensors.
 
 `translate` times a trained model on a file, in fp32 and in int8. limn's time includes its
@@ -21,7 +21,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
-from lib.measure import LIMN, checkpoint_metadata, run
+from lib.measure import LIMN, checkpoint_metadata, restart_with_tuned_malloc, run
 from lib.torch_precision import cpu_has_bf16, half_type
 from lib.torch_translator import Batch, Translator, collate
 from safetensors.torch import load_file
@@ -100,6 +100,8 @@ def race_training(options: argparse.Namespace, folder: Path) -> float:
     device = torch.device("cpu" if options.gpuid < 0 else f"cuda:{options.gpuid}")
     limit = checkpoint_metadata(checkpoint)["settings"]["batch_size"]
     batches = [batch.to(device) for batch in read_batches(options.input_h5, limit)]
+    # They are in order of length, so this is an even sample.
+    batches = batches[options.every // 2 :: options.every]
     halves = [True] if options.gpuid >= 0 else [False, True] if cpu_has_bf16() else [False]
     best = 0.0
     for compiled, half in itertools.product([False, True], halves):
@@ -150,6 +152,7 @@ def main() -> None:
     train.add_argument("input_h5", type=Path)
     train.add_argument("input_json", type=Path)
     train.add_argument("--config", default="multi30k")
+    train.add_argument("--every", type=int, default=8, help="time PyTorch on one batch in so many")
     train.set_defaults(race=race_training)
     translate = races.add_parser("translate")
     translate.add_argument("model", type=Path)
@@ -158,6 +161,7 @@ def main() -> None:
     translate.add_argument("--rounds", type=int, default=3)
     translate.set_defaults(race=race_translation)
     options = parser.parse_args()
+    restart_with_tuned_malloc()
     with tempfile.TemporaryDirectory() as folder:
         ratio = options.race(options, Path(folder))
     if ratio < options.least_ratio:

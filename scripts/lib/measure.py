@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -52,3 +53,9 @@ def checkpoint_metadata(checkpoint: Path) -> dict[str, Any]:
     with checkpoint.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
     return dict(json.loads(header["__metadata__"]["limn"]))
+
+
+def restart_with_tuned_malloc() -> None:
+    """For a script that times PyTorch in its own process. glibc reads this only at the start."""
+    if not TUNED_MALLOC.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **TUNED_MALLOC})
