@@ -5,7 +5,7 @@
 # Usage: scripts/bundle.sh [--no-build] [ARCHIVE]
 #
 #   --no-build  Pack what is already built, with its tests.
-#   ARCHIVE     Where to write it (default: build/limn-bundle.tar.gz).
+#   ARCHIVE     Where to write it (default: build/limn-bundle.tar.gz). A .tar.xz is smaller.
 set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 
@@ -93,6 +93,11 @@ rm -r "$top"/data/fixtures/{format1,fuzz}
 describe_commit >"$top/COMMIT"
 
 mkdir -p "${archive%/*}"
-tar -C "$work" --owner 0 --group 0 --use-compress-program 'gzip --best' -cf "$archive" limn
+compressor=gzip
+if [[ $archive == *.xz ]]; then
+  install_packages xz-utils
+  compressor='xz -2 --threads 0'
+fi
+tar -C "$work" --owner 0 --group 0 --use-compress-program "$compressor" -cf "$archive" limn
 step "Wrote $archive ($(($(stat -c %s "$archive") / 1000000)) MB)"
 say "Unpack it anywhere, then run limn/bin/limn doctor or limn/scripts/gpu_check.sh"

@@ -12,8 +12,9 @@ import pytest
 from conftest import PROGRAM
 
 ROOT = Path(__file__).resolve().parents[2]
-# SmolVLM and the translator have benchmarks of their own.
+# SmolVLM, the translator and the line reader have benchmarks of their own.
 ELSEWHERE = {"finetune", "flickr8k-smolvlm", "coco-smolvlm", "translate", "multi30k"}
+ELSEWHERE |= {"transcribe", "washington", "handwriting"}
 RECIPES = sorted({file.stem for file in (ROOT / "data/recipes").glob("*.toml")} - ELSEWHERE)
 SMALL = ["--cnn_width=0.05", "--crop_size=64", "--batch_size=2", "--vocab_size=20", "--seconds=0"]
 SIZES = ("cnn_parameters", "lm_parameters")

@@ -29,7 +29,7 @@ class Bundle : public ::testing::Test {
   Outcome run(const Words& command) const { return Process(command, launch).finish(); }
 
   const TempFolder folder;
-  const Path archive = folder / "limn.tar.gz";
+  const Path archive = folder / "limn.tar.xz";
   Launch launch{.folder = folder / "a node",
                 .environment = {{"PATH", (folder / "tools").string() + ":" + std::getenv("PATH")},
                                 {"LIMN_BUILD_DIR", ""}}};
