@@ -2,8 +2,8 @@
 """Races limn's translator: its training against PyTorch, and its search against CTranslate2.
 
 `train` times one epoch of a recipe on prepared data, in target tokens a second. PyTorch gets
-a sample of batches of the same shapes, and the best of eager and compiled, in fp32 and in 16 bits. It needs
-torch, h5py and safetensors.
+a sample of batches of the same shapes, and the best of eager and compiled, in fp32 and in 16 bits.
+It needs torch, h5py and safetensors.
 
 `translate` times a trained model on a file, in fp32 and in int8. limn's time includes its
 start-up, and CTranslate2 gets its best batch size and division of the threads. It also needs
