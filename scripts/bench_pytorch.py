@@ -13,9 +13,7 @@ in bf16 if the processor has that.
 import argparse
 import itertools
 import json
-import os
 import resource
-import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -24,7 +22,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from lib.bench_options import parse_with_model_flags
 from lib.cuda_graphs import Step, capture
-from lib.measure import TUNED_MALLOC
+from lib.measure import restart_with_tuned_malloc
 from lib.torch_batched_decoders import UpDown, make_decoder
 from lib.torch_decoders import Projection
 from lib.torch_encoders import VGG_DEPTHS, Features, make_encoder
@@ -242,8 +240,8 @@ def main() -> None:
     on_gpu = device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device.index or 0)
-    elif "GLIBC_TUNABLES" not in os.environ:
-        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **TUNED_MALLOC})
+    else:
+        restart_with_tuned_malloc()
     torch.set_flush_denormal(True)
     torch.manual_seed(123)
     torch.backends.cudnn.benchmark = True

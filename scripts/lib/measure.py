@@ -57,5 +57,5 @@ def checkpoint_metadata(checkpoint: Path) -> dict[str, Any]:
 
 def restart_with_tuned_malloc() -> None:
     """For a script that times PyTorch in its own process. glibc reads this only at the start."""
-    if not TUNED_MALLOC.items() <= os.environ.items():
+    if "GLIBC_TUNABLES" not in os.environ:
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **TUNED_MALLOC})
