@@ -89,7 +89,7 @@ ln -s ../data/recipes "$top/glibc/recipes"
 ln -s ../build/limn "$top/bin/limn"
 cp -r "$root"/{LICENSE,README.md,data,docs,scripts} "$top"
 # No stage of gpu_check.sh reads these.
-rm -r "$top"/data/fixtures/{format1,fuzz}
+rm -r "$top"/data/fixtures/{format*,fuzz}
 describe_commit >"$top/COMMIT"
 
 mkdir -p "${archive%/*}"
