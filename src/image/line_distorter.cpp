@@ -91,15 +91,53 @@ void morph(Ink& line, Random& random, double size_rate, double cell_rate, const 
   }
 }
 
-/// Scale, shear and rotation about the centre, and then a shift.
+/// Random shifts at the knots of a grid, blended in between, so that each letter changes in its own
+/// way (Wigington et al., 2017). The ends stay where they are, so no ink leaves by them.
+class GridShifts {
+ public:
+  static constexpr int64_t kCellsDown = 3;
+  using Column = std::array<float, kCellsDown + 1>;
+
+  GridShifts(const Ink& line, double deviation, Random& random)
+      : cells_(std::max<int64_t>(1, kCellsDown * line.width / line.height)),
+        cells_per_column_(static_cast<float>(cells_) / static_cast<float>(line.width)),
+        knots_(cells_ + 1) {
+    for (int64_t i = 1; deviation > 0 && i < cells_; ++i)
+      random.fill_normal(knots_[i], static_cast<float>(deviation));
+  }
+
+  Column at_column(int64_t x) const {
+    const float place = (static_cast<float>(x) + 0.5F) * cells_per_column_;
+    const int64_t cell = std::min(static_cast<int64_t>(place), cells_ - 1);
+    Column column{};
+    for (size_t i = 0; i < column.size(); ++i)
+      column[i] = std::lerp(knots_[cell][i], knots_[cell + 1][i], place - static_cast<float>(cell));
+    return column;
+  }
+
+  /// `depth` is a share of the height, and under 1.
+  static float at_depth(const Column& column, float depth) {
+    const float place = depth * kCellsDown;
+    const auto cell = static_cast<size_t>(place);
+    return column[cell] + (place - static_cast<float>(cell)) * (column[cell + 1] - column[cell]);
+  }
+
+ private:
+  int64_t cells_;
+  float cells_per_column_;
+  std::vector<Column> knots_;
+};
+
+/// Scale, shear and rotation about the centre, then a shift, and then the grid's shifts.
 struct LineWarp {
   double scale = 1;
   double shear = 0;
   double angle = 0;
   double shift_x = 0;
   double shift_y = 0;
+  double grid_deviation = 0;
 
-  Ink apply(const Ink& line, int64_t narrowest, int64_t widest) const {
+  Ink apply(const Ink& line, int64_t narrowest, int64_t widest, Random& random) const {
     const auto width = static_cast<double>(line.width);
     const auto height = static_cast<double>(line.height);
     const double xx = scale * std::cos(angle);
@@ -111,6 +149,8 @@ struct LineWarp {
     out.values.resize(out.width * out.height);
 
     const MarginedInk source(line, 2);
+    const GridShifts sideways(out, grid_deviation, random);
+    const GridShifts downwards(out, grid_deviation, random);
     const double area = scale * scale;
     for (int64_t x = 0; x < out.width; ++x) {
       const double across =
@@ -119,9 +159,14 @@ struct LineWarp {
       const double top = (1 - height) / 2 - shift_y;
       double u = (yy * across - xy * top) / area + (width - 1) / 2;
       double v = (xx * top - yx * across) / area + (height - 1) / 2;
+      const GridShifts::Column u_shifts = sideways.at_column(x);
+      const GridShifts::Column v_shifts = downwards.at_column(x);
       for (int64_t y = 0; y < out.height; ++y, u -= xy / area, v += xx / area) {
-        if (u <= -1 || u >= width || v <= -1 || v >= height) continue;
-        source.sample(static_cast<float>(u), static_cast<float>(v), 1,
+        const float depth = static_cast<float>(y) / static_cast<float>(out.height);
+        const double from_x = u + GridShifts::at_depth(u_shifts, depth);
+        const double from_y = v + GridShifts::at_depth(v_shifts, depth);
+        if (from_x <= -1 || from_x >= width || from_y <= -1 || from_y >= height) continue;
+        source.sample(static_cast<float>(from_x), static_cast<float>(from_y), 1,
                       [&](int64_t, float value) { out.values[x * out.height + y] = value; });
       }
     }
@@ -145,7 +190,8 @@ Ink LineDistorter::operator()(const Ink& line, int64_t narrowest, int64_t widest
     warp.shift_x = draw_normal(random, translate_stdv) * width;
     warp.shift_y = draw_normal(random, translate_stdv) * height;
   }
-  Ink out = warp.apply(line, narrowest, widest);
+  if (happens(grid_prob)) warp.grid_deviation = grid_stdv * height;
+  Ink out = warp.apply(line, narrowest, widest, random);
   if (happens(dilate_prob))
     morph(out, random, dilate_srate, dilate_rrate, [](float a, float b) { return a > b ? a : b; });
   if (happens(erode_prob))

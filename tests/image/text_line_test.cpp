@@ -58,6 +58,18 @@ TEST(LineDistorter, LosesNoInkOffAnEndWhenItSlantsOrShifts) {
   }
 }
 
+TEST(LineDistorter, TheGridMovesInkAndKeepsTheSize) {
+  const Ink ink = to_ink(three_strokes(255, 0), 400, 128);
+  LineDistorter distorter = kNoDistortion;
+  distorter.grid_prob = 1;
+  Random random(1, "test");
+  const Ink out = distorter(ink, 1, 1000, random);
+  EXPECT_EQ(out.width, 400);
+  EXPECT_THAT(out.values,
+              ::testing::Not(::testing::Pointwise(::testing::FloatNear(0.5), ink.values)));
+  EXPECT_NEAR(total_ink(out), total_ink(ink), 0.25 * total_ink(ink));
+}
+
 TEST(LineDistorter, DilationThickensAndErosionThins) {
   const Ink ink = to_ink(three_strokes(255, 0), 400, 128);
   for (const bool dilates : {true, false}) {

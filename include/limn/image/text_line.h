@@ -27,7 +27,7 @@ struct Ink {
 };
 Ink to_ink(const TextLine& line, int64_t width, int64_t height);
 
-/// Laia's distorter. Each of its six changes is made with its own probability.
+/// Laia's distorter, and a grid that bends the letters. Each change has its own probability.
 struct LineDistorter {
   double scale_prob = 0.5;
   double scale_stdv = 0.12;
@@ -43,6 +43,8 @@ struct LineDistorter {
   double erode_prob = 0.5;
   double erode_srate = 0.8;
   double erode_rrate = 1.2;
+  double grid_prob = 0;
+  double grid_stdv = 0.03;
 
   /// The height stays, and the width follows the ink, so that no letter is lost off an end. A line
   /// that would leave the given range of widths is squeezed or stretched into it.

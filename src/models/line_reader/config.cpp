@@ -59,6 +59,8 @@ Fields distorter_fields(LineDistorter& d) {
       {"distort_erode_prob", &d.erode_prob, "How often its strokes are thinned", 0, 1},
       {"distort_erode_srate", &d.erode_srate, "Higher makes that kernel smaller", 0, 1},
       {"distort_erode_rrate", &d.erode_rrate, "Higher makes that kernel sparser"},
+      {"distort_grid_prob", &d.grid_prob, "How often its letters are bent on a random grid", 0, 1},
+      {"distort_grid_stdv", &d.grid_stdv, "A knot's deviation, as a share of the height", 0, 1},
   };
 }
 

@@ -15,8 +15,7 @@ namespace limn {
 /// - `frame_ids`, and `dropout_ids<n>` for a convolution's input: these seed dropout.
 /// - `inside<n>`: each column of that input, or of the last map, with kNone in the gaps.
 /// - For a GRU, `pack` and `unpack` take frames to rows that are packed by time, and back.
-/// `reverse`
-///   turns each line round within those rows, and `host_values` has the rows of each step.
+///   `reverse` turns each line round within those rows, and `host_values` has each step's rows.
 Batch lay_out_strip(const LineReaderConfig& config, std::span<const Example> examples,
                     const Augmentation& augmentation, const DeviceInfo& device);
 
