@@ -113,23 +113,28 @@ class Benchmark {
     return time_steps(options_.seconds, 2, step, finish);
   }
 
-  /// Adds what one more step shows.
-  void profile_step(const Action& step, JobResult& result) const {
+  /// Adds what further steps show. The ops are those of the last.
+  void profile_steps(const Action& step, JobResult& result) const {
     if (!options_.by_op && !options_.peak) return;
+    // Batches of lines or sentences differ in size, and the floor is compared with a mean time.
+    const int64_t steps = task_.pictures() != nullptr ? 1 : std::min<int64_t>(result.steps, 32);
     std::vector<OpTotal> calls;
     double floor = 0;
     // Each op of a replayed graph would go untimed.
     model_->search_graphs().set_enabled(false);
-    const std::vector<TimedOp> timed = device_.backend().time_ops(step);
-    model_->search_graphs().set_enabled(true);
-    for (const TimedOp& each : timed) {
-      const double least = options_.peak ? floor_of(each, *options_.peak) : 0;
-      calls.push_back({ops::describe(each.op), 1, each.seconds, least});
-      floor += least;
-      result.bytes += ops::bytes_touched(each.op);
+    for (int64_t i = 0; i < steps; ++i) {
+      calls.clear();
+      for (const TimedOp& each : device_.backend().time_ops(step)) {
+        const double least = options_.peak ? floor_of(each, *options_.peak) : 0;
+        calls.push_back({ops::describe(each.op), 1, each.seconds, least});
+        floor += least;
+        result.bytes += ops::bytes_touched(each.op);
+      }
     }
+    model_->search_graphs().set_enabled(true);
+    result.bytes /= steps;
     if (options_.by_op) result.ops = add_up(calls);
-    if (options_.peak) result.floor_seconds = floor;
+    if (options_.peak) result.floor_seconds = floor / static_cast<double>(steps);
   }
 
   Loader loader(const Model& model, const ImageSource& source) const {
@@ -166,7 +171,7 @@ class Benchmark {
     };
     JobResult result = measure(step, [&] { finish_all_but(0); });
     trainer_->use_graphs(false);
-    profile_step(step, result);
+    profile_steps(step, result);
     finish_all_but(0);
     trainer_->use_graphs(true);
     return result;
@@ -190,7 +195,7 @@ class Benchmark {
                         {.beam_size = options_.beam_size, .no_unk = false});
     };
     JobResult result = measure(step, [] {});
-    profile_step(step, result);
+    profile_steps(step, result);
     return result;
   }
 
@@ -206,7 +211,7 @@ class Benchmark {
             model_->collate_sources(batch_of<Example>(examples, part, at_once), {}));
     };
     JobResult result = measure(step, [] {});
-    profile_step(step, result);
+    profile_steps(step, result);
     return result;
   }
 

@@ -179,7 +179,7 @@ void bench(const Arguments& arguments) {
               "Times the loader, captioning and each kind of training step, loading included.");
   flags.add("jobs", &jobs,
             "What to time. There are also features, and self_critical, which a recipe with that "
-            "stage adds. Parallel text has loader and train");
+            "stage adds. Parallel text and lines have loader and train");
   flags.most_used({"config", "jobs", "seconds", "json"});
   flags.add("seconds", &options.seconds, "For each job, after warming up").between(0, 86400);
   flags.add("by_op", &options.by_op, "Also time each operation of one step");
