@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("--least_ratio", type=float, default=0, help="the target")
     options = parser.parse_args()
     restart_with_tuned_malloc()
+    torch.set_flush_denormal(True)
     with tempfile.TemporaryDirectory() as folder:
         ratio = race(options, Path(folder))
     if ratio < options.least_ratio:

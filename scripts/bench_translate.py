@@ -162,6 +162,7 @@ def main() -> None:
     translate.set_defaults(race=race_translation)
     options = parser.parse_args()
     restart_with_tuned_malloc()
+    torch.set_flush_denormal(True)
     with tempfile.TemporaryDirectory() as folder:
         ratio = options.race(options, Path(folder))
     if ratio < options.least_ratio:
