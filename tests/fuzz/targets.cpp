@@ -2,13 +2,16 @@
 
 #include <sys/mman.h>
 
+#include <cmath>
 #include <stdexcept>
 
 #include "../../src/data/catalogue.h"
 #include "limn/core/error.h"
 #include "limn/data/predictions.h"
+#include "limn/layout/page.h"
 #include "limn/models/model_builder.h"
 #include "limn/models/pretrained_encoder.h"
+#include "limn/text/symbol_ngram.h"
 #include "limn/text/word_choice.h"
 #include "limn/train/run_checkpoint.h"
 
@@ -93,12 +96,32 @@ bool words(std::string_view bytes) {
   return accepted;
 }
 
+bool page(std::string_view bytes) {
+  return accepts([&] {
+    const Page page(as_file(bytes));
+    const Image paper{64, 48, std::vector<uint8_t>(size_t{3} * 64 * 48, 200)};
+    const std::vector<InputLine> lines = read_input_lines(&page, [&] { return Image(paper); });
+    require(lines.size() == page.lines().size(), "every line is cut, or says why not");
+    const std::vector<std::optional<LineReading>> readings(
+        lines.size(), LineReading{"<a>", 1, {{"<a>", 1, {0, 0, 1, 1}}}});
+    const Page filled(as_file(page.filled_with(readings)));
+    for (const Page::Line& line : filled.lines()) require(line.text == "<a>", "text stays text");
+  });
+}
+
+bool arpa(std::string_view bytes) {
+  return accepts([&] {
+    const SymbolNgram model(Alphabet({"a", "b", " "}), bytes);
+    require(!std::isnan(model.log_prob(std::vector{1, 2}, 0)), "a probability is a number");
+  });
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
-  static const std::map<std::string, FuzzTarget> targets{{"caffe", encoder}, {"captions", captions},
-                                                         {"image", image},   {"safetensors", model},
-                                                         {"torch7", model},  {"words", words}};
+  static const std::map<std::string, FuzzTarget> targets{
+      {"caffe", encoder}, {"captions", captions}, {"image", image}, {"safetensors", model},
+      {"torch7", model},  {"words", words},       {"page", page},   {"arpa", arpa}};
   return targets;
 }
 
