@@ -64,7 +64,7 @@ void rewrite_checkpoint(const Conversion& asked) {
     return print_json(
         {{"output", target.string()}, {"vocab_size", words}, {"iter", checkpoint.iteration()}});
   }
-  print_line(fmt::format("Wrote {}: {} into {}, {} words, iteration {}", target.string(),
+  print_line(fmt::format("Wrote {}: {} into {}, a vocabulary of {}, iteration {}", target.string(),
                          config->outline().encoder, config->outline().decoder, words,
                          checkpoint.iteration()));
 }

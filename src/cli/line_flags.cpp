@@ -13,7 +13,7 @@ namespace limn::cli {
 namespace {
 
 SymbolNgram load_language_model(const Path& source, const Alphabet& alphabet, int order,
-                                const std::string& encoding) {
+                                const std::string& encoding, const Flags& flags) {
   std::vector<Symbols> transcripts;
   if (LineCatalogue::recognizes(source)) {
     const LineCatalogue catalogue(source);
@@ -23,6 +23,7 @@ SymbolNgram load_language_model(const Path& source, const Alphabet& alphabet, in
   }
   const std::string text = is_directory(source) ? "" : read_unpacked_text(source, encoding);
   if (SymbolNgram::is_arpa(text)) {
+    refuse_flags(flags, {"ngram_order"}, "a --language_model that is built, not an ARPA file");
     try {
       return {alphabet, text};
     } catch (const Error& error) {
@@ -54,8 +55,7 @@ LanguageModelFlags::LanguageModelFlags(Flags& flags, const std::vector<std::stri
     : flags_(flags), fields_(given_.line_fields()), order_(SymbolNgram::kUsualOrder) {
   flags.add("language_model", &source_,
             "A character n-gram to search with: an ARPA file, or prose or transcripts to build one "
-            "from, or "
-            "the prepared JSON file whose train lines are those");
+            "from, or the prepared JSON file whose train lines are those");
   flags.add("ngram_order", &order_, "Of a language model that is built").between(1, 12);
   std::erase_if(fields_,
                 [&](const Field& field) { return std::ranges::count(except, field.name); });
@@ -77,7 +77,7 @@ DecodeOptions LanguageModelFlags::options(const Pipeline& pipeline, const std::s
   return pipeline.line_options(
       more, std::make_shared<SymbolNgram>(
                 load_language_model(source_, dynamic_cast<const Alphabet&>(pipeline.tokenizer()),
-                                    static_cast<int>(order_), encoding)));
+                                    static_cast<int>(order_), encoding, flags_)));
 }
 
 }  // namespace limn::cli

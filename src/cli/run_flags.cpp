@@ -68,7 +68,7 @@ FieldValues recipe_defaults(const std::string& name, Flags& flags, const Fields&
   if (has_schedule || is("max_epochs", -1) || is("max_iters", -1)) defaults.erase("cosine_decay");
   if (has_schedule || is("warmup_iters", 0)) defaults.erase("inverse_sqrt_decay");
   // Any other optimiser would add AdamW's large decay to the gradient.
-  if (given.contains("optim") && given.at("optim") != FieldValue("adamw") && name == "transcribe")
+  if (given.contains("optim") && given.at("optim") != FieldValue("adamw"))
     defaults.erase("weight_decay");
   if (is("val_images_use", 0)) defaults.erase("patience");
   return defaults;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -31,6 +32,7 @@ class TranscriptPrinter {
 
   TranscriptPrinter(Layout layout, std::span<const LineInput> inputs) : layout_(std::move(layout)) {
     if (layout_.json && layout_.table) throw UsageError("give --json or --table, not both");
+    if (layout_.table) require_distinct_ids(inputs);
     if (layout_.output_dir.empty()) return;
     std::set<Path> outputs;
     for (const LineInput& input : inputs) {
@@ -46,7 +48,7 @@ class TranscriptPrinter {
   }
 
   void print(const LineInput& input, size_t line, const Transcript& transcript) const {
-    const std::string name = input.page ? name_in_page(*input.page, line) : input.file.string();
+    const std::string name = name_of(input, line);
     if (layout_.table) {
       std::string id = escape_controls(id_of_line(name));
       for (const std::string& symbol : transcript.symbols) id += ' ' + symbol;
@@ -68,8 +70,7 @@ class TranscriptPrinter {
 
   void print_failure(const LineInput& input, size_t line, const std::string& error) {
     ++failures_;
-    log_warning(escape_controls(fmt::format(
-        "{}: {}", input.page ? name_in_page(*input.page, line) : input.file.string(), error)));
+    log_warning(escape_controls(fmt::format("{}: {}", name_of(input, line), error)));
     if (!layout_.json) return;
     nlohmann::json object = place_of(input, line);
     object["error"] = spell_flags(error);
@@ -87,6 +88,26 @@ class TranscriptPrinter {
   int64_t failures() const { return failures_; }
 
  private:
+  static std::string name_of(const LineInput& input, size_t line) {
+    return input.page ? name_in_page(*input.page, line) : input.file.string();
+  }
+
+  /// Laia's ids have no folders, so nobody could tell two such rows apart.
+  static void require_distinct_ids(std::span<const LineInput> inputs) {
+    std::map<std::string, std::string> names;
+    for (const LineInput& input : inputs) {
+      for (size_t line = 0; line < (input.page ? input.page->lines().size() : 1); ++line) {
+        const std::string name = name_of(input, line);
+        const auto& [id, first] = *names.emplace(id_of_line(name), name).first;
+        if (first == name) continue;
+        throw Error(escape_controls(
+            fmt::format("{} and {} would both be '{}' in a --table; leave that flag out, or "
+                        "transcribe their folders in turn",
+                        first, name, id)));
+      }
+    }
+  }
+
   Path output_for(const LineInput& input) const { return Path(layout_.output_dir) / input.within; }
 
   /// Even a page that limn wrote may have been corrected since.

@@ -13,10 +13,9 @@ DataSummary summarize(const LineSet& set, int64_t validated) {
     for (const PreparedLine& line : lines) {
       summary.max_length = std::max(summary.max_length, static_cast<int>(line.symbols.size()));
       summary.widest_line = std::max(summary.widest_line, line.shape());
-      const int64_t unknown =
-          std::ssize(line.symbols) - std::ssize(set.alphabet()->ids_of(line.symbols));
-      summary.most_frames = std::max(
-          summary.most_frames, least_frames(set.alphabet()->ids_of(line.symbols)) + 2 * unknown);
+      const std::vector<int32_t> ids = set.alphabet()->ids_of(line.symbols);
+      const int64_t unknown = std::ssize(line.symbols) - std::ssize(ids);
+      summary.most_frames = std::max(summary.most_frames, least_frames(ids) + 2 * unknown);
     }
   }
   for (const PreparedLine& line : set.lines(Split::kTrain))

@@ -65,7 +65,7 @@ class Exporter {
         progress_(progress),
         config_(read_config(model)),
         info_(model_info(model)),
-        files_(base_.source(), progress) {
+        files_(base_.source(), progress, sleep_unless_cancelled, {.setting = "base_model"}) {
     for (const auto& entry : model.tensors().shapes()) {
       if (!entry.first.starts_with("optimizer."))
         trained_[config_->published_name(entry.first)] = entry.first;

@@ -148,6 +148,10 @@ TEST_F(Transcribe, LearnsKeepsTheBestByCerAndReadsLinesAndPages) {
   EXPECT_THAT(run(kPrepro + Words{"--captions=read", "--num_val=0"}).err,
               HasSubstr("its text is a model's"));
 
+  folder.write("more/1.png", drawn_line("ab"));
+  EXPECT_THAT(failure(transcribe + Words{"--table", "lines", "more"}),
+              HasSubstr("would both be '1'"));
+
   const Outcome partly = run(transcribe + Words{"missing.png", "a line.png"});
   EXPECT_EQ(partly.status, 1);
   EXPECT_EQ(partly.out, "a line.png\tcab bac\n");
@@ -262,7 +266,7 @@ TEST_F(Transcribe, TheRecipesTheDoctorAndTheBenchmarkTakeItAndFaultsAreNamed) {
             0);
   EXPECT_THAT(failure(training({"--line_height=4", "--cnn_num_features=8 8 8"}), 2),
               HasSubstr("by convolution 3"));
-  EXPECT_THAT(failure(training({"--augment=flip"}), 2), HasSubstr("mirror the writing"));
+  EXPECT_THAT(failure(training({"--augment=flip"}), 2), HasSubstr("spoil writing"));
   run_json(training({"--max_iters=1"}));
   EXPECT_THAT(failure({"caption", "--model", kBest, "lines"}, 2), HasSubstr("is a line reader"));
   run_json({"eval", "--model", kBest});

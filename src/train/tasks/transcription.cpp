@@ -98,8 +98,10 @@ class Transcription final : public Task {
                      "references", "meteor_jar", "label_smoothing", "cnn_optim",
                      "cnn_learning_rate", "cnn_weight_decay", "length_penalty"},
                     set_.h5_file().string() + " has lines of text");
-    if (parse_augmentation(run.settings.data.augment).flip)
-      throw UsageError("``augment`` flip would mirror the writing; lines take distort, or none");
+    const auto wanted = parse_augmentation(run.settings.data.augment);
+    if (wanted.flip || wanted.crop)
+      throw UsageError(
+          "``augment`` crop and flip would spoil writing; lines take distort, or none");
   }
 
   Costs costs() const override { return {.epoch = size(Split::kTrain)}; }
