@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(limn VERSION 0.1.0 DESCRIPTION "An image-captioning trainer" LANGUAGES C CXX)
+project(limn VERSION 0.1.0 DESCRIPTION "Trains captioners, translators and line readers" LANGUAGES C CXX)
 
 set(LIMN_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (if a toolkit is found), ON or OFF")
 set(LIMN_MPI AUTO CACHE STRING "Build the MPI module: AUTO (if MPI is found), ON or OFF")
