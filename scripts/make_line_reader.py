@@ -28,7 +28,15 @@ USUAL = {
 # Each has its architecture, and its adversarial weight.
 CASES: dict[str, tuple[dict[str, Any], float]] = {
     "lstm": ({}, 0),
-    "adversarial": ({"cnn_type": "softplus", "cnn_maxpool_size": "2 0", "rnn_num_layers": 1}, 0.3),
+    "adversarial": (
+        {
+            "cnn_type": "softplus",
+            "cnn_maxpool_size": "2 0",
+            "rnn_num_layers": 1,
+            "ctc_shortcut": 0.5,
+        },
+        0.3,
+    ),
     "gru": (
         {
             "cnn_kernel_size": "5 3",
@@ -54,10 +62,16 @@ def write_fixture(name: str, architecture: dict[str, Any], weight: float) -> Non
     greys = [torch.randint(256, [HEIGHT, width]) for width, _ in LINES]
     labels = [each for _, each in LINES]
     lines = [model.whole_frames(1 - grey.T.double() / 255).requires_grad_() for grey in greys]
-    loss = model.loss(lines, labels)
-    torch.autograd.backward((1 - weight) * loss)
+
+    def objective(inks: list[torch.Tensor]) -> torch.Tensor:
+        share = architecture.get("ctc_shortcut")
+        return model.loss(inks, labels) + (
+            share * model.shortcut_loss(inks, labels) if share else 0
+        )
+
+    torch.autograd.backward((1 - weight) * objective(lines))
     nudged = [line.detach() + EPSILON * line.grad.sign() for line in lines if line.grad is not None]
-    torch.autograd.backward(weight * model.loss(nudged, labels))
+    torch.autograd.backward(weight * objective(nudged))
 
     tensors = {key: values.float() for key, values in model.state_dict().items()}
     for key, values in model.named_parameters():
@@ -66,7 +80,7 @@ def write_fixture(name: str, architecture: dict[str, Any], weight: float) -> Non
     facts = {
         "lines": [grey.flatten().tolist() for grey in greys],
         "labels": labels,
-        "loss": loss.item(),
+        "loss": model.loss(lines, labels).item(),
         "adversarial_weight": weight,
         "adversarial_epsilon": EPSILON,
     }

@@ -19,6 +19,14 @@ def entry(listed: str, index: int) -> str:
     return entries[min(index, len(entries) - 1)]
 
 
+def mean_ctc_loss(log_probs: Tensor, lengths: Tensor, labels: list[list[int]]) -> Tensor:
+    """As limn reports it: for each symbol, and one more for each line."""
+    joined = torch.tensor([label for each in labels for label in each])
+    counts = torch.tensor([len(each) for each in labels])
+    total = functional.ctc_loss(log_probs, joined, lengths, counts, reduction="sum")
+    return total / (len(joined) + len(labels))
+
+
 class Block(nn.Module):
     def __init__(self, settings: dict[str, Any], index: int, inputs: int) -> None:
         super().__init__()
@@ -63,6 +71,8 @@ class LineReader(nn.Module):
         )
         self.dropout = nn.Dropout(settings["linear_dropout"])
         self.linear = nn.Linear(2 * units, classes)
+        if settings.get("ctc_shortcut"):
+            self.shortcut = nn.Linear(self.rnn.input_size, classes)
         self.packs = True
 
     def whole_frames(self, line: Tensor) -> Tensor:
@@ -106,9 +116,10 @@ class LineReader(nn.Module):
         return logits.log_softmax(2, dtype=self.linear.weight.dtype), lengths
 
     def loss(self, lines: list[Tensor], labels: list[list[int]]) -> Tensor:
-        """As limn reports it: for each symbol, and one more for each line."""
         log_probs, lengths = self(lines)
-        joined = torch.tensor([label for each in labels for label in each])
-        counts = torch.tensor([len(each) for each in labels])
-        total = functional.ctc_loss(log_probs, joined, lengths, counts, reduction="sum")
-        return total / (len(joined) + len(labels))
+        return mean_ctc_loss(log_probs, lengths, labels)
+
+    def shortcut_loss(self, lines: list[Tensor], labels: list[list[int]]) -> Tensor:
+        frames = [self.frames_of(line) for line in lines]
+        log_probs = self.shortcut(rnn.pad_sequence(frames)).log_softmax(2)
+        return mean_ctc_loss(log_probs, torch.tensor([len(each) for each in frames]), labels)
