@@ -71,8 +71,9 @@ std::string page_text(pugi::xml_node line) {
 std::string alto_text(pugi::xml_node line) {
   std::string text;
   for (const pugi::xml_node part : line) {
-    if (xml::local_name(part) == "String" && !text.empty()) text += ' ';
-    text += part.attribute("CONTENT").value();
+    const bool is_word = xml::local_name(part) == "String";
+    if (is_word && !text.empty()) text += ' ';
+    if (is_word || xml::local_name(part) == "HYP") text += part.attribute("CONTENT").value();
   }
   return text;
 }
