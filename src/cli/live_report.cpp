@@ -152,13 +152,13 @@ std::vector<Card> LiveReport::samples(const RunState& state) const {
     ValidationSet::Shown example = validation_.show(i);
     cards.push_back({.name = std::move(example.name),
                      .picture = example.picture ? inline_picture(*example.picture) : "",
-                     .caption = shown[i].caption,
+                     .caption = validation_.readable(shown[i].caption),
                      .references = std::move(example.references),
                      .attention = shown[i].attention,
                      .prompt = std::move(example.text)});
     if (state.iteration > 0 && i < std::ssize(state.first_predictions) &&
         state.first_predictions[i].image_id == shown[i].image_id)
-      cards.back().before = state.first_predictions[i].caption;
+      cards.back().before = validation_.readable(state.first_predictions[i].caption);
   }
   return cards;
 }

@@ -40,6 +40,8 @@ class ValidationSet {
   virtual uint64_t hash() const = 0;
   virtual ImageId id(int64_t example) const = 0;
   virtual Shown show(int64_t example) const = 0;
+  /// A prediction as a page shows it.
+  virtual std::string readable(const std::string& output) const { return output; }
 
   virtual Evaluation evaluate(Model& model, int64_t first, int64_t count, const FeatureCache* cache,
                               Progress& progress) const = 0;

@@ -1,6 +1,7 @@
 #include "limn/eval/transcription.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -14,6 +15,8 @@
 
 namespace limn {
 namespace {
+
+std::string joined(const Symbols& symbols) { return fmt::format("{}", fmt::join(symbols, "")); }
 
 class LineValidation final : public ValidationSet {
  public:
@@ -41,8 +44,11 @@ class LineValidation final : public ValidationSet {
 
   Shown show(int64_t example) const override {
     const PreparedLine& line = lines_[example];
-    const Alphabet all = alphabet_.grown_by(line.symbols);
-    return {line.name, to_picture(set_.read(line)), "", {all.decode(all.ids_of(line.symbols))}};
+    return {line.name, to_picture(set_.read(line)), "", {joined(line.symbols)}};
+  }
+
+  std::string readable(const std::string& output) const override {
+    return joined(alphabet_.parse(output));
   }
 
   Evaluation evaluate(Model& model, int64_t first, int64_t count, const FeatureCache* /*cache*/,
