@@ -102,6 +102,8 @@ def race(options: argparse.Namespace, folder: Path) -> float:
 
     metadata = checkpoint_metadata(checkpoint)
     settings, height = metadata["settings"], metadata["settings"]["line_height"]
+    # Taking them in order of width makes this an even sample.
+    sample = sorted(lines, key=lambda line: line[0].width)[options.every // 2 :: options.every]
     steps: dict[str, float] = {}
     reads: dict[str, float] = {}
     halves = [False, True] if cpu_has_bf16() else [False]
@@ -113,9 +115,9 @@ def race(options: argparse.Namespace, folder: Path) -> float:
             model.cnn.compile(dynamic=True)
         for model.packs, half in itertools.product([True, False], halves):
             how = f"{'compiled' if compiled else 'eager'}, {'packed' if model.packs else 'padded'}"
-            for rates, work in (
-                (steps, training(model, lines, height, settings["batch_size"])),
-                (reads, partial(read_folder, model, files, height)),
+            for rates, work, count in (
+                (steps, training(model, sample, height, settings["batch_size"]), len(sample)),
+                (reads, partial(read_folder, model, files, height), len(files)),
             ):
                 # The first pass makes a plan for each shape. Autocast must not keep stale weights.
                 with torch.autocast("cpu", enabled=half, cache_enabled=rates is reads):
@@ -123,7 +125,8 @@ def race(options: argparse.Namespace, folder: Path) -> float:
                     began = time.perf_counter()
                     work()
                 seconds = time.perf_counter() - began
-                rates[f"{how}, {'bf16' if half else 'fp32'}"] = len(lines) / seconds
+                rates[f"{how}, {'bf16' if half else 'fp32'}"] = count / seconds
+            print(f"timed PyTorch, {[*steps][-1]}", flush=True)
     return min(
         report("step", our_steps, steps), report("folder", len(files) / reading.seconds, reads)
     )
@@ -135,12 +138,15 @@ def main() -> None:
     parser.add_argument("input_json", type=Path)
     parser.add_argument("--limn", type=Path, default=LIMN)
     parser.add_argument("--config", default="washington")
-    parser.add_argument("--lines", type=int, default=320, help="how many PyTorch is timed on")
+    parser.add_argument("--lines", type=int, default=320, help="how many the folder has")
+    parser.add_argument("--every", type=int, default=8, help="train PyTorch on one of so many")
     parser.add_argument("--compile", action="store_true", help="also try torch.compile")
     parser.add_argument("--least_ratio", type=float, default=0, help="the target")
     options = parser.parse_args()
     restart_with_tuned_malloc()
     torch.set_flush_denormal(True)
+    # Each block is compiled for each precision, with gradients and without.
+    torch._dynamo.config.recompile_limit = 64
     with tempfile.TemporaryDirectory() as folder:
         ratio = race(options, Path(folder))
     if ratio < options.least_ratio:

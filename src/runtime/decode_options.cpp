@@ -48,7 +48,7 @@ Fields DecodeOptions::line_fields() {
       {"insertion_bonus", &insertion_bonus,
        "With a language model, each symbol gains this, so that short transcripts do not win", -100,
        100},
-      {"batch_size", &batch_size, "Lines read together (default 16, or 32 on a GPU)", 1,
+      {"batch_size", &batch_size, "Lines read together (default 4, or 32 on a GPU)", 1,
        kLargestSize},
   };
 }

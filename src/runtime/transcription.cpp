@@ -1,10 +1,11 @@
 // The pipeline's way from pictures of lines to their symbols.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "limn/core/error.h"
-#include "limn/core/prefetcher.h"
+#include "limn/core/parallel.h"
 #include "limn/nn/line_layers.h"
 #include "limn/runtime/pipeline.h"
 #include "limn/runtime/transcript.h"
@@ -90,18 +91,24 @@ std::vector<Pipeline::Result> Pipeline::transcribe(std::span<const TextLine> lin
   std::vector<Example> examples;
   for (const TextLine& line : lines)
     examples.push_back({.index = std::ssize(examples), .read_line = [&line] { return line; }});
-  // Lines of one width end their time steps together.
-  std::ranges::stable_sort(examples, {}, [&](const Example& example) {
+  // Lines of one width end their time steps together, and the widest size the arena for the rest.
+  std::ranges::stable_sort(examples, std::greater(), [&](const Example& example) {
     return static_cast<double>(lines[example.index].width) / lines[example.index].height;
   });
   const auto batch = [&](int64_t i) { return batch_of<Example>(examples, i, options.batch_size); };
   const int64_t batches = ceil_div(std::ssize(lines), options.batch_size);
-  Prefetcher<std::vector<Batch>> sources(batches, [&](int64_t i) { return collate(batch(i)); });
+  // A thread that collated beside the model would stall its many short parallel loops.
+  constexpr int64_t kCollatedAtOnce = 16;
+  std::vector<std::vector<Batch>> sources(kCollatedAtOnce);
 
   const nn::Device::StopScope stoppable(models_[0]->device(), stop);
   std::vector<Result> results(lines.size());
   for (int64_t i = 0; i < batches; ++i) {
-    std::vector<Result> found = decode(encode(sources.next()), options);
+    if (i % kCollatedAtOnce == 0) {
+      parallel_for(std::min(kCollatedAtOnce, batches - i), threads_,
+                   [&](int64_t ahead) { sources[ahead] = collate(batch(i + ahead)); });
+    }
+    std::vector<Result> found = decode(encode(sources[i % kCollatedAtOnce]), options);
     for (size_t row = 0; row < found.size(); ++row)
       results[batch(i)[row].index] = std::move(found[row]);
   }

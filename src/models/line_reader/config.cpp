@@ -166,6 +166,8 @@ ModelOutline LineReaderConfig::outline() const {
           .encoder_prefix = "",
           .projection_prefix = "",
           .beam_size = 1,
+          // The first maps of more lines than this would leave the cache.
+          .cpu_batch_size = 4,
           .gpu_batch_size = 32};
 }
 
