@@ -3,13 +3,15 @@
 
 PyTorch gets batches of the same lines, already scaled and not distorted, while limn's times include
 its loading and, for the folder, its start-up. PyTorch's time is the best of a packed and a padded
-LSTM, in fp32 and in bf16, with its convolutions eager and compiled. It needs torch, h5py,
+LSTM, in fp32 and in bf16, with its convolutions eager and compiled. limn runs between those, so
+that both meet the same load on the machine, and its time is the median. It needs torch, h5py,
 safetensors and Pillow.
 """
 
 import argparse
 import itertools
 import json
+import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -79,8 +81,9 @@ def read_folder(model: LineReader, files: list[Path], height: int) -> None:
                 best[:length].unique_consecutive()
 
 
-def report(job: str, ours: float, rates: dict[str, float]) -> float:
-    print(f"{job}: limn {ours:.1f} lines a second")
+def report(job: str, rounds: list[float], rates: dict[str, float]) -> float:
+    ours = statistics.median(rounds)
+    print(f"{job}: limn {ours:.1f} lines a second ({min(rounds):.1f} to {max(rounds):.1f})")
     for how, rate in rates.items():
         print(f"  PyTorch, {how}: {rate:.1f}; limn is {ours / rate:.2f} times as fast")
     return ours / max(rates.values())
@@ -93,13 +96,17 @@ def race(options: argparse.Namespace, folder: Path) -> float:
         picture.save(file)
     data = ["--input_h5", options.input_h5, "--input_json", options.input_json, "--gpuid=-1"]
     flags = ["--config", options.config, "--checkpoint_path", folder, "--val_images_use=0"]
-    flags += ["--patience=0", "--ctc_shortcut=0", "--cnn_dropout=0", "--max_iters=200", "--json"]
-    our_steps = run([options.limn, "train", *data, *flags]).results[0]["lines_per_s"]
+    flags += ["--patience=0", "--ctc_shortcut=0", "--cnn_dropout=0", "--max_iters=160", "--json"]
     checkpoint = folder / "model_id.safetensors"
-    reading = run(
-        [options.limn, "transcribe", "--gpuid=-1", "--json", "--model", checkpoint, folder]
-    )
+    our_steps: list[float] = []
+    our_reads: list[float] = []
 
+    def time_limn() -> None:
+        our_steps.append(run([options.limn, "train", *data, *flags]).results[0]["lines_per_s"])
+        reading = ["transcribe", "--gpuid=-1", "--json", "--model", str(checkpoint), str(folder)]
+        our_reads.append(len(files) / run([options.limn, *reading]).seconds)
+
+    time_limn()
     metadata = checkpoint_metadata(checkpoint)
     settings, height = metadata["settings"], metadata["settings"]["line_height"]
     # Taking them in order of width makes this an even sample.
@@ -127,9 +134,8 @@ def race(options: argparse.Namespace, folder: Path) -> float:
                 seconds = time.perf_counter() - began
                 rates[f"{how}, {'bf16' if half else 'fp32'}"] = count / seconds
             print(f"timed PyTorch, {[*steps][-1]}", flush=True)
-    return min(
-        report("step", our_steps, steps), report("folder", len(files) / reading.seconds, reads)
-    )
+            time_limn()
+    return min(report("step", our_steps, steps), report("folder", our_reads, reads))
 
 
 def main() -> None:
