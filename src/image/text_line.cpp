@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
 
 #include "limn/core/error.h"
 
@@ -14,11 +13,8 @@ namespace {
 
 /// The darkest hundredth of a line is ink, and most of it is paper.
 void stretch_contrast(std::vector<uint8_t>& grey) {
-  // Neighbours mostly have one value, and would wait for each other at a single counter.
-  std::array<std::array<int32_t, 256>, 4> parts{};
-  for (size_t i = 0; i < grey.size(); ++i) ++parts[i % parts.size()][grey[i]];
   std::array<int64_t, 256> counts{};
-  for (const auto& part : parts) std::ranges::transform(counts, part, counts.begin(), std::plus());
+  for (const uint8_t value : grey) ++counts[value];
   const auto percentile = [&](int64_t percent) {
     int value = 0;
     for (int64_t seen = counts[0]; 100 * seen <= percent * std::ssize(grey);)
@@ -54,10 +50,9 @@ TextLine to_text_line(const Image& picture) {
     return to_text_line(resize(picture, static_cast<int>(width), kTallestLine));
   }
   TextLine line{picture.width, picture.height, std::vector<uint8_t>(picture.rgb.size() / 3)};
-  const uint8_t* rgb = picture.rgb.data();
-  for (uint8_t& grey : line.grey) {
-    grey = (299U * rgb[0] + 587U * rgb[1] + 114U * rgb[2] + 500) / 1000;
-    rgb += 3;
+  for (size_t i = 0; i < line.grey.size(); ++i) {
+    const uint8_t* rgb = &picture.rgb[3 * i];
+    line.grey[i] = (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
   }
   stretch_contrast(line.grey);
   return line;
