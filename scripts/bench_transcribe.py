@@ -122,6 +122,7 @@ def race(options: argparse.Namespace, folder: Path) -> float:
             model.cnn.compile(dynamic=True)
         for model.packs, half in itertools.product([True, False], halves):
             how = f"{'compiled' if compiled else 'eager'}, {'packed' if model.packs else 'padded'}"
+            how += ", bf16" if half else ", fp32"
             for rates, work, count in (
                 (steps, training(model, sample, height, settings["batch_size"]), len(sample)),
                 (reads, partial(read_folder, model, files, height), len(files)),
@@ -131,9 +132,8 @@ def race(options: argparse.Namespace, folder: Path) -> float:
                     work()
                     began = time.perf_counter()
                     work()
-                seconds = time.perf_counter() - began
-                rates[f"{how}, {'bf16' if half else 'fp32'}"] = count / seconds
-            print(f"timed PyTorch, {[*steps][-1]}", flush=True)
+                rates[how] = count / (time.perf_counter() - began)
+            print(f"timed PyTorch, {how}", flush=True)
             time_limn()
     return min(report("step", our_steps, steps), report("folder", our_reads, reads))
 
